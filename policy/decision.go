@@ -1,0 +1,63 @@
+package policy
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Decision is what one stage's rules say. Decisions are shared between calls,
+// so their users never change them.
+type Decision struct {
+	// Denials is empty exactly when the request may go ahead. A request that
+	// no rule allows has a denial too.
+	Denials []Denial
+	Limits  []Limit
+	Lookups []Lookup // only those that the input's Facts do not answer yet
+	Masks   []Mask
+	Filters []Filter
+	Marks   []Mark
+}
+
+// Denial refuses a request, with a message for the caller.
+type Denial struct {
+	Rule    string
+	Message string
+}
+
+// Limit counts Cost against Max, under Rule and Key.
+type Limit struct {
+	Rule    string
+	Key     string
+	Max     json.Number
+	Cost    json.Number
+	Per     time.Duration // the sliding window; zero counts for good
+	Message string        // optional, for the caller who is over the limit
+}
+
+// Lookup asks for a tool's result, to decide again with it in input.facts.
+type Lookup struct {
+	Name      string
+	Tool      string
+	Arguments json.RawMessage
+}
+
+// Mask says which values to replace. Exactly one of its fields is set.
+type Mask struct {
+	Path    []string // matches at any depth; "*" is one key or index
+	Pattern string   // RE2; with a group named "secret", only that group is replaced
+	Key     string   // RE2 over key names; the strings under such a key are replaced
+}
+
+// Filter keeps those elements of the array at Path whose Field is one of Keep.
+type Filter struct {
+	Path     []string
+	Field    string
+	Keep     []json.RawMessage
+	Required bool // refuse a result that lacks the path
+}
+
+// Mark labels the caller for a time.
+type Mark struct {
+	Name string
+	For  time.Duration
+}

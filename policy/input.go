@@ -1,0 +1,95 @@
+package policy
+
+import "encoding/json"
+
+// The risks that an [Action] can have.
+const (
+	RiskRead        = "read"
+	RiskWrite       = "write"
+	RiskDestructive = "destructive"
+)
+
+// HTTPInput is what postern.http sees of an HTTP request, before sign-in.
+type HTTPInput struct {
+	Method  string
+	Path    string
+	Host    string // as sent, with any port
+	Origin  string
+	Address string
+}
+
+// LoginInput is what postern.login sees before a secret is checked, a client
+// is registered or a token is issued.
+type LoginInput struct {
+	Kind    string // "password", "secret", "register" or "token"
+	Address string // an IPv4 address, or an IPv6 /64
+	Client  Client
+}
+
+// RequestInput is what postern.request sees of one MCP request.
+type RequestInput struct {
+	Method   string
+	Action   Action
+	Tool     Tool
+	Upstream Upstream
+	Caller   Caller
+	Address  string
+	Facts    map[string]json.RawMessage // the results of look-ups, by name
+}
+
+// ListInput is what postern.list sees of one tool, prompt or resource.
+type ListInput struct {
+	Kind     string          // "tool", "prompt" or "resource"; a resource template is a resource
+	Item     json.RawMessage // the definition as the upstream lists it
+	Action   Action
+	Tool     Tool
+	Upstream Upstream
+	Caller   Caller
+}
+
+// ResponseInput is what postern.response sees of one message from an upstream.
+type ResponseInput struct {
+	RequestInput
+	Kind   string          // "result", "error" or "question"
+	Result json.RawMessage // the result, the error object, or a question's method and params
+}
+
+// Action is what a request really does.
+type Action struct {
+	Name      string
+	Arguments json.RawMessage
+	Risk      string
+}
+
+// Tool is the tool that a request calls, under the upstream's own name.
+type Tool struct {
+	Name        string
+	Annotations json.RawMessage
+	Status      string // "accepted", "new" or "changed"
+}
+
+// Upstream is the app that a request is for.
+type Upstream struct {
+	Name    string
+	Profile string
+	Launch  string // changes when the app restarts, where that can be known
+}
+
+// Caller is who signed in.
+type Caller struct {
+	ID         string // "password", "token:NAME", "client:ID" or "oidc:ISSUER#SUB"
+	Via        string // "password", "token", "oauth", "client_credentials" or "oidc"
+	Subject    string
+	Email      string
+	Groups     []string
+	Scopes     []string
+	Attributes json.RawMessage // an object, from the token's record or claims
+	Client     Client
+	Marks      []string
+}
+
+// Client is the OAuth client that a caller uses.
+type Client struct {
+	ID   string
+	Name string
+}
