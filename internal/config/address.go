@@ -1,0 +1,158 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/idna"
+)
+
+// ListensOnLoopback reports whether only this machine can connect.
+func (c *Config) ListensOnLoopback() bool {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	return isLoopback(host)
+}
+
+// PublicHost is the host of the public URL, without its port.
+func (c *Config) PublicHost() string {
+	u, err := url.Parse(c.PublicURL)
+	if err != nil {
+		return ""
+	}
+	return u.Hostname()
+}
+
+// Hosts lists the listen address and the public host, each as host:port.
+func (c *Config) Hosts() []string {
+	var hosts []string
+	if host, _, _ := net.SplitHostPort(c.Listen); !isWildcard(host) {
+		hosts = append(hosts, c.Listen)
+	}
+	if u, err := url.Parse(c.PublicURL); err == nil {
+		port := u.Port()
+		if port == "" {
+			port = defaultPorts[u.Scheme]
+		}
+		hosts = append(hosts, net.JoinHostPort(u.Hostname(), port))
+	}
+	return hosts
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+func isWildcard(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "" || err == nil && addr.IsUnspecified()
+}
+
+func isPort(port string) bool {
+	n, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && n > 0 && port[0] != '0'
+}
+
+func checkListenAddress(address string, at place) bool {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil || !isPort(port) || strings.ContainsAny(host, "/@ ") {
+		at.fail(`expected an address and a port, such as 127.0.0.1:8780, or ":443" for every address`)
+		return false
+	}
+	return true
+}
+
+func (c *Config) checkListen(at place) {
+	switch {
+	case c.Listen != "":
+		c.Listen = strings.ToLower(c.Listen)
+	case c.TLS != nil:
+		c.Listen = ":443"
+	default:
+		c.Listen = DefaultListen
+	}
+	if checkListenAddress(c.Listen, at.key("listen")) && c.TLS == nil && !c.ListensOnLoopback() && len(c.TrustedProxies) == 0 {
+		at.key("listen").fail("plain HTTP on %s would send passwords over the network in the clear; set %s, listen on 127.0.0.1, or name the proxy that ends TLS in %s",
+			c.Listen, at.name("tls"), at.name("trusted_proxies"))
+	}
+}
+
+func (c *Config) checkPublicURL(root place) {
+	at := root.key("public_url")
+	if c.PublicURL == "" {
+		if root.failed["listen"] {
+			return
+		}
+		host, _, _ := net.SplitHostPort(c.Listen)
+		if isWildcard(host) || c.TLS == nil && !isLoopback(host) || c.TLS != nil && c.TLS.ACME != nil {
+			at.fail("this is missing; give the address that clients use, such as https://mcp.example.com")
+			return
+		}
+		c.PublicURL = "http://" + c.Listen
+		if c.TLS != nil {
+			c.PublicURL = "https://" + c.Listen
+		}
+	}
+	u, ok := parseHTTPURL(c.PublicURL, at)
+	if !ok {
+		return
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	if _, err := netip.ParseAddr(host); err != nil {
+		if host, err = idna.Lookup.ToASCII(host); err != nil || host == "" {
+			at.fail("the host is not a valid name; write it like mcp.example.com")
+			return
+		}
+	}
+	switch {
+	case isWildcard(host):
+		at.fail("clients cannot connect to %s; give the name that they use", host)
+	case u.Scheme == "http" && c.TLS != nil:
+		at.fail("Postern serves TLS here, so start this with https://")
+	case u.Scheme == "http" && !isLoopback(host):
+		at.fail("http:// is for loopback only; start this with https://")
+	case c.TLS != nil && c.TLS.ACME != nil && c.TLS.ACME.Directory == "" && !isPublicName(host):
+		at.fail("Let's Encrypt needs a public DNS name, and %s is not one; use such a name, or certificate files", host)
+	}
+	c.PublicURL = origin(u.Scheme, host, u.Port())
+}
+
+func isPublicName(host string) bool {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return false
+	}
+	dot := strings.LastIndexByte(host, '.')
+	suffix := host[dot+1:]
+	return dot > 0 && suffix != "localhost" && suffix != "local" && suffix != "internal"
+}
+
+func origin(scheme, host, port string) string {
+	if port != "" && port != defaultPorts[scheme] {
+		return scheme + "://" + net.JoinHostPort(host, port)
+	}
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	return scheme + "://" + host
+}
+
+// parseHTTPURL reports a mistake without quoting the URL, which may hold a key.
+func parseHTTPURL(text string, at place) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	switch {
+	case text == "":
+		at.fail("this is missing; give a URL that starts with http:// or https://")
+	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()):
+		at.fail("expected a URL that starts with http:// or https://, such as https://mcp.example.com")
+	case u.User != nil:
+		at.fail("a name and password in a URL end up in logs; take them out, and send credentials in a header")
+	default:
+		return u, true
+	}
+	return nil, false
+}

@@ -1,0 +1,91 @@
+// Package config reads postern.yaml.
+//
+// A section is a struct with yaml tags. The tag option "path" makes a relative
+// path start at the file. A section with a method check(place) has it called
+// once its keys are read, to fill in defaults and report mistakes.
+package config
+
+import (
+	"encoding/json"
+	"net/netip"
+	"path/filepath"
+	"time"
+	_ "time/tzdata" // containers often have no zone files
+)
+
+// Where Postern looks when it is told nothing else.
+const (
+	DefaultFile    = "postern.yaml"
+	DefaultDataDir = "postern-data"
+	DefaultListen  = "127.0.0.1:8780"
+)
+
+// Config is a whole configuration, checked and with its defaults filled in.
+type Config struct {
+	Listen         string    `yaml:"listen"`
+	PublicURL      string    `yaml:"public_url"` // an origin: no path, no default port
+	DataDir        string    `yaml:"data_dir,path"`
+	Timezone       string    `yaml:"timezone"`
+	TrustedProxies []Network `yaml:"trusted_proxies"`
+	Limits         Limits    `yaml:"limits"`
+	TLS            *TLS      `yaml:"tls"` // nil for plain HTTP
+	Auth           Auth      `yaml:"auth"`
+	Policy         Policy    `yaml:"policy"`
+	Upstreams      Upstreams `yaml:"upstreams"`
+
+	// File is where this was read from. It is empty for [Flags].
+	File string
+	// Location is the zone that Timezone names.
+	Location *time.Location
+
+	lines map[string]int
+}
+
+// Limits bounds each message, before it is parsed.
+type Limits struct {
+	RequestBytes  Size `yaml:"request_bytes"`
+	ResponseBytes Size `yaml:"response_bytes"`
+}
+
+// Policy adds to the shipped policies and their settings.
+type Policy struct {
+	Paths    []string        `yaml:"paths,path"`
+	Settings json.RawMessage `yaml:"settings"`
+}
+
+// Proxies returns the networks whose peers may name a client's address.
+func (c *Config) Proxies() []netip.Prefix {
+	prefixes := make([]netip.Prefix, len(c.TrustedProxies))
+	for i, network := range c.TrustedProxies {
+		prefixes[i] = network.Prefix
+	}
+	return prefixes
+}
+
+// complete fills in the defaults and checks what spans several keys.
+func (c *Config) complete(at place) {
+	if c.DataDir == "" {
+		c.DataDir = filepath.Join(at.dir, DefaultDataDir)
+	}
+	if c.Limits.RequestBytes == 0 {
+		c.Limits.RequestBytes = 4 << 20
+	}
+	if c.Limits.ResponseBytes == 0 {
+		c.Limits.ResponseBytes = 16 << 20
+	}
+	c.Location = time.Local
+	if c.Timezone != "" {
+		var err error
+		if c.Location, err = time.LoadLocation(c.Timezone); err != nil {
+			at.key("timezone").fail("%q is not a time zone; write a name such as Europe/Berlin or UTC", c.Timezone)
+		}
+	}
+	c.checkListen(at)
+	c.checkPublicURL(at)
+}
+
+func (p *Policy) check(at place) {
+	if len(p.Settings) > 0 && p.Settings[0] != '{' {
+		at.key("settings").fail("expected keys with values, each on a line of its own as `key: value`")
+	}
+}

@@ -1,0 +1,221 @@
+package config
+
+import (
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// checker is a section that has defaults or rules of its own.
+type checker interface {
+	check(at place)
+}
+
+// decode stores a node in a Go value. With isPath, its strings are file paths.
+func decode(n *node, v reflect.Value, at place, isPath bool) {
+	if n.kind == broken {
+		at.failed[at.path] = true
+		return
+	}
+	switch target := v.Addr().Interface().(type) {
+	case *json.RawMessage:
+		if n.kind != null {
+			*target = appendJSON(nil, n, at)
+		}
+		return
+	case *Upstream:
+		target.decode(n, at)
+		return
+	case encoding.TextUnmarshaler:
+		decodeScalar(n, at, func(text string) error { return target.UnmarshalText([]byte(text)) })
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		decode(n, v.Elem(), at, isPath)
+	case reflect.Struct:
+		decodeStructs(n, at, v)
+	case reflect.Map:
+		decodeMap(n, v, at, isPath)
+	case reflect.Slice:
+		decodeList(n, v, at, isPath)
+	default:
+		decodeScalar(n, at, func(text string) error {
+			if isPath {
+				return setPath(v, text, at.dir)
+			}
+			return setScalar(v, text)
+		})
+	}
+}
+
+// enter is the place of one of a mapping's entries.
+func (p place) enter(e entry) place {
+	inner := p.key(e.key)
+	inner.line = e.line
+	p.lines[inner.path] = e.line
+	return inner
+}
+
+func (p place) enterItem(i int, item *node) place {
+	return p.enter(entry{key: strconv.Itoa(i), line: item.line})
+}
+
+func isMapping(n *node, at place) bool {
+	if n.kind == scalar || n.kind == list {
+		at.fail("expected keys with values, each on a line of its own as `key: value`")
+	}
+	return n.kind == mapping || n.kind == null
+}
+
+// decodeStructs spreads one mapping's keys over the fields of the structs.
+func decodeStructs(n *node, at place, structs ...reflect.Value) {
+	if !isMapping(n, at) {
+		return
+	}
+	var known []string
+	for _, v := range structs {
+		known = append(known, keysOf(v.Type())...)
+	}
+	for _, e := range n.entries {
+		if !slices.Contains(known, e.key) {
+			failUnknown(e, known, at)
+		}
+		for _, v := range structs {
+			for field, value := range v.Fields() {
+				if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key == e.key {
+					decode(e.value, value, at.enter(e), option == "path")
+				}
+			}
+		}
+	}
+	for _, v := range structs {
+		if section, ok := v.Addr().Interface().(checker); ok {
+			section.check(at)
+		}
+	}
+}
+
+func keysOf(t reflect.Type) []string {
+	var keys []string
+	for field := range t.Fields() {
+		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+var plainKey = regexp.MustCompile(`^[\w.-]{1,40}$`)
+
+// failUnknown quotes the key only if it looks like one: a missing space or a
+// stray comma turns a password into a key.
+func failUnknown(e entry, known []string, at place) {
+	meant := closest(e.key, known)
+	message := "unknown key; write `key: value` with a space after the colon, put quotes around a value with a comma in it, and " + suggest("", known)
+	if plainKey.MatchString(e.key) && (e.value.kind != null || meant != "") {
+		message = fmt.Sprintf("unknown key %q; %s", e.key, suggest(e.key, known))
+	}
+	at.mistakes = append(at.mistakes, mistake{e.line, at.path, message})
+	if meant != "" {
+		at.failed[at.key(meant).path] = true // that it is missing is no news
+	}
+}
+
+// hasName refuses an entry of a free-form mapping that may be a piece of a secret.
+func hasName(e entry, at place) bool {
+	if e.value.kind == null {
+		at.mistakes = append(at.mistakes, mistake{e.line, at.path,
+			"an entry has no value; write `name: value` with a space after the colon, and put quotes around a value with a comma in it"})
+	}
+	return e.value.kind != null
+}
+
+func decodeMap(n *node, v reflect.Value, at place, isPath bool) {
+	if !isMapping(n, at) || len(n.entries) == 0 {
+		return
+	}
+	v.Set(reflect.MakeMap(v.Type()))
+	for _, e := range n.entries {
+		if hasName(e, at) {
+			value := reflect.New(v.Type().Elem()).Elem()
+			decode(e.value, value, at.enter(e), isPath)
+			v.SetMapIndex(reflect.ValueOf(e.key), value)
+		}
+	}
+}
+
+func decodeList(n *node, v reflect.Value, at place, isPath bool) {
+	if n.kind == scalar || n.kind == mapping {
+		at.fail("expected a list, written as [first, second] or as lines that start with `- `")
+	}
+	for i, item := range n.items {
+		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+		decode(item, v.Index(i), at.enterItem(i, item), isPath)
+	}
+}
+
+func decodeScalar(n *node, at place, set func(text string) error) {
+	switch n.kind {
+	case null:
+		at.fail("there is no value; give one (in quotes if it starts with # or is ~ or null), or remove the key")
+	case scalar:
+		text, err := expand(n.text)
+		if err == nil {
+			err = set(text)
+		}
+		if err != nil {
+			at.fail("%v", err)
+		}
+	default:
+		at.fail("expected a single value; put it in quotes if it has brackets, braces or a colon in it")
+	}
+}
+
+func setPath(v reflect.Value, path, dir string) error {
+	switch {
+	case path == "":
+		return errors.New("the path is empty; give one, or remove the key")
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		return errors.New("only a shell understands ~; write ${HOME} or the whole path")
+	case filepath.IsAbs(path):
+		v.SetString(filepath.Clean(path))
+	default:
+		v.SetString(filepath.Join(dir, path))
+	}
+	return nil
+}
+
+func setScalar(v reflect.Value, text string) error {
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		d, err := time.ParseDuration(text)
+		if err != nil || d < 0 {
+			return errors.New("expected a duration with its unit, such as 45s, 5m or 24h")
+		}
+		v.SetInt(int64(d))
+	case v.CanInt():
+		i, err := strconv.ParseInt(text, 10, v.Type().Bits())
+		if err != nil {
+			return errors.New("expected a whole number")
+		}
+		v.SetInt(i)
+	case v.Kind() == reflect.Bool:
+		if !strings.EqualFold(text, "true") && !strings.EqualFold(text, "false") {
+			return errors.New("expected true or false")
+		}
+		v.SetBool(strings.EqualFold(text, "true"))
+	default:
+		v.SetString(text)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package config
+
+import (
+	"maps"
+	"net"
+	"os"
+	"reflect"
+	"strings"
+)
+
+// FlagsUpstream is the name of the one upstream that [Flags] describe.
+const FlagsUpstream = "app"
+
+// Flags is a configuration given on the command line, with no file.
+type Flags struct {
+	Upstream       string
+	Domain         string // turns ACME on
+	Listen         string
+	PublicURL      string
+	DataDir        string
+	TrustedProxies []string
+	Password       string
+	ACME           ACME
+}
+
+var flagNames = map[string]string{
+	"listen":               "--listen",
+	"public_url":           "--public-url",
+	"data_dir":             "--data-dir",
+	"trusted_proxies":      "--trusted-proxy",
+	"tls":                  "--domain",
+	"tls.acme.email":       "--acme-email",
+	"tls.acme.directory":   "--acme-directory",
+	"tls.acme.http_listen": "--acme-http-listen",
+	"auth.password":        "POSTERN_PASSWORD",
+	"upstreams.app.url":    "--upstream",
+}
+
+// Config checks the flags as [Load] checks a file.
+func (f Flags) Config() (*Config, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	at := place{source: newSource("", dir)}
+	at.flags = flagNames
+	c := &Config{Listen: f.Listen, PublicURL: f.PublicURL}
+
+	// Through the decoder, so that sign-in gets the defaults that a file would.
+	auth := &node{kind: mapping}
+	if f.Password != "" {
+		auth.entries = []entry{{key: "password", value: &node{kind: scalar, text: strings.ReplaceAll(f.Password, "${", "$${")}}}
+	}
+	decode(auth, reflect.ValueOf(&c.Auth).Elem(), at.key("auth"), false)
+
+	if f.DataDir != "" {
+		if err := setPath(reflect.ValueOf(&c.DataDir).Elem(), f.DataDir, dir); err != nil {
+			at.key("data_dir").fail("%v", err)
+		}
+	}
+	for _, text := range f.TrustedProxies {
+		var network Network
+		if err := network.UnmarshalText([]byte(text)); err != nil {
+			at.key("trusted_proxies").fail("%v", err)
+		}
+		c.TrustedProxies = append(c.TrustedProxies, network)
+	}
+	f.applyDomain(c, at)
+
+	app := &MCP{URL: f.Upstream}
+	app.checkHTTP(at.key("upstreams").key(FlagsUpstream))
+	c.Upstreams = Upstreams{FlagsUpstream: {Type: "mcp", Profile: "mcp", App: app}}
+	c.complete(at)
+	if err := at.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (f Flags) applyDomain(c *Config, at place) {
+	if f.Domain == "" {
+		if f.ACME != (ACME{}) {
+			at.key("tls").fail("this is missing, and the --acme flags need it")
+		}
+		return
+	}
+	if f.PublicURL != "" {
+		at.key("public_url").fail("--domain sets the public URL too; keep one")
+	}
+	c.TLS = &TLS{ACME: &f.ACME}
+	c.TLS.ACME.check(at.key("tls").key("acme"))
+
+	host := f.Domain
+	if _, rest, found := strings.Cut(host, "://"); found {
+		host = rest
+	}
+	host, _, _ = strings.Cut(host, "/")
+	if _, port, err := net.SplitHostPort(f.Listen); err == nil && !strings.Contains(host, ":") {
+		host = net.JoinHostPort(host, port)
+	}
+	c.PublicURL = "https://" + host
+	at.flags = maps.Clone(flagNames)
+	at.flags["public_url"] = "--domain"
+}

@@ -1,0 +1,90 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+)
+
+const maxFileBytes = 256 << 10
+
+// Load reads and checks a file. Its error lists every mistake, one a line, and
+// quotes no value that could be a secret.
+func Load(file string) (*Config, error) {
+	return LoadKeys(file)
+}
+
+// LoadKeys is [Load] for a command that needs only some top-level keys, so that
+// the variables of the others need not be set. With no keys it reads them all.
+func LoadKeys(file string, keys ...string) (*Config, error) {
+	text, err := readFile(file)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return nil, err
+	}
+	return parse(text, newSource(file, dir), keys)
+}
+
+func readFile(file string) ([]byte, error) {
+	f, err := os.Open(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w; name the configuration with --config", file, fs.ErrNotExist)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d KiB; move long lists into policy data files", file, maxFileBytes>>10)
+	}
+	return text, err
+}
+
+func parse(text []byte, src *source, keys []string) (*Config, error) {
+	root := parseYAML(text, src)
+	if root == nil {
+		return nil, src.err()
+	}
+	c := &Config{File: src.file, lines: src.lines}
+	at := place{source: src}
+	if len(keys) > 0 {
+		// Unknown keys stay, because a misspelt data_dir must not mean the default.
+		known := keysOf(reflect.TypeFor[Config]())
+		root.entries = slices.DeleteFunc(root.entries, func(e entry) bool {
+			return slices.Contains(known, e.key) && !slices.Contains(keys, e.key)
+		})
+	}
+	decode(root, reflect.ValueOf(c).Elem(), at, false)
+	c.complete(at)
+	if len(keys) == 0 && len(c.Upstreams) == 0 && root.kind != scalar && root.kind != list {
+		at.key("upstreams").fail("there is no upstream; add one such as `app: {type: mcp, url: \"http://127.0.0.1:3000/mcp\"}`")
+	}
+	if err := src.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// SettingMistake words a mistake in policy.settings like any other in the file.
+func (c *Config) SettingMistake(path []string, message string) error {
+	return c.mistake(message, append([]string{"policy", "settings"}, path...)...)
+}
+
+func (c *Config) mistake(message string, path ...string) error {
+	at := place{source: newSource(c.File, "")}
+	at.lines = c.lines
+	for _, key := range path {
+		at = at.key(key)
+	}
+	at.fail("%s", message)
+	return at.err()
+}

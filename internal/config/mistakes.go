@@ -1,0 +1,111 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const maxMistakes = 50
+
+// source is one configuration being read, and the mistakes found in it so far.
+type source struct {
+	file     string
+	dir      string         // where relative paths start
+	lines    map[string]int // by path
+	flags    map[string]string
+	mistakes []mistake
+	failed   map[string]bool
+}
+
+type mistake struct {
+	line    int
+	path    string
+	message string
+}
+
+func newSource(file, dir string) *source {
+	return &source{file: file, dir: dir, lines: map[string]int{}, failed: map[string]bool{}}
+}
+
+func (s *source) failLine(line int, format string, args ...any) {
+	s.mistakes = append(s.mistakes, mistake{line: line, message: fmt.Sprintf(format, args...)})
+}
+
+func (s *source) err() error {
+	slices.SortStableFunc(s.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	var all []error
+	for i, m := range s.mistakes {
+		if i == maxMistakes {
+			all = append(all, fmt.Errorf("%s: and %d more mistakes", s.file, len(s.mistakes)-i))
+			break
+		}
+		var parts []string
+		if s.file != "" {
+			parts = append(parts, s.file+":"+strconv.Itoa(max(m.line, 1)))
+		}
+		if m.path != "" {
+			parts = append(parts, s.name(m.path))
+		}
+		all = append(all, errors.New(strings.Join(append(parts, m.message), ": ")))
+	}
+	return errors.Join(all...)
+}
+
+// name is what the user calls a key: its flag, where there is no file.
+func (s *source) name(path string) string {
+	return cmp.Or(s.flags[path], path)
+}
+
+// place is a key or list item in a source.
+type place struct {
+	*source
+	path string
+	line int // of the nearest enclosing key that the file has
+}
+
+func (p place) key(name string) place {
+	if p.path != "" {
+		name = p.path + "." + name
+	}
+	return place{p.source, name, cmp.Or(p.lines[name], p.line)}
+}
+
+func (p place) index(i int) place {
+	return p.key(strconv.Itoa(i))
+}
+
+// fail reports a mistake. Only the first at a place counts: the rest follow from it.
+func (p place) fail(format string, args ...any) {
+	if !p.failed[p.path] {
+		p.failed[p.path] = true
+		p.mistakes = append(p.mistakes, mistake{p.line, p.path, fmt.Sprintf(format, args...)})
+	}
+}
+
+// closest returns the known word that was probably meant, or "".
+func closest(word string, known []string) string {
+	if len(word) > 64 {
+		return ""
+	}
+	best, bestDistance := "", min(len(word)/3+1, 3)+1
+	for _, candidate := range known {
+		if d := levenshtein.ComputeDistance(strings.ToLower(word), candidate); d < bestDistance {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best
+}
+
+// suggest is the mend for a word that is not among the known ones.
+func suggest(word string, known []string) string {
+	if meant := closest(word, known); meant != "" {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return "use one of " + strings.Join(known, ", ")
+}
