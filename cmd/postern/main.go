@@ -1,0 +1,59 @@
+// Postern is a policy-driven security proxy for MCP.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands lists the commands in the order of --help. Each has a file of its
+// own, with a Run method that may take a context.Context.
+type commands struct {
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	os.Exit(run(os.Args[1:]))
+}
+
+func run(args []string) int {
+	parser := kong.Must(&commands{},
+		kong.Name("postern"),
+		kong.Description("Postern puts TLS, sign-in, Rego policy, masking and an audit log in front of MCP servers.\n\nTo see it work with nothing to set up, run: postern demo"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 100}),
+		kong.BindTo(context.Background(), (*context.Context)(nil)),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "postern: %v\nRun \"%s --help\" for usage.\n", err, commandPath(err))
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		for line := range strings.SplitSeq(strings.TrimRight(err.Error(), "\n"), "\n") {
+			fmt.Fprintln(os.Stderr, "postern:", line)
+		}
+		return exitFailure
+	}
+	return 0
+}
+
+// commandPath names the command whose arguments could not be parsed.
+func commandPath(err error) string {
+	if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context != nil && parse.Context.Selected() != nil {
+		return "postern " + parse.Context.Selected().Path()
+	}
+	return "postern"
+}
