@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+)
+
+const (
+	maxMarksPerCaller = 1000
+	maxMarkNameBytes  = 1024
+	cachedCallers     = 16_384
+	// This process's marks show at once; another's within this time.
+	marksFreshFor = time.Second
+)
+
+type cachedMarks struct {
+	names []string
+	until time.Time
+}
+
+// Mark labels a caller. Marking again never shortens a mark.
+func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark) error {
+	if len(marks) == 0 {
+		return nil
+	}
+	if err := l.sweep(ctx); err != nil {
+		return err
+	}
+	now := l.now()
+	rows := make([]store.Mark, len(marks))
+	for i, m := range marks {
+		if len(m.Name) > maxMarkNameBytes {
+			return fmt.Errorf("a mark's name has %d bytes, and the limit is %d", len(m.Name), maxMarkNameBytes)
+		}
+		rows[i] = store.Mark{Name: m.Name, Expires: now.Add(m.For)}
+	}
+	err := l.store.AddMarks(ctx, caller, rows, now, maxMarksPerCaller)
+	if errors.Is(err, store.ErrFull) {
+		return fmt.Errorf("%s would have more than %d marks; use fewer names or shorter times", caller, maxMarksPerCaller)
+	}
+	l.marking.Lock()
+	defer l.marking.Unlock()
+	l.marks.Remove(caller)
+	return err
+}
+
+// Marks returns a caller's marks in order. The slice is shared: do not change it.
+func (l *Ledger) Marks(ctx context.Context, caller string) ([]string, error) {
+	now := l.now()
+	if cached, ok := l.marks.Get(caller); ok && now.Before(cached.until) {
+		return cached.names, nil
+	}
+	l.marking.RLock()
+	defer l.marking.RUnlock()
+	rows, err := l.store.Marks(ctx, caller, now)
+	if err != nil {
+		return nil, err
+	}
+	fresh := cachedMarks{until: now.Add(marksFreshFor)}
+	for _, m := range rows {
+		fresh.names = append(fresh.names, m.Name)
+		if m.Expires.Before(fresh.until) {
+			fresh.until = m.Expires
+		}
+	}
+	l.marks.Add(caller, fresh)
+	return fresh.names, nil
+}

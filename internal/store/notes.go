@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+)
+
+// NoteFields says what an administrator changed. Only the server writes the
+// audit log, so a change leaves a note in the same transaction.
+type NoteFields struct {
+	At          time.Time `json:"at"` // when it happened, which may be before the server saw it
+	Caller      string    `json:"caller,omitempty"`
+	ClientID    string    `json:"client_id,omitempty"`
+	Scopes      []string  `json:"scopes,omitempty"`
+	Key         string    `json:"key,omitempty"`
+	GrantsEnded int64     `json:"grants_ended,omitempty"`
+}
+
+func addNote(ctx context.Context, q querier, event string, fields NoteFields) error {
+	fields.At = time.Now().UTC()
+	id := fmt.Sprintf("%019d-%s", fields.At.UnixNano(), rand.Text()) // sorts by time
+	_, err := q.ExecContext(ctx, `INSERT INTO notes (id, event, fields) VALUES ($1, $2, $3)`,
+		id, event, jsonColumn{fields})
+	return err
+}
+
+// DeliverNotes gives the waiting notes to deliver, oldest first, and forgets
+// each one that it takes.
+func (s *Store) DeliverNotes(ctx context.Context, deliver func(event string, fields any) error) error {
+	type note struct {
+		id, event string
+		fields    NoteFields
+	}
+	notes, err := queryRows(ctx, s.db, func(n *note) []any { return []any{&n.id, &n.event, jsonColumn{&n.fields}} },
+		`SELECT id, event, fields FROM notes ORDER BY id LIMIT 1000`)
+	if err != nil {
+		return err
+	}
+	for _, n := range notes {
+		if err := deliver(n.event, n.fields); err != nil {
+			return err
+		}
+		// Stopping between the two steps would deliver the note again.
+		if _, err := s.writer.ExecContext(context.WithoutCancel(ctx), `DELETE FROM notes WHERE id = $1`, n.id); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+)
+
+// PasswordCaller is the caller id of everyone who signed in with the password.
+const PasswordCaller = "password"
+
+// Password is the stored form of the clients' password. The zero value is none.
+type Password struct {
+	Hash       string `json:"hash"`
+	Configured bool   `json:"configured"` // it came from the configuration, and was not generated
+}
+
+// Access is the state that decides whether anyone can sign in.
+type Access struct {
+	Off        bool
+	Password   Password
+	HasTokens  bool // revoked ones do not count
+	HasClients bool // made by an administrator
+}
+
+// Key returns the 32 random bytes of that name, making them the first time.
+func (s *Store) Key(ctx context.Context, name string) ([]byte, error) {
+	fresh := make([]byte, 32)
+	rand.Read(fresh)
+	text, err := queryRow(ctx, s.writer, oneColumn[string],
+		`INSERT INTO settings (name, value) VALUES ($1, $2)
+		 ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value`,
+		"key:"+name, hex.EncodeToString(fresh))
+	if err != nil {
+		return nil, err
+	}
+	return hex.DecodeString(text)
+}
+
+// SetOff turns the off switch, and notes that for the audit log.
+func (s *Store) SetOff(ctx context.Context, off bool) error {
+	event := "on"
+	if off {
+		event = "off"
+	}
+	return s.write(ctx, func(tx *sql.Tx) error {
+		if err := putSetting(ctx, tx, "off", off); err != nil {
+			return err
+		}
+		return addNote(ctx, tx, event, NoteFields{})
+	})
+}
+
+// Off reports whether Postern is switched off.
+func (s *Store) Off(ctx context.Context) (bool, error) {
+	return setting[bool](ctx, s.db, "off")
+}
+
+// Access reads the present [Access].
+func (s *Store) Access(ctx context.Context) (Access, error) {
+	return queryRow(ctx, s.db,
+		func(a *Access) []any {
+			return []any{jsonColumn{&a.Off}, jsonColumn{&a.Password}, &a.HasTokens, &a.HasClients}
+		},
+		`SELECT coalesce((SELECT value FROM settings WHERE name = 'off'), 'false'),
+		        coalesce((SELECT value FROM settings WHERE name = 'password'), '{}'),
+		        EXISTS (SELECT 1 FROM tokens WHERE revoked_at = 0),
+		        EXISTS (SELECT 1 FROM clients WHERE origin = 'created')`)
+}
+
+// SetPassword stores the password. If its hash is another than before, the
+// grants made with the old one end.
+func (s *Store) SetPassword(ctx context.Context, password Password) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
+		old, err := setting[Password](ctx, tx, "password")
+		if err != nil {
+			return err
+		}
+		if err := putSetting(ctx, tx, "password", password); err != nil {
+			return err
+		}
+		if old.Hash == "" || old.Hash == password.Hash {
+			return nil
+		}
+		ended, err := execCount(ctx, tx, `DELETE FROM grants WHERE caller = $1`, PasswordCaller)
+		if err != nil {
+			return err
+		}
+		event := "password_changed"
+		if password.Hash == "" {
+			event = "password_removed"
+		}
+		return addNote(ctx, tx, event, NoteFields{Caller: PasswordCaller, GrantsEnded: ended})
+	})
+}
+
+// setting returns the zero T for a setting that was never put.
+func setting[T any](ctx context.Context, q querier, name string) (T, error) {
+	value, err := queryRow(ctx, q, func(v *T) []any { return []any{jsonColumn{v}} },
+		`SELECT value FROM settings WHERE name = $1`, name)
+	if errors.Is(err, ErrNotFound) {
+		err = nil
+	}
+	return value, err
+}
+
+func putSetting(ctx context.Context, q querier, name string, value any) error {
+	_, err := q.ExecContext(ctx,
+		`INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`,
+		name, jsonColumn{value})
+	return err
+}

@@ -1,0 +1,121 @@
+// Package store keeps Postern's state, and holds all of its SQL.
+//
+// Queries keep to what SQLite and PostgreSQL share. A record that depends on
+// its old value is changed by a function that the store calls inside the
+// transaction, so no caller ever holds one.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	_ "modernc.org/sqlite" // the database/sql driver
+)
+
+const (
+	fileName = "postern.db"
+	readers  = 4
+	// waitForLock is how long a statement waits for another process.
+	waitForLock = "_pragma=busy_timeout(10000)"
+)
+
+// The errors that callers tell apart.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrExists   = errors.New("already exists")
+	ErrFull     = errors.New("the table is full")
+)
+
+// Store is the database in one data_dir. Several processes may have it open.
+type Store struct {
+	db     *sql.DB // for reading
+	writer *sql.DB // one connection, so that writers queue here instead of polling SQLite's lock
+}
+
+// Open opens the store in dataDir, creating it or bringing it up to date.
+func Open(ctx context.Context, dataDir string) (*Store, error) {
+	dir, err := privateDir(dataDir)
+	if err != nil {
+		return nil, fmt.Errorf("data_dir: %w", err)
+	}
+	path := filepath.Join(dir, fileName)
+	s := &Store{}
+	// With WAL, NORMAL loses no commit when the process is killed.
+	s.writer, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
+	if err != nil {
+		return nil, err
+	}
+	if s.db, err = openFile(path, "&_pragma=query_only(1)", readers); err != nil {
+		return nil, errors.Join(err, s.writer.Close())
+	}
+	if err := migrate(ctx, s.writer, filepath.Join(dir, "migrate.lock")); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
+	}
+	return s, nil
+}
+
+// Close closes the database.
+func (s *Store) Close() error {
+	return errors.Join(s.db.Close(), s.writer.Close())
+}
+
+// privateDir makes dir, closes it to other users and returns its absolute path.
+func privateDir(dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return "", err
+	}
+	if info.Mode()&fs.ModeSticky != 0 {
+		return "", fmt.Errorf("%s is shared between users; name a folder that is Postern's alone", dir)
+	}
+	if info.Mode().Perm() != 0o700 {
+		if err := os.Chmod(dir, 0o700); err != nil {
+			return "", fmt.Errorf("%w; it holds keys, so it must belong to the user who runs Postern", err)
+		}
+	}
+	return filepath.Abs(dir)
+}
+
+// openFile opens an SQLite file. It creates the file itself, because SQLite
+// would make it readable by all, and gives its mode to the WAL files.
+func openFile(path, options string, connections int) (*sql.DB, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		err = file.Close()
+	} else if errors.Is(err, fs.ErrExist) {
+		err = os.Chmod(path, 0o600)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; run this as the user who owns data_dir", err)
+	}
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: waitForLock + options}
+	db, err := sql.Open("sqlite", name.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db, nil
+}
+
+// write runs change in a transaction, which no other writer overlaps.
+func (s *Store) write(ctx context.Context, change func(*sql.Tx) error) error {
+	tx, err := s.writer.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	if err := change(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
