@@ -1,6 +1,18 @@
 package config
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	defaultRefreshGrace = 5 * time.Minute
+	maxPasswordBytes    = 1024
+	maxIssuers          = 32
+)
 
 // Auth says how callers sign in.
 type Auth struct {
@@ -19,7 +31,7 @@ type ClientMetadata struct {
 	// register instead. Nil means true.
 	Enabled *bool `yaml:"enabled"`
 	// Pinned files are used in place of the documents that their client_id names.
-	Pinned []string `yaml:"pinned"`
+	Pinned []string `yaml:"pinned,path"`
 }
 
 // Issuer is an outside identity provider. With Audience its access tokens are
@@ -41,4 +53,90 @@ type Login struct {
 	ClientID     string   `yaml:"client_id"`
 	ClientSecret string   `yaml:"client_secret"`
 	Scopes       []string `yaml:"scopes"` // default: openid, email and profile
+}
+
+// Grace is RefreshGrace, or its default.
+func (a *Auth) Grace() time.Duration {
+	if a.RefreshGrace == nil {
+		return defaultRefreshGrace
+	}
+	return *a.RefreshGrace
+}
+
+// Fetches is Enabled, or its default.
+func (m *ClientMetadata) Fetches() bool {
+	return m.Enabled == nil || *m.Enabled
+}
+
+// PinnedMistake words a mistake in a pinned document like any other in the file.
+func (c *Config) PinnedMistake(err error) error {
+	return c.mistake(err.Error(), "auth", "client_metadata", "pinned")
+}
+
+func (a *Auth) check(at place) {
+	switch password := at.key("password"); {
+	case a.Password == "" && at.lines[password.path] != 0:
+		password.fail("the password is empty; give one, or remove the key")
+	case len(a.Password) > maxPasswordBytes:
+		password.fail("the password is longer than %d bytes; use a shorter one", maxPasswordBytes)
+	case a.Password != strings.TrimSpace(a.Password) || strings.ContainsFunc(a.Password, unicode.IsControl):
+		password.fail("the password has a line break or control character in it, or a space at one end, which no header can carry; take it out")
+	}
+	if a.Grace() > 24*time.Hour {
+		at.key("refresh_grace").fail("a stolen refresh token goes unnoticed for this long; use 24h at most")
+	}
+	if len(a.Issuers) > maxIssuers {
+		at.key("issuers").fail("there are more than %d issuers; list fewer", maxIssuers)
+		return
+	}
+	for i, issuer := range a.Issuers {
+		if slices.ContainsFunc(a.Issuers[:i], func(other Issuer) bool { return other.URL == issuer.URL }) {
+			at.key("issuers").index(i).key("url").fail("this issuer is listed twice; put audience and login in one entry")
+		}
+	}
+}
+
+func (i *Issuer) check(at place) {
+	i.GroupsClaim = cmp.Or(i.GroupsClaim, "groups")
+	i.SubjectClaim = cmp.Or(i.SubjectClaim, "sub")
+	if u, ok := parseHTTPURL(i.URL, at.key("url")); ok {
+		switch {
+		case u.Scheme == "http" && !isLoopback(u.Hostname()):
+			at.key("url").fail("http:// is for loopback only; start this with https://")
+		case strings.ContainsAny(i.URL, "?#") || strings.Contains(u.Path, "/.well-known/"):
+			at.key("url").fail("give the issuer as its tokens do in iss, with no /.well-known part, query or fragment")
+		case i.Login != nil:
+			i.Login.Name = cmp.Or(i.Login.Name, u.Host)
+		}
+	}
+	switch {
+	case i.Audience == "" && i.Login == nil:
+		at.key("audience").fail("this is missing; give the aud of the access tokens to accept, or add login to sign people in through this issuer")
+	case i.Audience == "" && len(i.Clients)+len(i.Scopes)+len(i.AddScopes) > 0:
+		at.key("audience").fail("this is missing, and clients, scopes and add_scopes are about the access tokens that it selects")
+	case len(i.Clients) == 0 && (len(i.AddScopes) > 0 || i.Audience == "authenticated"):
+		at.key("clients").fail("this is missing, so tokens that were issued to any other app would work here; list the ids of the clients to accept")
+	}
+	checkScopes(i.Scopes, at.key("scopes"))
+	checkScopes(i.AddScopes, at.key("add_scopes"))
+}
+
+func (l *Login) check(at place) {
+	if l.ClientID == "" {
+		at.key("client_id").fail("this is missing; register Postern at the provider, with the redirect URI PUBLIC_URL/oauth/callback")
+	}
+	checkScopes(l.Scopes, at.key("scopes"))
+	if len(l.Scopes) == 0 {
+		l.Scopes = []string{"openid", "email", "profile"}
+	} else if !slices.Contains(l.Scopes, "openid") {
+		l.Scopes = slices.Insert(l.Scopes, 0, "openid")
+	}
+}
+
+func checkScopes(scopes []string, at place) {
+	for i, scope := range scopes {
+		if scope == "" || strings.ContainsFunc(scope, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
+			at.index(i).fail("a scope is one word of ASCII without quotes; list each on its own")
+		}
+	}
 }

@@ -1,0 +1,172 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/postern-mcp/postern/policy"
+)
+
+const maxLanes = 16_384
+
+// Rules is one revision of the policy: a *policy.Set.
+type Rules interface {
+	Login(context.Context, *policy.LoginInput) (*policy.Decision, error)
+}
+
+// Ledger counts limits.
+type Ledger interface {
+	Reserve(context.Context, []policy.Limit) (over *policy.Limit, retryAfter time.Duration, err error)
+	Refund(context.Context, []policy.Limit) error
+}
+
+// Throttle carries out what postern.login decides.
+type Throttle struct {
+	rules  func() Rules
+	ledger Ledger
+	now    func() time.Time
+	lanes  *lru.Cache[string, *lane]
+}
+
+// lane takes one address's guesses in single file. That is what keeps racing
+// right guesses from using up the room that each of them reserves.
+type lane struct {
+	sync.Mutex
+	cleared question       // the last that had room; zero after a wrong guess
+	limits  []policy.Limit // what a wrong guess under it costs
+}
+
+// question is all that the decision on a guess can depend on, besides the address.
+type question struct {
+	rules  Rules
+	second int64
+	kind   string
+	client policy.Client
+}
+
+// NewThrottle returns a throttle that asks the current rules each time.
+func NewThrottle(rules func() Rules, ledger Ledger) *Throttle {
+	return &Throttle{rules: rules, ledger: ledger, now: time.Now, lanes: newCache[string, *lane](maxLanes)}
+}
+
+// Guess runs check, which compares a password or secret, unless policy denies
+// that or the address has no wrong guesses left. Only a wrong guess is counted.
+func (t *Throttle) Guess(ctx context.Context, kind, address string, client policy.Client, check func() (bool, error)) (right bool, err error) {
+	address = bucket(address)
+	l := t.lane(address)
+	l.Lock()
+	defer l.Unlock()
+
+	asked := question{t.rules(), t.now().Unix(), kind, client}
+	if l.cleared == asked {
+		if right, err = check(); right || err != nil {
+			return right, err
+		}
+		l.cleared = question{}
+		return false, t.reserve(context.WithoutCancel(ctx), l.limits, wrongGuesses)
+	}
+
+	// Charge first: if guesses cannot be counted, none is checked.
+	l.cleared = question{}
+	limits, err := decide(ctx, asked.rules, &policy.LoginInput{Kind: kind, Address: address, Client: client})
+	if err != nil {
+		return false, err
+	}
+	if err := t.reserve(ctx, limits, wrongGuesses); err != nil {
+		return false, err
+	}
+	if right, err = check(); !right && err == nil {
+		return false, nil
+	}
+	if err := cmp.Or(t.ledger.Refund(context.WithoutCancel(ctx), limits), err); err != nil {
+		return false, err
+	}
+	l.cleared, l.limits = asked, limits
+	return true, nil
+}
+
+// Count asks policy about something that is no guess, and counts it.
+func (t *Throttle) Count(ctx context.Context, in policy.LoginInput) error {
+	in.Address = bucket(in.Address)
+	limits, err := decide(ctx, t.rules(), &in)
+	if err != nil {
+		return err
+	}
+	return t.reserve(ctx, limits, "Too many requests from this address.")
+}
+
+// Ask asks policy again about something that has been counted already.
+func (t *Throttle) Ask(ctx context.Context, in policy.LoginInput) error {
+	in.Address = bucket(in.Address)
+	_, err := decide(ctx, t.rules(), &in)
+	return err
+}
+
+const wrongGuesses = "Too many wrong passwords or secrets from this address."
+
+func (t *Throttle) reserve(ctx context.Context, limits []policy.Limit, message string) error {
+	over, wait, err := t.ledger.Reserve(ctx, limits)
+	if err != nil {
+		return fmt.Errorf("counting sign-ins: %w", err)
+	}
+	if over == nil {
+		return nil
+	}
+	message = cmp.Or(over.Message, message)
+	if wait > 0 {
+		message += fmt.Sprintf(" Try again in %s.", time.Duration(wholeSeconds(wait))*time.Second)
+	}
+	return &Refusal{Status: http.StatusTooManyRequests, Code: "temporarily_unavailable", Reason: over.Rule, Description: message, RetryAfter: wait}
+}
+
+func (t *Throttle) lane(address string) *lane {
+	if l, ok := t.lanes.Get(address); ok {
+		return l
+	}
+	fresh := &lane{}
+	if l, ok, _ := t.lanes.PeekOrAdd(address, fresh); ok {
+		return l
+	}
+	return fresh
+}
+
+func decide(ctx context.Context, rules Rules, in *policy.LoginInput) ([]policy.Limit, error) {
+	decision, err := rules.Login(ctx, in)
+	if err != nil {
+		return nil, fmt.Errorf("postern.login: %w", err)
+	}
+	if len(decision.Denials) > 0 {
+		denial := decision.Denials[0]
+		return nil, &Refusal{Status: http.StatusForbidden, Code: "access_denied", Reason: denial.Rule, Description: denial.Message}
+	}
+	return decision.Limits, nil
+}
+
+// bucket is an IPv4 address itself, or an IPv6 address's /64, all of which
+// one subscriber can use.
+func bucket(address string) string {
+	if !strings.Contains(address, ":") {
+		return address
+	}
+	addr, err := netip.ParseAddr(address)
+	switch {
+	case err != nil:
+		return address
+	case addr.Is4In6():
+		return addr.Unmap().String()
+	}
+	return netip.PrefixFrom(addr, 64).Masked().String()
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // fails only for a size below one
+	return cache
+}
