@@ -1,0 +1,102 @@
+// Package acmetest runs Pebble, Let's Encrypt's test authority, in process. Its
+// own DNS server gives every name the address 127.0.0.1.
+package acmetest
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/letsencrypt/pebble/v2/ca"
+	"github.com/letsencrypt/pebble/v2/db"
+	"github.com/letsencrypt/pebble/v2/va"
+	"github.com/letsencrypt/pebble/v2/wfe"
+	"github.com/miekg/dns"
+)
+
+// Options says where the authority looks for each challenge's answer, in place
+// of ports 80 and 443.
+type Options struct {
+	HTTPAddr, TLSAddr string
+	Lifetime          time.Duration // of a certificate; zero for Pebble's default
+}
+
+// Authority is a running Pebble.
+type Authority struct {
+	Directory string
+	CAFile    string         // the root of the directory's own TLS
+	Roots     *x509.CertPool // the same
+	issuing   *x509.CertPool
+}
+
+// Start runs an authority until the test ends.
+func Start(t *testing.T, options Options) *Authority {
+	t.Helper()
+	t.Setenv("PEBBLE_VA_NOSLEEP", "1")
+	t.Setenv("PEBBLE_WFE_NONCEREJECT", "0")
+	t.Setenv("PEBBLE_AUTHZREUSE", "0")
+
+	quiet, state := log.New(io.Discard, "", 0), db.NewMemoryStore()
+	issuer := ca.New(quiet, state, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: uint64(options.Lifetime.Seconds())}})
+	validator := va.New(quiet, port(options.HTTPAddr), port(options.TLSAddr), false, serveDNS(t), state)
+	front := wfe.New(quiet, state, validator, issuer, []string{"pebble.test"}, false, false, 0, 0)
+	server := httptest.NewTLSServer(front.Handler())
+	t.Cleanup(server.Close)
+
+	a := &Authority{
+		Directory: server.URL + wfe.DirectoryPath,
+		CAFile:    filepath.Join(t.TempDir(), "directory.pem"),
+		Roots:     x509.NewCertPool(),
+		issuing:   x509.NewCertPool(),
+	}
+	a.Roots.AddCert(server.Certificate())
+	a.issuing.AddCert(issuer.GetRootCert(0).Cert)
+	if err := os.WriteFile(a.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return a
+}
+
+// Transport trusts only what the authority has issued, and dials addr whatever the URL's host.
+func (a *Authority) Transport(addr string) *http.Transport {
+	return &http.Transport{
+		TLSClientConfig:   &tls.Config{RootCAs: a.issuing},
+		ForceAttemptHTTP2: true,
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	}
+}
+
+func port(addr string) int {
+	return int(netip.MustParseAddrPort(addr).Port())
+}
+
+func serveDNS(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	answer := func(w dns.ResponseWriter, query *dns.Msg) {
+		reply := new(dns.Msg).SetReply(query)
+		if q := query.Question[0]; q.Qtype == dns.TypeA {
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(127, 0, 0, 1)}}
+		}
+		_ = w.WriteMsg(reply) // a lost answer fails the challenge
+	}
+	go func() { _ = dns.ActivateAndServe(listener, nil, dns.HandlerFunc(answer)) }() // ends with the listener
+	return listener.Addr().String()
+}
