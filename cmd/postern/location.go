@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+// location is the flags by which a command finds a server's data. Embed it in the command.
+type location struct {
+	Config  string `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml)."`
+	DataDir string `placeholder:"DIR" help:"The data directory, for a server that has no configuration file (default: postern-data)."`
+}
+
+// file is the configuration to read, or "" if the server has none. --data-dir
+// alone means a server without one, whatever lies in the working directory.
+func (l location) file() string {
+	if l.Config != "" || l.DataDir != "" {
+		return l.Config
+	}
+	if _, err := os.Lstat(config.DefaultFile); errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return config.DefaultFile
+}
+
+// path is where the data directory should be. It reads only data_dir, so no
+// secret's variable has to be set.
+func (l location) path() (string, error) {
+	if l.DataDir != "" || l.file() == "" {
+		return filepath.Abs(cmp.Or(l.DataDir, config.DefaultDataDir))
+	}
+	cfg, err := config.LoadKeys(l.file(), "data_dir")
+	if err != nil {
+		return "", err
+	}
+	return cfg.DataDir, nil
+}
+
+// dataDir is a data directory that Postern has used before.
+func (l location) dataDir() (string, error) {
+	dir, err := l.path()
+	if err != nil {
+		return "", err
+	}
+	return dir, requireStore(dir)
+}
+
+var errNoStore = errors.New("has no Postern data")
+
+func requireStore(dir string) error {
+	_, err := os.Stat(filepath.Join(dir, "postern.db"))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s %w; name the server's --config or --data-dir, or run `postern serve` first", dir, errNoStore)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%s is closed to this user; run the command as the user that Postern runs as", dir)
+	}
+	return err
+}
+
+// openStore opens the store of a server that has run before.
+func (l location) openStore(ctx context.Context) (*store.Store, error) {
+	dir, err := l.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(ctx, dir)
+}
+
+// openOrCreateStore is for commands that prepare a server's first start. It
+// makes a store only where a configuration file puts it, and says so.
+func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
+	dir, err := l.dataDir()
+	if errors.Is(err, errNoStore) && l.DataDir == "" && l.file() != "" {
+		fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", dir, l.file())
+	} else if err != nil {
+		return nil, err
+	}
+	return store.Open(ctx, dir)
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+type offCommand struct {
+	location
+}
+
+func (*offCommand) Help() string {
+	return `Within two seconds /mcp, /oauth and discovery answer 404, and they stay so across restarts. Tokens and grants are kept.
+
+Example:
+  postern off --config /etc/postern/postern.yaml`
+}
+
+func (c *offCommand) Run(ctx context.Context) error {
+	return setOff(ctx, c.location, true, "Postern is off: within two seconds every client gets 404. Run `postern on` to undo this.")
+}
+
+type onCommand struct {
+	location
+}
+
+func (c *onCommand) Run(ctx context.Context) error {
+	return setOff(ctx, c.location, false, "Postern is on: within two seconds clients can sign in again.")
+}
+
+func setOff(ctx context.Context, where location, off bool, done string) error {
+	state, err := where.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	if err := state.SetOff(ctx, off); err != nil {
+		return err
+	}
+	fmt.Println(done)
+	return nil
+}
