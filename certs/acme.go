@@ -1,0 +1,136 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/mholt/acmez/v3"
+)
+
+// ACMEOptions says which certificate to get, and from whom.
+type ACMEOptions struct {
+	// PublicURL is the server's https origin. The certificate is for its host,
+	// and plain HTTP is redirected to it.
+	PublicURL string
+	// Addr is where the caller already listens, and will serve [ACME.TLSConfig].
+	Addr *net.TCPAddr
+	// HTTPListen is the address for the HTTP challenge and the redirect. If it
+	// is empty or cannot be bound, only the TLS-ALPN challenge is answered.
+	HTTPListen string
+	Email      string         // optional
+	Directory  string         // empty for Let's Encrypt
+	Roots      *x509.CertPool // for the directory's own TLS; nil for the system's
+	Dir        string         // where the account and certificates are kept
+	Log        *slog.Logger
+
+	renewCheck time.Duration // zero for certmagic's ten minutes
+}
+
+// ACME is a certificate that is obtained and renewed in the background.
+type ACME struct {
+	config *certmagic.Config
+	cache  *certmagic.Cache
+	plain  *http.Server // nil without an HTTP listener
+	cancel context.CancelFunc
+}
+
+// StartACME starts to obtain a certificate, unless a good one is stored, and
+// thereby accepts the authority's terms. Handshakes fail until there is one.
+func StartACME(options ACMEOptions) (*ACME, error) {
+	public, err := url.Parse(options.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	domain, log := public.Hostname(), options.Log
+	logger := zapLogger(log)
+
+	// A cache and storage of our own, because certmagic's defaults are global and under $HOME.
+	a := new(ACME)
+	configured := make(chan struct{})
+	a.cache = certmagic.NewCache(certmagic.CacheOptions{
+		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) {
+			<-configured
+			return a.config, nil
+		},
+		RenewCheckInterval: options.renewCheck,
+		Logger:             logger,
+	})
+	a.config = certmagic.New(a.cache, certmagic.Config{
+		Storage:           &certmagic.FileStorage{Path: options.Dir},
+		DefaultServerName: domain,
+		OnEvent:           reporter(domain, log),
+		Logger:            logger,
+	})
+
+	// Told our own ports, certmagic finds them taken and leaves the answers to us.
+	template := certmagic.ACMEIssuer{
+		CA:             cmp.Or(options.Directory, certmagic.LetsEncryptProductionCA),
+		Email:          options.Email,
+		Agreed:         true,
+		TrustedRoots:   options.Roots,
+		AltTLSALPNPort: options.Addr.Port,
+		Logger:         logger,
+	}
+	if !options.Addr.IP.IsUnspecified() {
+		template.ListenHost = options.Addr.IP.String()
+	}
+	listener := listenHTTP(options.HTTPListen, log)
+	if template.DisableHTTPChallenge = listener == nil; listener != nil {
+		template.AltHTTPPort = listener.Addr().(*net.TCPAddr).Port
+	}
+	issuer := certmagic.NewACMEIssuer(a.config, template)
+	a.config.Issuers = []certmagic.Issuer{issuer}
+	close(configured)
+	if listener != nil {
+		a.plain = serveHTTP(listener, issuer.HTTPChallengeHandler(redirect(public)), log)
+	}
+
+	log.Info("managing the certificate by ACME, which accepts the authority's terms of service", "domain", domain, "directory", template.CA)
+	var ctx context.Context
+	ctx, a.cancel = context.WithCancel(context.Background())
+	// The synchronous call can prompt on standard input.
+	if err := a.config.ManageAsync(ctx, []string{domain}); err != nil {
+		a.Close()
+		return nil, fmt.Errorf("the certificate for %s in %s cannot be used; remove it to get a new one: %w", domain, options.Dir, err)
+	}
+	return a, nil
+}
+
+// TLSConfig serves the certificate over HTTP/2 or HTTP/1.1, and answers the TLS-ALPN challenge.
+func (a *ACME) TLSConfig() *tls.Config {
+	config := serverConfig(a.config.GetCertificate)
+	config.NextProtos = append(config.NextProtos, acmez.ACMETLS1Protocol)
+	return config
+}
+
+// Close stops renewal and the HTTP listener.
+func (a *ACME) Close() error {
+	a.cancel()
+	a.cache.Stop()
+	if a.plain == nil {
+		return nil
+	}
+	return a.plain.Close()
+}
+
+func reporter(domain string, log *slog.Logger) func(context.Context, string, map[string]any) error {
+	return func(ctx context.Context, event string, data map[string]any) error {
+		switch {
+		case event == "cert_obtained":
+			log.Info("certificate obtained", "domain", domain, "renewal", data["renewal"])
+		case event == "cert_failed" && ctx.Err() == nil:
+			log.Error("could not get a certificate, and will try again; check that the domain's DNS points at this machine and that port 443 or 80 is open to the internet",
+				"domain", domain, "error", data["error"])
+		}
+		return nil
+	}
+}
