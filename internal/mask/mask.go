@@ -1,0 +1,94 @@
+// Package mask carries out the mask and filter effects of a policy on raw JSON.
+//
+// A [Compiler] turns a decision's masks and filters into a [Masker], which
+// changes only the bytes that must change. Its input is valid JSON without
+// repeated keys. JSON carried inside strings is read leniently.
+package mask
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Placeholder stands where a value was masked.
+const Placeholder = "[postern:redacted]"
+
+// Masker applies one set of masks and filters. It is safe for concurrent use.
+// When nothing matches, its methods return the slice that they were given.
+type Masker struct {
+	secrets  *scanner // patterns and literals, over text
+	keys     *scanner // key masks, over key names
+	paths    *node    // nil without path masks and filters
+	required []*filter
+}
+
+// MissingPathError says that a result lacks the path of a required filter.
+type MissingPathError struct {
+	Path []string
+}
+
+func (e *MissingPathError) Error() string {
+	return fmt.Sprintf("the result has no list at %q, which a required filter must check", strings.Join(e.Path, "."))
+}
+
+// Result masks and filters the result of a request for method.
+func (m *Masker) Result(method string, result []byte) ([]byte, error) {
+	shape, known := resultShapes[method]
+	if !known {
+		shape = otherResult
+	}
+	w := m.newWalk()
+	defer w.release()
+	w.filtering = true
+	if len(m.required) > 0 && shape.role == roleAnswer && bearsData(result) {
+		w.demand = &demand{}
+	}
+	masked, err := w.document(result, shape)
+	if err == nil && w.demand != nil {
+		err = w.demand.check(m.required)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return masked, nil
+}
+
+// Params masks and filters the params of a notification or question from an upstream.
+func (m *Masker) Params(method string, params []byte) ([]byte, error) {
+	shape, known := paramsShapes[method]
+	if !known {
+		shape = otherParams
+	}
+	return m.message(params, shape)
+}
+
+// Error masks and filters a JSON-RPC error object.
+func (m *Masker) Error(errorObject []byte) ([]byte, error) {
+	return m.message(errorObject, errorShape)
+}
+
+func (m *Masker) message(json []byte, shape *shape) ([]byte, error) {
+	w := m.newWalk()
+	defer w.release()
+	w.filtering = true
+	return w.document(json, shape)
+}
+
+// Value masks free-form JSON, such as arguments. It applies no filters.
+func (m *Masker) Value(json []byte) ([]byte, error) {
+	w := m.newWalk()
+	defer w.release()
+	return w.document(json, nil)
+}
+
+// Text masks a plain string, and any JSON in it. It applies no filters.
+func (m *Masker) Text(text string) string {
+	w := m.newWalk()
+	defer w.release()
+	src := []byte(text)
+	w.text(src, place{}, 0, false)
+	if len(w.edits) == 0 {
+		return text
+	}
+	return string(apply(src, w.edits))
+}
