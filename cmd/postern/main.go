@@ -14,10 +14,12 @@ import (
 // commands lists the commands in the order of --help. Each has a file of its
 // own, with a Run method that may take a context.Context.
 type commands struct {
-	Connect connectCommand `cmd:"" help:"Print the set-up for a client, ready to copy."`
-	Off     offCommand     `cmd:"" help:"Shut every client out, without stopping the server."`
-	On      onCommand      `cmd:"" help:"Let clients in again."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Connect  connectCommand  `cmd:"" help:"Print the set-up for a client, ready to copy."`
+	Off      offCommand      `cmd:"" help:"Shut every client out, without stopping the server."`
+	On       onCommand       `cmd:"" help:"Let clients in again."`
+	Token    tokenCommand    `cmd:"" help:"Create, list and revoke named tokens."`
+	Password passwordCommand `cmd:"" help:"Reset or remove the generated password."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 
 const (
