@@ -138,13 +138,16 @@ policy:
     exact: [0.10, -3, 1e3]
     text: ["0123", "no", 24h, 1.2.3, "${N}"]
     count: ${N}
+    callers: [token:ci]
+    code: |
+      a	b
     on: True
     42: {empty: [], nothing: null}
 `)
 	expect(t, "settings", string(c.Policy.Settings),
-		`{"big":9007199254740993123456789,"exact":[0.10,-3,1e3],"text":["0123","no","24h","1.2.3","50"],"count":50,"on":true,"42":{"empty":[],"nothing":null}}`)
+		`{"big":9007199254740993123456789,"exact":[0.10,-3,1e3],"text":["0123","no","24h","1.2.3","50"],"count":50,"callers":["token:ci"],"code":"a\tb\n","on":true,"42":{"empty":[],"nothing":null}}`)
 	expect(t, "a setting's line", c.SettingMistake([]string{"exact", "1"}, "too low").Error(), "p.yaml:7: policy.settings.exact.1: too low")
-	expect(t, "an absent setting's line", c.SettingMistake([]string{"42", "x"}, "missing").Error(), "p.yaml:11: policy.settings.42.x: missing")
+	expect(t, "an absent setting's line", c.SettingMistake([]string{"42", "x"}, "missing").Error(), "p.yaml:14: policy.settings.42.x: missing")
 }
 
 func TestAnchorsAndMerges(t *testing.T) {

@@ -2,17 +2,13 @@ package config
 
 import (
 	"bytes"
-	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 )
 
 const (
@@ -60,6 +56,9 @@ func parseYAML(text []byte, src *source) *node {
 		src.failLine(line, "values are nested more than %d deep", maxDepth)
 		return nil
 	}
+	if misread(tokens, src) {
+		return nil
+	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		failSyntax(err, clean, src)
@@ -90,54 +89,6 @@ func parseYAML(text []byte, src *source) *node {
 	return root
 }
 
-// tooDeep finds nesting that would cost the parser quadratic time and memory.
-func tooDeep(tokens token.Tokens) (line int) {
-	brackets, indicators := 0, 0
-	for _, t := range tokens {
-		if t.Prev != nil && t.Prev.Position.Line != t.Position.Line {
-			indicators = 0
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		case token.SequenceEntryType, token.MappingKeyType:
-			indicators++
-		}
-		if brackets+indicators > maxDepth {
-			return t.Position.Line
-		}
-	}
-	return 0
-}
-
-var (
-	quotedExcerpt  = regexp.MustCompile(` ?("[^"]*"|'\\?.'( is a)?$)`)
-	variableInFlow = regexp.MustCompile(`[{\[](.*[\s\[])?[^\s"']*\$\{`)
-)
-
-// failSyntax never uses the library's Error method, which quotes the source.
-func failSyntax(err error, text string, src *source) {
-	var syntax yaml.Error
-	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
-		src.failLine(1, "this is not valid YAML")
-		return
-	}
-	lines := strings.Split(text, "\n")
-	line := min(max(syntax.GetToken().Position.Line, 1), len(lines))
-	mend := "check the indentation, and put quotes around a value with punctuation in it"
-	switch source := lines[line-1]; {
-	case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
-		mend = "indent with spaces, not tabs"
-	case variableInFlow.MatchString(source):
-		mend = `inside { } or [ ], a variable needs quotes: "${NAME}"`
-	case strings.Contains(syntax.GetMessage(), "escape"):
-		mend = "put a value with backslashes in single quotes"
-	}
-	src.failLine(line, "this is not valid YAML (%s); %s", quotedExcerpt.ReplaceAllString(syntax.GetMessage(), ""), mend)
-}
-
 func lineOf(n ast.Node) int {
 	return n.GetToken().Position.Line
 }
@@ -165,7 +116,7 @@ func (r *resolver) resolve(in ast.Node) *node {
 	case *ast.LiteralNode:
 		out.text, out.quoted = in.Value.Value, true
 	case *ast.StringNode:
-		out.text, out.quoted = in.Value, in.Token.Type == token.SingleQuoteType || in.Token.Type == token.DoubleQuoteType
+		out.text, out.quoted = in.Value, isQuoted(in.Token)
 	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
 		out.text = in.GetToken().Value
 	case *ast.SequenceNode:
