@@ -8,11 +8,11 @@ import (
 // Decision is what one stage's rules say. Decisions are shared between calls,
 // so their users never change them.
 type Decision struct {
-	// Denials is empty exactly when the request may go ahead. A request that
-	// no rule allows has a denial too.
+	// The request may go ahead exactly when Denials and Lookups are both empty.
+	// A request that no rule allows has a denial too.
 	Denials []Denial
 	Limits  []Limit
-	Lookups []Lookup // only those that the input's Facts do not answer yet
+	Lookups []Lookup // those that Facts do not answer yet; while there are any, nothing else is set
 	Masks   []Mask
 	Filters []Filter
 	Marks   []Mark

@@ -1,0 +1,117 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/storage/inmem"
+)
+
+// program is policies and data that have passed every check made at load.
+type program struct {
+	parsed   map[string]*ast.Module
+	compiler *ast.Compiler
+	data     map[string]any
+	store    storage.Store
+}
+
+func compile(found *sources, options Options) (*program, error) {
+	settings, err := loadSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	hosts := []any{}
+	for _, host := range options.Hosts {
+		hosts = append(hosts, host)
+	}
+	p := &program{compiler: newCompiler(), data: map[string]any{
+		"settings": settings.values,
+		"server":   map[string]any{"hosts": hosts, "public_url": options.PublicURL},
+	}}
+	if p.parsed, err = parse(found.files); err != nil {
+		return nil, err
+	}
+	modules := inOrder(p.parsed)
+	if err := errors.Join(checkStructure(modules), guardEntries(modules)); err != nil {
+		return nil, err
+	}
+	if p.compiler.Compile(p.parsed); p.compiler.Failed() {
+		return nil, explain(p.compiler.Errors)
+	}
+	modules = inOrder(p.compiler.Modules)
+	err = errors.Join(
+		checkData(p.compiler, modules, p.data, settings.given),
+		checkStageInputs(p.compiler, modules),
+		checkProfileRules(p.compiler, modules),
+	)
+	if err != nil {
+		return nil, err
+	}
+	p.store = inmem.NewFromObjectWithOpts(p.data, inmem.OptReturnASTValuesOnRead(true))
+	return p, nil
+}
+
+func parse(files []source) (map[string]*ast.Module, error) {
+	// With this keyword, "not x in y" holds when x is undefined.
+	options := ast.ParserOptions{RegoVersion: ast.RegoV1, FutureKeywords: []string{"not"}}
+	options.Capabilities = ast.CapabilitiesForThisVersion()
+	modules := map[string]*ast.Module{}
+	var errs []error
+	for _, file := range files {
+		module, err := ast.ParseModuleWithOpts(file.name, file.text, options)
+		if _, located := errors.AsType[ast.Errors](err); located {
+			errs = append(errs, explain(err))
+		} else if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", file.name, err))
+		}
+		modules[file.name] = module
+	}
+	return modules, errors.Join(errs...)
+}
+
+func newCompiler() *ast.Compiler {
+	capabilities := ast.CapabilitiesForThisVersion()
+	capabilities.AllowNet = []string{}
+	capabilities.Builtins = slices.DeleteFunc(capabilities.Builtins, func(b *ast.Builtin) bool { return b == readInput })
+	return ast.NewCompiler().
+		WithCapabilities(capabilities).
+		WithUnsafeBuiltins(impureBuiltins()).
+		WithSchemas(inputSchemas()).
+		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{
+			Name: "Postern", MetricName: "compile_stage_postern", Stage: finishRules,
+		})
+}
+
+// finishRules runs after OPA's own checks, so that their messages name what the author wrote.
+func finishRules(compiler *ast.Compiler) *ast.Error {
+	var first *ast.Error
+	eachBranch(compiler, func(rule *ast.Rule) {
+		moveGuardsLast(rule)
+		first = cmp.Or(first, useReplacements(rule))
+	})
+	return first
+}
+
+// eachBranch visits every rule and every "else".
+func eachBranch(compiler *ast.Compiler, visit func(*ast.Rule)) {
+	for _, module := range inOrder(compiler.Modules) {
+		for _, rule := range module.Rules {
+			for ; rule != nil; rule = rule.Else {
+				visit(rule)
+			}
+		}
+	}
+}
+
+func inOrder(modules map[string]*ast.Module) []*ast.Module {
+	var list []*ast.Module
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		list = append(list, modules[name])
+	}
+	return list
+}

@@ -1,0 +1,200 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/storage"
+)
+
+// Set is one revision of the policy. It never changes, and is safe for
+// concurrent use. An error from any of its methods means: refuse.
+type Set struct {
+	revision string
+	digest   string // of the files alone
+	profiles []string
+	compiler *ast.Compiler
+	store    storage.Store
+	clock    func() time.Time
+	timeout  time.Duration
+
+	http, login, request, response *question[*Decision]
+	hide                           *question[bool]
+	action                         *question[Action]
+	annotations                    *question[json.RawMessage]
+}
+
+func newSet(found *sources, options Options) (*Set, error) {
+	p, err := compile(found, options)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(p.data)
+	if err != nil {
+		return nil, err
+	}
+	eachBranch(p.compiler, markReads)
+	location := cmp.Or(options.Location, time.Local)
+	s := &Set{
+		revision: hashOf(found.digest(), string(data))[:12],
+		digest:   found.digest(),
+		profiles: []string{"mcp"},
+		compiler: p.compiler,
+		store:    p.store,
+		clock:    func() time.Time { return time.Now().In(location) },
+		timeout:  evaluationTimeout,
+
+		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage)},
+		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage)},
+		request:     &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
+		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage)},
+		hide:        &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
+		action:      &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
+		annotations: &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
+	}
+	for _, module := range p.parsed {
+		if pkg := module.Package.Path; pkg.HasPrefix(profileRoot) {
+			s.profiles = append(s.profiles, profileOf(pkg[:len(profileRoot)+1]))
+		}
+	}
+	return s, nil
+}
+
+// Revision names the policies and settings, and changes when they do.
+func (s *Set) Revision() string { return s.revision }
+
+// HasProfile reports whether an upstream may have the named profile.
+func (s *Set) HasProfile(name string) bool { return slices.Contains(s.profiles, name) }
+
+// HTTP asks postern.http.
+func (s *Set) HTTP(ctx context.Context, in *HTTPInput) (*Decision, error) {
+	return s.http.ask(ctx, s, in.document())
+}
+
+// Login asks postern.login.
+func (s *Set) Login(ctx context.Context, in *LoginInput) (*Decision, error) {
+	return s.login.ask(ctx, s, in.document())
+}
+
+// Request asks postern.request. While the decision has Lookups, the caller must
+// run them and ask again with their results in Facts.
+func (s *Set) Request(ctx context.Context, in *RequestInput) (*Decision, error) {
+	return s.request.ask(ctx, s, in.document())
+}
+
+// Response asks postern.response.
+func (s *Set) Response(ctx context.Context, in *ResponseInput) (*Decision, error) {
+	return s.response.ask(ctx, s, in.document())
+}
+
+// Hide asks postern.list whether to hide an item.
+func (s *Set) Hide(ctx context.Context, in *ListInput) (bool, error) {
+	return s.hide.ask(ctx, s, in.document())
+}
+
+// Action takes a request whose action is as the client sent it, and returns what
+// the upstream's profile makes of that, with its risk. To learn the risk of a
+// listed tool, ask about a call to it with no arguments.
+func (s *Set) Action(ctx context.Context, in *RequestInput) (Action, error) {
+	action, err := s.action.ask(ctx, s, in.document())
+	if err != nil {
+		return Action{}, err
+	}
+	action.Name = cmp.Or(action.Name, in.Action.Name)
+	if action.Arguments == nil {
+		action.Arguments = in.Action.Arguments
+	}
+	return action, nil
+}
+
+// Annotations returns the object that the upstream's profile lays over a listed
+// tool's annotations, or nil. It is shared, and must not be changed.
+func (s *Set) Annotations(ctx context.Context, in *ListInput) (json.RawMessage, error) {
+	return s.annotations.ask(ctx, s, in.document())
+}
+
+// setRules returns a function that joins the entries of all a stage's set rules.
+func setRules(compiler *ast.Compiler, s *stage) func(*evaluation) (*Decision, error) {
+	var definitions []*query[*Decision]
+	for _, module := range inOrder(compiler.Modules) {
+		for _, rule := range module.Rules {
+			if askedBy(module, rule) == s && shapes[ruleName(rule)].isSet {
+				definitions = append(definitions, definitionQuery(rule))
+			}
+		}
+	}
+	return func(e *evaluation) (*Decision, error) {
+		decision := &Decision{}
+		for _, definition := range definitions {
+			part, err := definition.run(e)
+			if err != nil {
+				return nil, err
+			}
+			decision.include(part)
+		}
+		if len(decision.Denials) > 1 {
+			decision.Denials = slices.SortedFunc(slices.Values(decision.Denials), func(a, b Denial) int {
+				return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Message, b.Message))
+			})
+		}
+		return decision, nil
+	}
+}
+
+var notAllowed = Denial{Rule: "not-allowed", Message: "No policy allows this request."}
+
+func requestRules(compiler *ast.Compiler) func(*evaluation) (*Decision, error) {
+	lookup := ruleQuery(requestStage.ref("lookup"), lookupsOf)
+	allow := ruleQuery(requestStage.ref("allow"), flagOf)
+	others := setRules(compiler, requestStage)
+	return func(e *evaluation) (*Decision, error) {
+		lookups, err := lookup.run(e)
+		if err != nil {
+			return nil, err
+		}
+		if pending := e.unanswered(lookups); len(pending) > 0 {
+			return &Decision{Lookups: pending}, nil
+		}
+		allowed, err := allow.run(e)
+		if err != nil {
+			return nil, err
+		}
+		decision, err := others(e)
+		if err == nil && !allowed && len(decision.Denials) == 0 {
+			decision.Denials = []Denial{notAllowed}
+		}
+		return decision, err
+	}
+}
+
+func (e *evaluation) unanswered(lookups []Lookup) (pending []Lookup) {
+	for _, lookup := range lookups {
+		e.allReads = appendNew(e.allReads, factsField)
+		if _, answered := e.document.Facts[lookup.Name]; !answered {
+			pending = append(pending, lookup)
+		}
+	}
+	return pending
+}
+
+func flagOf(value *ast.Term) (bool, error) { return isTrue(value), nil }
+
+func optionalJSON(value *ast.Term) (json.RawMessage, error) {
+	if value == nil {
+		return nil, nil
+	}
+	return formatJSON(value)
+}
+
+func actionOf(value *ast.Term) (Action, error) {
+	if value == nil || shapes["action"].check(value) != nil || member(value, "risk") == nil {
+		return Action{}, fmt.Errorf("%v gave no action with a risk; compare your lib/action.rego with the shipped one", actionRule)
+	}
+	arguments, err := optionalJSON(member(value, "arguments"))
+	return Action{Name: textOf(member(value, "name")), Arguments: arguments, Risk: textOf(member(value, "risk"))}, err
+}

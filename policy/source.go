@@ -1,0 +1,188 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	policies "github.com/postern-mcp/postern/rego"
+)
+
+const (
+	maxFileBytes = 4 << 20
+	maxEntries   = 20_000 // files and folders of any kind under the paths
+)
+
+// source is one file of Rego.
+type source struct {
+	name     string // for messages
+	relative string // to its policy path, in lower case
+	text     string
+}
+
+// sources is what a load reads.
+type sources struct {
+	files     []source
+	realPaths []string // of the team's files, with links resolved
+	folders   []string // where a change to them would show
+
+	withTests bool
+	entries   int
+	visited   map[string]bool
+}
+
+// readSources reads the team's files and the shipped ones that they leave in
+// place. With an error it still returns what it saw, which says where to watch.
+func readSources(paths []string, withTests bool) (*sources, error) {
+	s := &sources{withTests: withTests, visited: map[string]bool{}}
+	var errs []error
+	for _, root := range paths {
+		errs = append(errs, s.readRoot(filepath.Clean(root)))
+	}
+	errs = append(errs, s.readShipped())
+	return s, errors.Join(errs...)
+}
+
+func (s *sources) readRoot(root string) error {
+	if parent, err := realPath(filepath.Dir(root)); err == nil {
+		s.folders = append(s.folders, parent)
+	}
+	info, err := os.Stat(root)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("the policy path %s does not exist; create it, or remove it from policy.paths", root)
+	case err != nil:
+		return err
+	case info.IsDir():
+		return s.readFolder(root, "")
+	}
+	return s.readFile(root, filepath.Base(root), info)
+}
+
+func (s *sources) readFolder(folder, relative string) error {
+	resolved, err := realPath(folder)
+	if err != nil || s.visited[resolved] {
+		return err
+	}
+	s.visited[resolved] = true
+	s.folders = append(s.folders, resolved)
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return err
+	}
+	if s.entries += len(entries); s.entries > maxEntries {
+		return fmt.Errorf("%s: the policy paths hold over %d files; give the policies a folder of their own", folder, maxEntries)
+	}
+	for _, entry := range entries {
+		// Editors keep locks under such names, and Kubernetes the targets of its links.
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		name, relative := filepath.Join(folder, entry.Name()), path.Join(relative, entry.Name())
+		info, err := os.Stat(name)
+		switch {
+		case err != nil && !isRego(name) && entry.Type()&fs.ModeSymlink == 0:
+			continue // another program's file, gone already
+		case err != nil:
+			return fmt.Errorf("%w; if it is a broken link, mend or remove it", err)
+		case info.IsDir():
+			err = s.readFolder(name, relative)
+		case isRego(name):
+			err = s.readFile(name, relative, info)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sources) readFile(name, relative string, info fs.FileInfo) error {
+	resolved, err := realPath(name)
+	if err != nil || s.visited[resolved] || (isTest(name) && !s.withTests) {
+		return err
+	}
+	s.visited[resolved] = true
+	s.realPaths = append(s.realPaths, resolved)
+	if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
+		return fmt.Errorf("%s: a policy must be an ordinary file of at most %d MiB", name, maxFileBytes>>20)
+	}
+	text, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	if !utf8.Valid(text) {
+		return fmt.Errorf("%s: the file is not UTF-8; save it as UTF-8", name)
+	}
+	s.add(name, relative, text)
+	return nil
+}
+
+func (s *sources) readShipped() error {
+	replaced := map[string]bool{}
+	for _, file := range s.files {
+		replaced[file.relative] = true
+	}
+	return walkShipped(func(name string) bool {
+		return isRego(name) && !replaced[name] && (s.withTests || !isTest(name))
+	}, func(name string, text []byte) error {
+		s.add("shipped:"+name, name, text)
+		return nil
+	})
+}
+
+func (s *sources) add(name, relative string, text []byte) {
+	clean := strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
+	s.files = append(s.files, source{name: name, relative: strings.ToLower(relative), text: clean})
+}
+
+// digest is the same for the same policies, wherever they are kept.
+func (s *sources) digest() string {
+	parts := make([]string, 0, 2*len(s.files))
+	for _, file := range s.files {
+		parts = append(parts, file.relative, file.text)
+	}
+	return hashOf(parts...)
+}
+
+func hashOf(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func walkShipped(wanted func(name string) bool, visit func(name string, text []byte) error) error {
+	return fs.WalkDir(policies.Files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || !wanted(name) {
+			return err
+		}
+		text, err := policies.Files.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if err := visit(name, text); err != nil {
+			return fmt.Errorf("shipped:%s: %w", name, err)
+		}
+		return nil
+	})
+}
+
+func realPath(name string) (string, error) {
+	absolute, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+func isRego(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".rego") }
+func isTest(name string) bool { return strings.HasSuffix(strings.ToLower(name), "_test.rego") }

@@ -1,0 +1,75 @@
+# METADATA
+# description: Works out what a request does and how risky it is, before any stage sees it.
+package postern.lib.action
+
+import data.postern.lib.match
+
+# METADATA
+# description: What the profile maps, with the risk settled. What is left out stays as it was sent.
+# entrypoint: true
+resolved := object.union(_mapped, {"risk": _risk})
+
+# METADATA
+# description: What the profile lays over a listed tool's annotations.
+# entrypoint: true
+annotations := data.postern.profile[input.upstream.profile].annotations
+
+default _mapped := {}
+
+_mapped := data.postern.profile[input.upstream.profile].action
+
+_risk := _set_risks[0] if {
+	_is_tool
+} else := _mapped.risk if {
+	_mapped.risk
+} else := _annotated_risk if {
+	_is_tool
+} else := "read" if {
+	_method_reads
+} else := "destructive"
+
+_is_tool if {
+	input.method == "tools/call"
+} else if {
+	input.tool.name != ""
+}
+
+_set_risks := [entry.risk |
+	some entry in data.settings.risk
+	_selects(entry)
+]
+
+_selects(entry) if {
+	match.upstream(entry)
+	match.any_pattern(entry.tools, [input.tool.name, object.get(_mapped, "name", input.tool.name)])
+}
+
+_annotated_risk := "read" if {
+	input.tool.annotations.readOnlyHint == true
+} else := "write" if {
+	input.tool.annotations.destructiveHint == false
+} else := "destructive"
+
+_method_reads if startswith(input.method, "notifications/")
+
+_method_reads if input.method in {
+	"completion/complete",
+	"initialize",
+	"logging/setLevel",
+	"ping",
+	"prompts/get",
+	"prompts/list",
+	"resources/list",
+	"resources/read",
+	"resources/subscribe",
+	"resources/templates/list",
+	"resources/unsubscribe",
+	"server/discover",
+	"session/end",
+	"session/listen",
+	"subscriptions/listen",
+	"tasks/get",
+	"tasks/list",
+	"tasks/result",
+	"tools/list",
+}

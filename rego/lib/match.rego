@@ -1,0 +1,53 @@
+# METADATA
+# description: Patterns, and the selectors that the shipped settings share.
+package postern.lib.match
+
+# Only * is special in a pattern. It stands for any text, or none.
+pattern(wanted, text) if wanted == text
+
+pattern(wanted, text) if {
+	contains(wanted, "*")
+	glob.match(replace(glob.quote_meta(wanted), `\*`, "*"), null, text)
+}
+
+any_pattern(patterns, texts) if {
+	some wanted in patterns
+	some text in texts
+	pattern(wanted, text)
+}
+
+# A caller is named by its id, or by group:NAME.
+caller(patterns) if {
+	some wanted in patterns
+	pattern(wanted, input.caller.id)
+}
+
+caller(patterns) if {
+	some wanted in patterns
+	startswith(wanted, "group:")
+	some group in input.caller.groups
+	pattern(trim_prefix(wanted, "group:"), group)
+}
+
+# A tool answers to its own name, and to that of the action which its profile maps it to.
+tool(patterns) if any_pattern(patterns, [input.tool.name, input.action.name])
+
+upstream(entry) if not entry.upstreams
+
+upstream(entry) if any_pattern(entry.upstreams, [input.upstream.name])
+
+# An entry of the settings applies when each selector that it has fits.
+applies(entry) if {
+	upstream(entry)
+	_tools_fit(entry)
+	_callers_fit(entry)
+	not caller(entry.except_callers)
+}
+
+_tools_fit(entry) if not entry.tools
+
+_tools_fit(entry) if tool(entry.tools)
+
+_callers_fit(entry) if not entry.callers
+
+_callers_fit(entry) if caller(entry.callers)

@@ -1,0 +1,61 @@
+# METADATA
+# description: |
+#   What credentials look like. Each pattern has a distinctive literal, so that most text is
+#   passed over without running it. Where a group is named secret, only that part is replaced.
+package postern.lib.secrets
+
+masks contains {"pattern": pattern} if some pattern in patterns
+
+masks contains {"key": key} if some key in keys
+
+patterns := {
+	"anthropic": `\bsk-ant-[A-Za-z0-9_-]{20,}`,
+	"aws-key-id": `\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`,
+	"aws-secret": `(?:secret_access_key|SecretAccessKey|secretAccessKey)["']?\s*[=:]\s*["']?(?P<secret>[A-Za-z0-9/+]{40})`,
+	"basic": `[Aa]uthorization["']?: *["']?Basic +(?P<secret>[A-Za-z0-9+/]{8,}={0,2})`,
+	"bearer": `\b[Bb]earer +(?P<secret>[A-Za-z0-9._~+/-]{20,}=*)`,
+	"bearer-header": `[Aa]uthorization["']?: *["']?[Bb]earer +(?P<secret>[A-Za-z0-9._~+/-]{8,}=*)`,
+	"env-double-quoted": concat("", [_env_name, `"(?P<secret>[^"$\r\n][^"\r\n]*)"`]),
+	"env-single-quoted": concat("", [_env_name, `'(?P<secret>[^'\r\n]+)'`]),
+	"env-unquoted": concat("", [_env_name, `(?P<secret>[^\s"'$<{(\[=][^\s(\[]*[^\s(\[,])(?:\s|$)`]),
+	"github": `\b(?:ghp_|gho_|ghu_|ghs_|ghr_)[A-Za-z0-9]{36,}`,
+	"github-fine-grained": `\bgithub_pat_[A-Za-z0-9_]{22,}`,
+	"gitlab": `\b(?:glpat-|gldt-|glrt-|glptt-)[A-Za-z0-9_-]{20,}(?:\.[a-z0-9]{2}\.[a-z0-9]{9})?`,
+	"google-key": `\bAIza[A-Za-z0-9_-]{35}`,
+	"google-oauth": `\b(?:GOCSPX-|ya29\.)[A-Za-z0-9_-]{20,}(?:\.[A-Za-z0-9_-]+)*`,
+	"hugging-face": `\bhf_[A-Za-z]{34}\b`,
+	"jwt": `\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*`,
+	"npm": `\bnpm_[A-Za-z0-9]{36}\b`,
+	"openai": `\bsk-(?:(?:proj|svcacct|admin|or-v1)-[A-Za-z0-9_-]{20,}|[A-Za-z0-9]{32,})`,
+	"postern": `(?:pst_|psr_|pss_)[A-Za-z0-9_-]{43}`,
+	"private-key": concat("", [_pem_begin, `(?:`, _pem_whole, `|`, _pem_cut_short, `)`]),
+	"pypi": `\bpypi-AgE[A-Za-z0-9_-]{50,}`,
+	"sendgrid": `\bSG\.[A-Za-z0-9_-]{22}\.[A-Za-z0-9_-]{43}`,
+	"slack": `\b(?:xox[abeprs]-|xapp-)[0-9][A-Za-z0-9-]{10,}`,
+	"slack-webhook": `hooks\.slack\.com/(?:services|workflows|triggers)/(?P<secret>[A-Za-z0-9/]{20,})`,
+	"stripe": `\b(?:sk_live_|sk_test_|rk_live_|rk_test_|whsec_)[A-Za-z0-9]{16,}`,
+	"url-password": `://[^\s/?#:@"'<>]*:(?P<secret>[^\s/?#"'<>${][^\s/?#"'<>]*)@[A-Za-z0-9\[]`,
+}
+
+# Capitals and no spaces around the sign tell an env file from code.
+_env_name := concat("", [
+	`(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|SECRET|TOKEN|APIKEY|`,
+	`API_KEY|ACCESS_KEY|SECRET_KEY|SECRET_KEY_BASE|PRIVATE_KEY|ENCRYPTION_KEY|SIGNING_KEY|MASTER_KEY|ROLE_KEY)=`,
+])
+
+_pem_begin := `-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----`
+
+_pem_whole := `[A-Za-z0-9+/=\s\\:,.()-]{16,}?-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----`
+
+_pem_cut_short := `(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{16,})+`
+
+# A key that ends in "token" is often a cursor, so it counts only alone or after one of these words.
+keys := {
+	"header": `(?i)^(?:(?:proxy-)?authorization|(?:set-)?cookie|token)$`,
+	"key": `(?i)(?:api|secret|private|secret[_-]?access|signing|encryption|master)[_-]?key$`,
+	"password": `(?i)(?:password|passwd|passphrase|secret)$`,
+	"token": concat("", [
+		`(?i)(?:access|refresh|auth|bearer|session|security|api|bot|secret|private|`,
+		`github|gitlab|slack|npm|vault|^id|^gh|^hf)[_-]?token$`,
+	]),
+}

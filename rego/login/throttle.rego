@@ -1,0 +1,24 @@
+package postern.login
+
+# Passwords and client secrets share one bucket, in which only wrong guesses count.
+limit contains {
+	"rule": "login-guesses",
+	"key": input.address,
+	"max": data.settings.login.guesses.max,
+	"per": data.settings.login.guesses.per,
+	"message": "Too many wrong guesses from this address.",
+} if {
+	input.kind in {"password", "secret"}
+}
+
+# Hosted clients send all their users from a few addresses, so these limits are generous.
+limit contains {
+	"rule": concat("-", ["login", input.kind]),
+	"key": input.address,
+	"max": rate.max,
+	"per": rate.per,
+	"message": "Too many requests from this address.",
+} if {
+	input.kind in {"register", "token"}
+	rate := data.settings.login[input.kind]
+}
