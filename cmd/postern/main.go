@@ -15,6 +15,7 @@ import (
 // own, with a Run method that may take a context.Context.
 type commands struct {
 	Connect  connectCommand  `cmd:"" help:"Print the set-up for a client, ready to copy."`
+	Audit    auditCommand    `cmd:"" help:"Read the audit log, and check that it is whole."`
 	Off      offCommand      `cmd:"" help:"Shut every client out, without stopping the server."`
 	On       onCommand       `cmd:"" help:"Let clients in again."`
 	Token    tokenCommand    `cmd:"" help:"Create, list and revoke named tokens."`
