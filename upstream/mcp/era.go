@@ -1,0 +1,164 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+const (
+	handshakeTimeout = 30 * time.Second
+	// Some legacy apps never answer a method that they do not know.
+	probeTimeout = 3 * time.Second
+	// A client's own handshake looks again at an era that is older than this.
+	eraFreshness = 10 * time.Second
+)
+
+var posternInfo = []byte(`{"name":"postern","version":"1"}`)
+
+// era is what the app speaks, and over which link.
+type era struct {
+	link           link
+	modern, legacy bool
+	found          time.Time
+}
+
+func (e *era) same(other *era) bool {
+	return e.link == other.link && e.modern == other.modern && e.legacy == other.legacy
+}
+
+type detector struct {
+	known  atomic.Pointer[era]
+	flight singleflight.Group
+}
+
+// rejection is the app's refusal to take a message at all, as when it has
+// restarted in another era.
+type rejection struct {
+	status   int
+	response wire.Message // the JSON-RPC error that came with it, if any
+}
+
+func (r *rejection) Error() string {
+	if r.status == 0 {
+		return fmt.Sprintf("it refused the handshake, or has just restarted: %.300s", errorText(r.response))
+	}
+	return fmt.Sprintf("it answered HTTP %d. Check that its url is an MCP endpoint", r.status)
+}
+
+// inEra runs an attempt in the app's era. Only if the app rejected it, and then
+// proves to have changed its era, does it run again.
+func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver, attempt func(*era) error) error {
+	e := a.detector.known.Load()
+	handshake := message.Method == wire.Initialize || message.Method == wire.Discover
+	if e == nil || handshake && time.Since(e.found) > eraFreshness {
+		var err error
+		if e, err = a.detect(ctx, from); err != nil {
+			return err
+		}
+	}
+	err := attempt(e)
+	if err == nil {
+		return nil
+	}
+	rejected, isRejection := errors.AsType[*rejection](err)
+	if isRejection {
+		if now, detectErr := a.detect(ctx, from); detectErr == nil && !now.same(e) {
+			err = attempt(now)
+			rejected, isRejection = errors.AsType[*rejection](err)
+		}
+	}
+	switch {
+	case isRejection && wire.IsRequest(message) && rejected.response.Error != nil:
+		rejected.response.ID = message.ID
+		return to.Receive(rejected.response)
+	case isRejection && wire.IsRequest(message) && !isCore(message.Method):
+		return to.Receive(methodNotFound(message))
+	case errors.Is(err, upstream.ErrNotSent) && ctx.Err() == nil:
+		a.detector.known.Store(nil) // it is down, and may come back as anything
+	}
+	return err
+}
+
+func isCore(method string) bool {
+	return method == wire.Initialize || wire.Cacheable(method) || wire.TargetKey(method) != ""
+}
+
+func methodNotFound(request wire.Message) wire.Message {
+	return wire.Errorf(wire.CodeMethodNotFound, "Method not found: %s", request.Method).Response(request.ID)
+}
+
+func (a *app) detect(ctx context.Context, from *upstream.Client) (*era, error) {
+	asker := &upstream.Client{Call: from.Call}
+	done := a.detector.flight.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
+		defer cancel()
+		e, err := a.probe(ctx, asker)
+		if before := a.detector.known.Swap(e); e != nil && (before == nil || !before.same(e)) {
+			a.log.Debug("upstream reached", "speaks_2026", e.modern, "speaks_2025", e.legacy)
+		}
+		return e, err
+	})
+	select {
+	case result := <-done:
+		if result.Err != nil {
+			return nil, notSent(result.Err)
+		}
+		return result.Val.(*era), nil
+	case <-ctx.Done():
+		return nil, notSent(context.Cause(ctx))
+	}
+}
+
+func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
+	e := &era{link: a.link, legacy: true, found: time.Now()}
+	switch link := a.link.(type) {
+	case *sseLink:
+		return e, nil
+	case *sharedLink:
+		peer, err := link.connected(ctx)
+		if err != nil {
+			return nil, err
+		}
+		e.modern, e.legacy = peer.modern, !peer.modern
+		return e, nil
+	}
+	quick, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	response, _, err := a.ask(quick, hop{link: a.link, revision: wire.Modern, from: from}, wire.Discover, discoverParams())
+	if errors.Is(err, upstream.ErrNotSent) {
+		return nil, err
+	}
+	if revisions := supportedRevisions(response); slices.Contains(revisions, wire.Modern) {
+		e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
+		return e, nil
+	}
+	// An endpoint of the old transport takes no POST at all.
+	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil && rejected.status != http.StatusBadRequest {
+		if old, ok := a.fallback.(*sseLink); ok && old.offered(quick, from) {
+			e.link = old
+		}
+	}
+	return e, nil
+}
+
+func discoverParams() wire.Object {
+	return wire.Object{}.WithObject("_meta", modernMeta(nil, wire.EmptyObject, posternInfo))
+}
+
+func modernMeta(meta wire.Object, capabilities, info []byte) wire.Object {
+	return meta.With(wire.MetaRevision, wire.Quote(wire.Modern)).With(wire.MetaCapabilities, capabilities).With(wire.MetaClientInfo, info)
+}
+
+func supportedRevisions(discovery wire.Message) []string {
+	return wire.Texts(wire.ObjectOf(discovery.Result).Get("supportedVersions"))
+}

@@ -1,0 +1,40 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// inProcess runs an adapter's server as if it were a child.
+func inProcess(server *sdk.Server) func() (*process, error) {
+	return func() (*process, error) {
+		serverIn, in := io.Pipe()
+		out, serverOut := io.Pipe()
+		// The proxy has already bounded each request.
+		transport := &sdk.IOTransport{Reader: serverIn, Writer: serverOut, MaxLineLength: -1}
+		session, err := server.Connect(context.Background(), transport, nil)
+		if err != nil {
+			return nil, err
+		}
+		return &process{in: in, out: out, stop: sync.OnceValue(func() error {
+			in.Close()
+			out.Close()
+			_ = session.Close()
+			return errors.New("its adapter stopped")
+		})}, nil
+	}
+}
+
+func withCall(meta wire.Object, from *upstream.Client) wire.Object {
+	call, _ := json.Marshal(from.Call, jsontext.AllowInvalidUTF8(true)) // its attributes are valid JSON
+	return meta.With(upstream.CallKey, call)
+}

@@ -1,0 +1,61 @@
+package mcp
+
+import (
+	"context"
+	"strings"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// ownSession starts the value of Client.Session, so that an app that gave no
+// session id still leaves a value.
+const ownSession = "="
+
+// initialize lets a legacy client open its own session with the app.
+func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	var id string
+	return a.exchange(ctx, hop{link: e.link, revision: from.Revision, from: from}, message, receiver{
+		session: func(given string) { id = given },
+		receive: func(m wire.Message) error {
+			// Without a session an app can neither ask questions nor send
+			// notices in the old way. If it knows the new way, the bridge does better.
+			if m.Result != nil && (id != "" || !e.modern) {
+				to.Session(ownSession + id)
+			}
+			return to.Receive(m)
+		},
+	})
+}
+
+func hasOwnSession(e *era, from *upstream.Client) bool { return e.legacy && from.Session != "" }
+
+func ownHop(e *era, from *upstream.Client) hop {
+	return hop{link: e.link, revision: from.Revision, session: strings.TrimPrefix(from.Session, ownSession), from: from}
+}
+
+// sendPooled serves a legacy client that never greeted this app itself, as on the merged endpoint.
+func (a *app) sendPooled(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	if message.Method == wire.Initialized {
+		return nil
+	}
+	return a.inSession(ctx, e, from, legacyIdentity(from), func(s *session) error { return s.call(ctx, from, message, to) })
+}
+
+func legacyIdentity(from *upstream.Client) identity {
+	return identity{caller: from.Caller, key: from.Key, revision: from.Revision, capabilities: string(capabilitiesOf(from))}
+}
+
+func capabilitiesOf(from *upstream.Client) []byte {
+	if from.Capabilities == nil {
+		return wire.EmptyObject
+	}
+	return from.Capabilities
+}
+
+func infoOf(from *upstream.Client) []byte {
+	if from.Info == nil {
+		return posternInfo
+	}
+	return from.Info
+}

@@ -1,0 +1,180 @@
+// Package mcp reaches an app that speaks MCP itself, over HTTP, over stdio or
+// in process. Where the client and the app are of different protocol eras, it
+// bridges them.
+package mcp
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+const defaultMessageBytes = 16 << 20
+
+// Options says how to reach an app. Exactly one of URL, Locate and Command is set.
+type Options struct {
+	Name         string
+	MessageBytes int // the largest message that the app may send; 16 MiB if zero
+	Log          *slog.Logger
+
+	URL    string
+	Header http.Header
+	// Locate finds an app that moves, before each message. A nil call asks only for the launch.
+	Locate  func(context.Context, *upstream.Call) (Endpoint, error)
+	RootCAs *x509.CertPool
+	// SSE goes straight to the HTTP+SSE transport of 2024, which is otherwise tried last.
+	SSE bool
+
+	Command []string
+	Env     []string // NAME=value, added to PATH and HOME
+	Dir     string
+	// Mask hides secrets in what the child writes to stderr, before that is logged.
+	Mask func(string) string
+}
+
+// Endpoint is where an app listens now.
+type Endpoint struct {
+	URL    string
+	Header http.Header
+	Launch string
+	// Secrets are credentials in Header that change, so that the proxy cannot
+	// know them. They are masked in the app's answers.
+	Secrets []string
+}
+
+// New returns an upstream, and reaches for the app only once it is used.
+func New(options Options) (upstream.Upstream, error) {
+	a := newApp(&options)
+	switch hasURL := options.URL != ""; {
+	case len(options.Command) > 0 && !hasURL && options.Locate == nil:
+		a.link = newSharedLink(options, newChild(options).start, withoutQuestions)
+	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
+		web := newWebClient(options)
+		a.link, a.fallback = &streamableLink{web}, newSSELink(web)
+		if options.SSE {
+			a.link, a.fallback = a.fallback, nil
+		}
+		a.locate = options.Locate
+	default:
+		return nil, errors.New("an MCP upstream needs either a url or a command")
+	}
+	return a, nil
+}
+
+// InProcess makes an upstream of an adapter's server. Every request tells it
+// who is calling, under [upstream.CallKey] in _meta.
+func InProcess(server *sdk.Server, options Options) upstream.Upstream {
+	a := newApp(&options)
+	a.link = newSharedLink(options, inProcess(server), withCall)
+	return a
+}
+
+// app routes each message by the eras of its client and of the app.
+type app struct {
+	link     link
+	fallback link // tried when link is refused outright; may be nil
+	locate   func(context.Context, *upstream.Call) (Endpoint, error)
+	log      *slog.Logger
+
+	lastID   atomic.Int64
+	detector detector
+	pool     *pool
+	parked   parkedCalls
+	bridged  *bridgedClients
+}
+
+func newApp(options *Options) *app {
+	if options.MessageBytes == 0 {
+		options.MessageBytes = defaultMessageBytes
+	}
+	if options.Log == nil {
+		options.Log = slog.Default()
+	}
+	if options.Mask == nil {
+		options.Mask = func(text string) string { return text }
+	}
+	options.Log = options.Log.With("upstream", options.Name)
+	a := &app{log: options.Log, pool: newPool(), bridged: newBridgedClients()}
+	// An upstream session outlives a restart of Postern, and must not see an id twice.
+	a.lastID.Store(rand.Int64N(1 << 30))
+	return a
+}
+
+func (a *app) Send(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	return a.inEra(ctx, from, message, to, func(e *era) error {
+		switch modern := wire.IsModern(from.Revision); {
+		case modern && e.modern:
+			return a.exchange(ctx, hop{link: e.link, revision: wire.Modern, from: from}, message, to)
+		case modern:
+			return a.sendDown(ctx, e, from, message, to)
+		case message.Method == wire.Initialize && e.legacy:
+			return a.initialize(ctx, e, from, message, to)
+		case hasOwnSession(e, from):
+			return a.exchange(ctx, ownHop(e, from), message, to)
+		case e.modern:
+			return a.sendUp(ctx, e, from, message, to)
+		default:
+			return a.sendPooled(ctx, e, from, message, to)
+		}
+	})
+}
+
+func (a *app) Listen(ctx context.Context, from *upstream.Client, to upstream.Receiver) error {
+	return a.inEra(ctx, from, wire.Message{}, to, func(e *era) error {
+		switch {
+		case hasOwnSession(e, from):
+			return e.link.listen(ctx, ownHop(e, from), to)
+		case e.modern:
+			return a.listenUp(ctx, e, from, to)
+		default:
+			return a.inSession(ctx, e, from, legacyIdentity(from), func(s *session) error { return s.listen(ctx, to) })
+		}
+	})
+}
+
+func (a *app) End(ctx context.Context, from *upstream.Client) error {
+	a.bridged.forget(from)
+	a.pool.remove(legacyIdentity(from))
+	if from.Session == "" {
+		return nil
+	}
+	return a.inEra(ctx, from, wire.Message{}, nil, func(e *era) error {
+		if !hasOwnSession(e, from) {
+			return nil
+		}
+		return e.link.end(ctx, ownHop(e, from))
+	})
+}
+
+func (a *app) Launch(ctx context.Context) (string, error) {
+	if shared, ok := a.link.(*sharedLink); ok {
+		return shared.launch(ctx)
+	}
+	if a.locate == nil {
+		return "", nil
+	}
+	endpoint, err := a.locate(ctx, nil)
+	if err != nil {
+		return "", notSent(err)
+	}
+	return endpoint.Launch, nil
+}
+
+func (a *app) Close() error {
+	a.parked.cancelAll()
+	a.pool.close()
+	a.link.close()
+	if a.fallback != nil {
+		a.fallback.close()
+	}
+	return nil
+}

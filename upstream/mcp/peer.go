@@ -1,0 +1,209 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/wire"
+)
+
+// A call may take as long as it likes, but a process that has work and answers
+// no ping for this long is taken for hung.
+const (
+	pingAfter = 10 * time.Second
+	hungAfter = 60 * time.Second
+)
+
+const (
+	maxJunkLogged = 200
+	junkWindow    = 2 * time.Second
+	junkGrace     = 5 * time.Second
+	// Answers to a process's own requests wait here, so that reading never waits for writing.
+	lineBacklog = 16
+)
+
+var errJunk = errors.New("it wrote something other than MCP to stdout, and then no answer. It must log to stderr")
+
+// peer is one life of a shared process.
+type peer struct {
+	*duplex
+	launch   string
+	modern   bool
+	sessions *sharedSessions // of legacy clients, if it is legacy
+
+	process *process
+	options Options
+	lines   chan []byte // unbuffered, so that a call is known to be unsent until it is taken
+	replies chan []byte
+	lastID  atomic.Int64
+	greeted atomic.Bool
+	heard   atomic.Bool // whether it has written a message since the last look
+}
+
+func newPeer(running *process, options Options, launch string) *peer {
+	p := &peer{process: running, options: options, launch: launch, lines: make(chan []byte), replies: make(chan []byte, lineBacklog)}
+	p.duplex = newDuplex(p.writeLine, p.takeStray)
+	p.sessions = newSharedSessions(p)
+	go func() { p.fail(p.readLines()) }()
+	go p.writeLines()
+	return p
+}
+
+// greet finds the process's era, and shakes hands with a legacy one.
+func (p *peer) greet(ctx context.Context) error {
+	// A slow start and a legacy process that ignores the probe look alike, so
+	// initialize follows without the probe being given up.
+	probed := make(chan wire.Message, 1)
+	probing, stopProbing := context.WithCancel(ctx)
+	defer stopProbing()
+	go func() {
+		response, _ := p.ask(probing, wire.Discover, discoverParams())
+		probed <- response
+	}()
+	answered := false
+	isModern := func() bool {
+		select {
+		case response := <-probed:
+			answered = true
+			return slices.Contains(supportedRevisions(response), wire.Modern)
+		case <-time.After(probeTimeout):
+			return false
+		}
+	}
+	if p.modern = isModern(); !p.modern {
+		response, err := p.ask(ctx, wire.Initialize, initializeParams(wire.Legacy, wire.EmptyObject, posternInfo))
+		switch {
+		case err != nil:
+			return err
+		case response.Error == nil:
+			p.sessions.greeting = wire.ObjectOf(response.Result)
+			if err := p.write(ctx, wire.Message{Method: wire.Initialized}); err != nil {
+				return err
+			}
+		case !answered && isModern():
+			p.modern = true
+		default:
+			return fmt.Errorf("it refused the handshake: %.300s", errorText(response))
+		}
+	}
+	p.greeted.Store(true)
+	go p.watch()
+	return nil
+}
+
+// ask makes a request of Postern's own.
+func (p *peer) ask(ctx context.Context, method string, params wire.Object) (response wire.Message, err error) {
+	id := wire.Quote(fmt.Sprint("postern-", p.lastID.Add(1)))
+	err = p.send(ctx, wire.Message{ID: id, Method: method, Params: params.Bytes()}, receiver{receive: func(m wire.Message) error {
+		response = m
+		return nil
+	}})
+	return response, err
+}
+
+// watch ends a process that has calls in flight and shows no sign of life.
+func (p *peer) watch() {
+	method, params := wire.Ping, wire.Object(nil)
+	if p.modern {
+		method, params = wire.Discover, discoverParams()
+	}
+	for pause(p.life, pingAfter) == nil {
+		if p.heard.Swap(false) || p.anyPending() == nil {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(p.life, hungAfter)
+		_, err := p.ask(ctx, method, params)
+		cancel()
+		if err != nil && !p.heard.Load() {
+			p.fail(fmt.Errorf("it hung, answering nothing for %s, and is being restarted", hungAfter))
+		}
+	}
+}
+
+func (p *peer) writeLine(ctx context.Context, m wire.Message) error {
+	select {
+	case p.lines <- lineOf(m):
+		return nil
+	case <-ctx.Done():
+		return notSent(context.Cause(ctx))
+	case <-p.life.Done():
+		return notSent(context.Cause(p.life))
+	}
+}
+
+func lineOf(m wire.Message) []byte {
+	return append(wire.Append(make([]byte, 0, wire.Size(m)), m), '\n')
+}
+
+// writeLines keeps a process that does not read from blocking its callers for good.
+func (p *peer) writeLines() {
+	for {
+		var line []byte
+		select {
+		case line = <-p.lines:
+		case line = <-p.replies:
+		case <-p.life.Done():
+			return
+		}
+		if _, err := p.process.in.Write(line); err != nil {
+			_ = p.process.stop() // which ends readLines with the cause
+			return
+		}
+	}
+}
+
+func (p *peer) readLines() error {
+	defer p.process.out.Close()
+	lines := bufio.NewScanner(p.process.out)
+	lines.Buffer(make([]byte, 64<<10), p.options.MessageBytes+len("\r\n"))
+	for lines.Scan() {
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		if len(line) == 0 {
+			continue
+		}
+		message, err := wire.ParseAnswer(bytes.Clone(line))
+		if err == nil {
+			p.heard.Store(true)
+			p.route(message)
+		} else if !p.failPending(line, unreadable(err)) {
+			p.junk(line)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return unreadable(wire.ErrTooLarge)
+	}
+	return p.process.stop()
+}
+
+// junk handles a line on stdout that is no message, and names no request.
+// Usually it is a stray print, and the answer follows. But it may have been
+// meant as the answer, so the calls that can have caused it get only a short while longer.
+func (p *peer) junk(line []byte) {
+	text := fmt.Sprintf("%.*s", maxJunkLogged, p.options.Mask(string(line)))
+	p.options.Log.Warn("upstream wrote something other than MCP to stdout; it should log to stderr", "text", text)
+	if !p.greeted.Load() {
+		return // a banner, and a start may take long
+	}
+	for _, box := range p.latestCalls(junkWindow) {
+		box.failUnlessHeard(junkGrace, errJunk)
+	}
+}
+
+func (p *peer) takeStray(m wire.Message) {
+	switch {
+	case wire.IsRequest(m):
+		select {
+		case p.replies <- lineOf(unasked(m)):
+		default: // a process that does not read will be found hung
+		}
+	case isChangeNotice(m.Method):
+		p.sessions.notify(m)
+	}
+	// Anything else, such as a log message, could be about any caller, and so goes to none.
+}

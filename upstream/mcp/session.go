@@ -1,0 +1,250 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// Some apps send no headers on a quiet stream, so Postern does not wait for ever to see it open.
+const streamOpenWait = time.Second
+
+var errStreamEnded = errors.New("its event stream ended")
+
+// session is a legacy session that Postern opened for one caller.
+type session struct {
+	app    *app
+	link   link
+	who    identity
+	opener *upstream.Client
+	users  int // guarded by the pool
+	life   context.Context
+	stop   context.CancelFunc
+
+	opened   chan struct{} // closed once the fields below are set
+	openErr  error
+	id       string
+	revision string
+	greeting wire.Object // the result of initialize
+
+	mu        sync.Mutex
+	stream    *sessionStream
+	calls     []*sessionCall
+	listeners []*guarded
+
+	subscribing   sync.Mutex
+	subscriptions map[string]int // how many listeners want each URI
+}
+
+type sessionCall struct {
+	guarded
+	progressToken []byte
+}
+
+// sessionStream is the session's one standalone event stream.
+type sessionStream struct {
+	open, ended chan struct{}
+	err         error
+}
+
+func (a *app) openSession(e *era, from *upstream.Client, who identity) *session {
+	s := &session{app: a, link: e.link, who: who, opened: make(chan struct{}), subscriptions: map[string]int{}}
+	s.opener = &upstream.Client{Call: from.Call, Info: bytes.Clone(from.Info)}
+	s.life, s.stop = context.WithCancel(context.Background())
+	go func() {
+		defer close(s.opened)
+		ctx, cancel := context.WithTimeout(s.life, handshakeTimeout)
+		defer cancel()
+		if s.openErr = s.handshake(ctx); s.openErr != nil {
+			a.pool.drop(s)
+		}
+	}()
+	return s
+}
+
+func (s *session) handshake(ctx context.Context) error {
+	s.revision = wire.LegacyRevision(s.who.revision)
+	response, id, err := s.app.ask(ctx, s.hop(s.opener), wire.Initialize, initializeParams(s.revision, []byte(s.who.capabilities), infoOf(s.opener)))
+	if err != nil {
+		return err
+	}
+	if response.Error != nil {
+		// It may have become modern, which only a rejection makes Postern find out.
+		return &rejection{response: response}
+	}
+	s.id, s.greeting = id, wire.ObjectOf(response.Result)
+	s.revision = wire.LegacyRevision(s.greeting.String("protocolVersion"))
+	if err := s.link.send(ctx, s.hop(s.opener), wire.Message{Method: wire.Initialized}, discard); err != nil {
+		return err
+	}
+	if s.who.logLevel != "" && s.offers("logging") != nil {
+		_, _, err = s.app.ask(ctx, s.hop(s.opener), wire.SetLevel, wire.Object{}.With("level", wire.Quote(s.who.logLevel)))
+	}
+	if wire.IsModern(s.who.revision) && canBeAsked([]byte(s.who.capabilities)) {
+		// Apps may put their questions on the standalone stream, which a modern client lacks.
+		_, _ = s.openStream(ctx)
+	}
+	return err
+}
+
+func initializeParams(revision string, capabilities, info []byte) wire.Object {
+	return wire.Object{}.With("protocolVersion", wire.Quote(revision)).With("capabilities", capabilities).With("clientInfo", info)
+}
+
+func canBeAsked(capabilities []byte) bool {
+	declared := wire.ObjectOf(capabilities)
+	return slices.ContainsFunc(wire.QuestionCapabilities, func(name string) bool { return declared.Value(name) != nil })
+}
+
+func (s *session) offers(capability string) []byte {
+	return s.greeting.Object("capabilities").Value(capability)
+}
+
+func (s *session) hop(from *upstream.Client) hop {
+	return hop{link: s.link, revision: s.revision, session: s.id, from: from}
+}
+
+func (s *session) end() {
+	s.stop()
+	<-s.opened
+	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	defer cancel()
+	_ = s.link.end(ctx, s.hop(s.opener)) // the app times the session out if it misses this
+}
+
+// call sends a message, and also hands the receiver what the app says about it on the standalone stream.
+func (s *session) call(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	if !wire.IsRequest(message) {
+		return s.app.exchange(ctx, s.hop(from), message, to)
+	}
+	c := &sessionCall{guarded: guarded{to: to}, progressToken: progressToken(message)}
+	s.mu.Lock()
+	s.calls = append(s.calls, c)
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		s.calls = slices.DeleteFunc(s.calls, func(other *sessionCall) bool { return other == c })
+		s.mu.Unlock()
+		c.close()
+	}()
+	return s.app.exchange(ctx, s.hop(from), message, c)
+}
+
+func progressToken(request wire.Message) []byte {
+	return wire.ObjectOf(request.Params).Object("_meta").Value(wire.MetaProgress)
+}
+
+// listen passes on the standalone stream until ctx or the stream ends.
+func (s *session) listen(ctx context.Context, to upstream.Receiver) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	listener := &guarded{to: receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
+		if err := to.Receive(m); err != nil {
+			cancel(err)
+		}
+		return nil
+	}}}
+	s.mu.Lock()
+	s.listeners = append(s.listeners, listener)
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		s.listeners = slices.DeleteFunc(s.listeners, func(other *guarded) bool { return other == listener })
+		s.mu.Unlock()
+		listener.close()
+	}()
+	stream, err := s.openStream(ctx)
+	if err != nil {
+		return err
+	}
+	listener.Streaming()
+	select {
+	case <-stream.ended:
+		return errStreamEnded
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *session) openStream(ctx context.Context) (*sessionStream, error) {
+	s.mu.Lock()
+	if s.stream == nil {
+		s.stream = &sessionStream{open: make(chan struct{}), ended: make(chan struct{})}
+		go s.pump(s.stream)
+	}
+	stream := s.stream
+	s.mu.Unlock()
+	select {
+	case <-stream.open:
+	case <-time.After(streamOpenWait):
+	case <-stream.ended:
+		return nil, stream.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	return stream, nil
+}
+
+func (s *session) pump(stream *sessionStream) {
+	stream.err = s.link.listen(s.life, s.hop(s.opener), receiver{
+		streaming: sync.OnceFunc(func() { close(stream.open) }),
+		receive:   s.dispatch,
+	})
+	if stream.err == nil {
+		stream.err = errStreamEnded
+	}
+	if !errors.Is(stream.err, upstream.ErrNoStream) {
+		s.mu.Lock()
+		s.stream = nil
+		s.mu.Unlock()
+	}
+	close(stream.ended)
+}
+
+// dispatch hands on a message from the standalone stream. Everything in the
+// session has one caller, so a wrong guess at the call reaches nobody else.
+func (s *session) dispatch(m wire.Message) error {
+	s.mu.Lock()
+	listeners := slices.Clone(s.listeners)
+	var call *sessionCall
+	for _, c := range s.calls {
+		if m.Method != wire.Progress || bytes.Equal(c.progressToken, wire.ObjectOf(m.Params).Get(wire.MetaProgress)) {
+			call = c
+		}
+	}
+	s.mu.Unlock()
+
+	if wire.IsModern(s.who.revision) && !isChangeNotice(m.Method) {
+		listeners = nil // subscriptions/listen carries change notices only
+	}
+	switch {
+	case wire.IsResponse(m):
+	case len(listeners) > 0:
+		for _, listener := range listeners {
+			_ = listener.Receive(m) // a listener ends itself on failure
+		}
+	case call != nil && !isChangeNotice(m.Method):
+		_ = call.Receive(m) // the call's own stream reports a client that is gone
+	case wire.IsRequest(m):
+		return s.link.send(s.life, s.hop(s.opener), unasked(m), discard)
+	}
+	return nil
+}
+
+func isChangeNotice(method string) bool {
+	return method == wire.ResourceUpdated || wire.ListChanges[method] != ""
+}
+
+// unasked answers a request from the app that cannot be put to any client.
+func unasked(request wire.Message) wire.Message {
+	if request.Method == wire.Ping {
+		return wire.Message{ID: request.ID, Result: wire.EmptyObject}
+	}
+	return wire.Errorf(wire.CodeMethodNotFound, "No client can be asked %s here.", request.Method).Response(request.ID)
+}

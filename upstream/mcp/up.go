@@ -1,0 +1,169 @@
+package mcp
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// This file and its neighbours bridge up: a legacy client, a modern app.
+
+const (
+	maxRounds = 32
+	// An app that wants another round but asks nothing is not ready yet.
+	emptyRoundPause = 250 * time.Millisecond
+)
+
+func (a *app) sendUp(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	if wire.IsResponse(message) {
+		a.bridged.answer(from, message)
+	}
+	if !wire.IsRequest(message) {
+		return nil
+	}
+	h := hop{link: e.link, revision: wire.Modern, from: from}
+	params := wire.ObjectOf(message.Params)
+	var refusal *wire.Error
+	switch message.Method {
+	case wire.Initialize:
+		return a.greetUp(ctx, h, message, to)
+	case wire.Ping:
+	case wire.SetLevel:
+		if level := params.String("level"); slices.Contains(logLevels, level) {
+			a.bridged.of(from).setLogLevel(level)
+		} else {
+			refusal = wire.Errorf(wire.CodeInvalidParams, "The level must be one of %v.", logLevels)
+		}
+	case wire.Subscribe, wire.Unsubscribe:
+		refusal = a.bridged.of(from).subscribe(ctx, params.String("uri"), message.Method == wire.Subscribe)
+	default:
+		return a.callUp(ctx, h, message, to)
+	}
+	if refusal != nil {
+		return to.Receive(refusal.Response(message.ID))
+	}
+	return to.Receive(wire.Message{ID: message.ID, Result: wire.EmptyObject})
+}
+
+// modernParams adds what a modern request says about its client.
+func (a *app) modernParams(from *upstream.Client, params wire.Object) wire.Object {
+	meta := modernMeta(params.Object("_meta"), capabilitiesOf(from), infoOf(from))
+	if level := a.bridged.logLevel(from); level != "" {
+		meta = meta.With(wire.MetaLogLevel, wire.Quote(level))
+	}
+	return params.WithObject("_meta", meta)
+}
+
+func (a *app) greetUp(ctx context.Context, h hop, request wire.Message, to upstream.Receiver) error {
+	response, _, err := a.ask(ctx, h, wire.Discover, a.modernParams(h.from, nil))
+	if err != nil {
+		return err
+	}
+	response.ID = request.ID
+	if response.Result != nil {
+		found := wire.ObjectOf(response.Result)
+		info := found.Object("_meta").Value(wire.MetaServerInfo)
+		if info == nil {
+			info = posternInfo
+		}
+		response.Result = legacyResult(wire.Discover, found).Without("supportedVersions").
+			With("protocolVersion", wire.Quote(wire.LegacyRevision(wire.ObjectOf(request.Params).String("protocolVersion")))).
+			With("capabilities", found.Object("capabilities").Bytes()).
+			With("serverInfo", info).Bytes()
+	}
+	return to.Receive(response)
+}
+
+// callUp repeats a request for as long as the app has questions, and puts those to the client in mid-call.
+func (a *app) callUp(ctx context.Context, h hop, request wire.Message, to upstream.Receiver) error {
+	params := a.modernParams(h.from, wire.ObjectOf(request.Params))
+	for round := range maxRounds {
+		var required wire.Object
+		request.Params = params.Bytes()
+		err := a.exchange(ctx, h, request, receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
+			if m.Result != nil {
+				result := wire.ObjectOf(m.Result)
+				if result.String("resultType") == "input_required" {
+					required = result
+					return nil
+				}
+				m.Result = legacyResult(request.Method, result).Bytes()
+			}
+			return to.Receive(m)
+		}})
+		if round > 0 {
+			err = alreadyBegun(err)
+		}
+		if err != nil || required == nil {
+			return err
+		}
+		responses, err := a.askClient(ctx, h.from, required.Object("inputRequests"), to)
+		if err != nil {
+			return err
+		}
+		params = params.WithObject("inputResponses", responses).With("requestState", required.Value("requestState"))
+	}
+	return fmt.Errorf("it still had questions after %d rounds", maxRounds)
+}
+
+func (a *app) askClient(ctx context.Context, from *upstream.Client, questions wire.Object, to upstream.Receiver) (responses wire.Object, err error) {
+	if len(questions) == 0 {
+		return nil, pause(ctx, emptyRoundPause)
+	}
+	for _, member := range questions {
+		question := wire.ObjectOf(member.Value)
+		id := wire.Quote(rand.Text())
+		params := question.Object("params")
+		if params.String("mode") == "url" {
+			params = params.With("elicitationId", id) // required until 2026
+		}
+		if question.String("method") == "" {
+			return nil, unreadable(errors.New("a question has no method"))
+		}
+		answer, err := a.bridged.ask(ctx, from, wire.Message{ID: id, Method: question.String("method"), Params: params.Bytes()}, to)
+		if err != nil {
+			return nil, err
+		}
+		if answer.Error != nil {
+			return nil, fmt.Errorf("its question %.100s got no answer: %.300s", question.String("method"), errorText(answer))
+		}
+		responses = responses.With(member.Name(), answer.Result)
+	}
+	return responses, nil
+}
+
+// legacyResult removes what a legacy client would stumble over.
+func legacyResult(method string, result wire.Object) wire.Object {
+	result = wire.WithMeta(result.Without("resultType", "ttlMs", "cacheScope"), wire.MetaServerInfo, nil)
+	// Until 2026 structured content had to be an object. The text content says the same.
+	switch method {
+	case wire.CallTool:
+		if !wire.IsObject(result.Get("structuredContent")) {
+			result = result.Without("structuredContent")
+		}
+	case wire.ListTools:
+		tools := wire.Elements(result.Get("tools"))
+		for i, raw := range tools {
+			if tool := wire.ObjectOf(raw); tool.Get("outputSchema") != nil && tool.Object("outputSchema").String("type") != "object" {
+				tools[i] = tool.Without("outputSchema").Bytes()
+			}
+		}
+		result = result.With("tools", wire.Array(tools))
+	}
+	return result
+}
+
+func pause(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

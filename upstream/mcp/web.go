@@ -1,0 +1,169 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+const (
+	dialTimeout  = 10 * time.Second
+	maxIdleConns = 256
+	maxRedirects = 3
+	jsonType     = "application/json"
+	eventsType   = "text/event-stream"
+)
+
+// webClient makes HTTP requests to the app. Nothing of the client's own request goes into them.
+type webClient struct {
+	client http.Client
+	locate func(context.Context, *upstream.Call) (Endpoint, error)
+	limit  int
+}
+
+func newWebClient(options Options) *webClient {
+	web := &webClient{locate: options.Locate, limit: options.MessageBytes}
+	if web.locate == nil {
+		fixed := Endpoint{URL: options.URL, Header: options.Header}
+		web.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
+	}
+	web.client.CheckRedirect = stayOnOrigin
+	web.client.Transport = &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     &tls.Config{RootCAs: options.RootCAs},
+		TLSHandshakeTimeout: dialTimeout,
+		ForceAttemptHTTP2:   true,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: maxIdleConns,
+		// Node and uvicorn close an idle connection after five seconds. A call
+		// sent at that moment is lost, and may not be sent again.
+		IdleConnTimeout: 4 * time.Second,
+	}
+	return web
+}
+
+// stayOnOrigin follows the likes of /mcp to /mcp/, but takes the app's credentials nowhere else.
+func stayOnOrigin(next *http.Request, via []*http.Request) error {
+	if first := via[0]; len(via) > maxRedirects || next.Method != first.Method || !sameOrigin(next.URL, first.URL) {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
+
+// webRequest is one request to the app.
+type webRequest struct {
+	method string
+	url    string // if not the endpoint's own
+	header http.Header
+	body   []byte
+}
+
+// webResponse is the app's answer, whose body the caller closes.
+type webResponse struct {
+	*http.Response
+	limit   int
+	secrets []string
+}
+
+func (w *webClient) do(ctx context.Context, from *upstream.Client, r webRequest) (webResponse, error) {
+	endpoint, err := w.locate(ctx, &from.Call)
+	if err != nil {
+		return webResponse{}, notSent(err)
+	}
+	if r.url == "" {
+		r.url = endpoint.URL
+	}
+	request, err := http.NewRequestWithContext(ctx, r.method, r.url, bytes.NewReader(r.body))
+	if err != nil {
+		return webResponse{}, notSent(errors.New("its url is not valid"))
+	}
+	maps.Copy(r.header, endpoint.Header)
+	request.Header = r.header
+	if host := r.header["Host"]; len(host) > 0 {
+		request.Host = host[0]
+	}
+	response, err := w.client.Do(request) //nolint:bodyclose // the caller closes it
+	if err != nil {
+		return webResponse{}, connectionError(err)
+	}
+	return webResponse{Response: response, limit: w.limit, secrets: endpoint.Secrets}, nil
+}
+
+// connectionError leaves out the URL, which may hold a key.
+func connectionError(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return notSent(fmt.Errorf("it cannot be reached (%w). Check that the app is running and that its url is right", failed.Err))
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return notSent(fmt.Errorf("%w. If it has a private CA, set ca_file", err))
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return notSent(errors.New("it speaks plain HTTP. Start its url with http://"))
+	}
+	return fmt.Errorf("the connection broke before it answered: %w", err)
+}
+
+func (r webResponse) mediaType() string {
+	value := r.Header.Get("Content-Type")
+	if value != jsonType && value != eventsType {
+		value, _, _ = mime.ParseMediaType(value)
+	}
+	return value
+}
+
+func (r webResponse) readBody() ([]byte, error) {
+	if r.ContentLength > int64(r.limit) {
+		return nil, wire.ErrTooLarge
+	}
+	body, err := wire.ReadAll(io.LimitReader(r.Body, int64(r.limit)+1), r.ContentLength)
+	if len(body) > r.limit {
+		return nil, wire.ErrTooLarge
+	}
+	return body, err
+}
+
+func (r webResponse) parse(data []byte) (wire.Message, error) {
+	for _, secret := range r.secrets {
+		if secret != "" && bytes.Contains(data, []byte(secret)) {
+			data = bytes.ReplaceAll(data, []byte(secret), []byte(mask.Placeholder))
+		}
+	}
+	message, err := wire.ParseAnswer(data)
+	if err != nil {
+		return message, unreadable(err)
+	}
+	return message, nil
+}
+
+// statusError explains a status that is not a success. It never quotes the body.
+func (r webResponse) statusError() error {
+	switch status := r.StatusCode; {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return notSent(fmt.Errorf("it refused Postern (HTTP %d). Check the credentials in its configuration", status))
+	case status < http.StatusBadRequest:
+		return fmt.Errorf("it redirects elsewhere (HTTP %d). Set its url to the final address", status)
+	case status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge:
+		return notSent(fmt.Errorf("it answered HTTP %d %s", status, http.StatusText(status)))
+	default:
+		return fmt.Errorf("it answered HTTP %d %s. Its own log should say why", status, http.StatusText(status))
+	}
+}
