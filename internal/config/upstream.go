@@ -11,7 +11,8 @@ import (
 // upstreamTypes makes the keys of each type of upstream. A type has a file of
 // its own, like mcp.go, and a line here.
 var upstreamTypes = map[string]func() App{
-	"mcp": func() App { return new(MCP) },
+	"mcp":   func() App { return new(MCP) },
+	"kanna": func() App { return new(Kanna) },
 }
 
 // App is a pointer to the keys that belong to one type of upstream, such as [*MCP].
@@ -78,5 +79,5 @@ func (u *Upstream) check(at place) {
 
 // ProfileMistake words a mistake in an upstream's profile like any other in the file.
 func (c *Config) ProfileMistake(upstream, message string) error {
-	return c.mistake(message, "upstreams", upstream, "profile")
+	return c.Mistake(message, "upstreams", upstream, "profile")
 }

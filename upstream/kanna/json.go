@@ -1,0 +1,67 @@
+package kanna
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// object is a JSON object whose members are kept as they were written.
+type object map[string]jsontext.Value
+
+// text returns the named member if it is a string.
+func (o object) text(name string) string {
+	var s string
+	if json.Unmarshal(o[name], &s) != nil {
+		return ""
+	}
+	return s
+}
+
+// into decodes the object's members into a struct.
+func (o object) into(v any) error {
+	return json.Unmarshal(encode(o), v)
+}
+
+// encode marshals values of this package's own types, which cannot fail.
+func encode(v any) jsontext.Value {
+	data, err := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+func isNull(v jsontext.Value) bool {
+	return len(v) == 0 || v.Kind() == 'n'
+}
+
+// cleanFrame drops every debugRaw member, which repeats a whole entry as a
+// string. It also mends the half surrogate pairs that JavaScript leaves when
+// it cuts a string, and that strict parsers refuse.
+func cleanFrame(frame []byte) ([]byte, error) {
+	var out bytes.Buffer
+	from := jsontext.NewDecoder(bytes.NewBuffer(frame), jsontext.AllowInvalidUTF8(true))
+	to := jsontext.NewEncoder(&out, jsontext.AllowInvalidUTF8(true))
+	for {
+		token, err := from.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return out.Bytes(), nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		parent, tokens := from.StackIndex(from.StackDepth())
+		if token.Kind() == '"' && parent == '{' && tokens%2 == 1 && token.String() == "debugRaw" {
+			err = from.SkipValue()
+		} else {
+			err = to.WriteToken(token)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package kanna
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// checkLinks refuses a path that a symbolic link leads out of a project. Policy
+// judges a path as it is written, while Kanna follows links, and a cloned
+// repository can bring any link. Kanna does not tell of them, so this looks at
+// the disk, and finds nothing in a folder that Postern cannot see.
+func checkLinks(folder, relative string) error {
+	root, err := filepath.EvalSymlinks(folder)
+	if err != nil {
+		return nil //nolint:nilerr // the folder is on another host, or closed to Postern's user
+	}
+	at := root
+	for part := range strings.SplitSeq(relative, "/") {
+		at = filepath.Join(at, part)
+		info, err := os.Lstat(at)
+		if err != nil {
+			return nil //nolint:nilerr // Kanna reports or creates what is missing
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			continue
+		}
+		if at, err = filepath.EvalSymlinks(at); err != nil || !leadsTo(root, at) {
+			return fmt.Errorf("%s is a symbolic link that leads out of the project's own files, and is not followed", clip(part, 300))
+		}
+	}
+	return nil
+}
+
+// leadsTo reports whether a link may lead to the target. Hidden folders are
+// left out, since policy may guard them by name, as it does .git.
+func leadsTo(root, target string) bool {
+	relative, err := filepath.Rel(root, target)
+	return err == nil && (relative == "." || !strings.Contains("/"+filepath.ToSlash(relative), "/."))
+}
+
+// checkProjectLinks keeps a link inside one project from being opened as another.
+func (c *call) checkProjectLinks(ctx context.Context, localPath string) error {
+	bar, err := c.sidebar(ctx)
+	if err != nil {
+		return err
+	}
+	if rest, ok := strings.CutPrefix(localPath, "~/"); ok {
+		h, err := c.host(ctx)
+		if err != nil {
+			return err
+		}
+		localPath = filepath.Join(h.Machine.HomeDir, rest)
+	}
+	for _, g := range bar.groups() {
+		if relative, err := filepath.Rel(g.LocalPath, localPath); err == nil && filepath.IsLocal(relative) {
+			if err := checkLinks(g.LocalPath, filepath.ToSlash(relative)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *call) checkDiffLinks(ctx context.Context, about *chat, params object) error {
+	name := strings.ReplaceAll(params.text("path"), `\`, "/")
+	if about != nil {
+		// Kanna reads the chat's folder, while policy judged the project's.
+		if about.Runtime.ProjectID != params.text("projectId") {
+			return errors.New("that chat belongs to another project; give its own projectId, which get_chat names")
+		}
+		return checkLinks(about.Runtime.LocalPath, name)
+	}
+	project, err := c.project(ctx, params.text("projectId"))
+	if err != nil {
+		return err
+	}
+	return checkLinks(project.LocalPath, name)
+}
