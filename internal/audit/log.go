@@ -40,6 +40,7 @@ type Log struct {
 	seq      uint64
 	head     hash
 	line     []byte
+	failing  bool // the last write did
 	closed   bool
 }
 
@@ -91,6 +92,7 @@ func (l *Log) Append(event string, fields any) error {
 	if err == nil {
 		l.mu.Lock()
 		err = l.write(event, body)
+		l.failing = err != nil
 		l.mu.Unlock()
 	}
 	if err != nil {

@@ -1,0 +1,13 @@
+package audit
+
+// Ready reports whether events can be written. After a failed write it finds
+// out by writing one, since a server that is given no calls writes no other.
+func (l *Log) Ready() error {
+	l.mu.Lock()
+	failing := l.failing
+	l.mu.Unlock()
+	if !failing {
+		return nil
+	}
+	return l.Append("writable_again", nil)
+}
