@@ -10,6 +10,7 @@ import (
 
 const (
 	defaultRefreshGrace = 5 * time.Minute
+	defaultLoginLasts   = 30 * 24 * time.Hour
 	maxPasswordBytes    = 1024
 	maxIssuers          = 32
 )
@@ -18,6 +19,8 @@ const (
 type Auth struct {
 	// Password is what clients present, as a bearer token or on the sign-in page.
 	Password string `yaml:"password"`
+	// AdminPassword opens the console, and nothing else.
+	AdminPassword string `yaml:"admin_password"`
 	// RefreshGrace is how long a refresh token still works after its first
 	// use, for clients that race. Nil means five minutes.
 	RefreshGrace   *time.Duration `yaml:"refresh_grace"`
@@ -53,6 +56,9 @@ type Login struct {
 	ClientID     string   `yaml:"client_id"`
 	ClientSecret string   `yaml:"client_secret"`
 	Scopes       []string `yaml:"scopes"` // default: openid, email and profile
+	// Lasts is how long a sign-in is good for. The provider is not asked again
+	// meanwhile. Default: 30 days.
+	Lasts time.Duration `yaml:"lasts"`
 }
 
 // Grace is RefreshGrace, or its default.
@@ -70,17 +76,32 @@ func (m *ClientMetadata) Fetches() bool {
 
 // PinnedMistake words a mistake in a pinned document like any other in the file.
 func (c *Config) PinnedMistake(err error) error {
-	return c.mistake(err.Error(), "auth", "client_metadata", "pinned")
+	return c.Mistake(err.Error(), "auth", "client_metadata", "pinned")
+}
+
+const sharedAdminPassword = "clients sign in with this too, so an agent could approve its own calls; choose another"
+
+// SharedAdminPassword is the mistake of an admin password that turns out to be a stored credential.
+func (c *Config) SharedAdminPassword() error {
+	return c.Mistake(sharedAdminPassword, "auth", "admin_password")
+}
+
+func checkPassword(password string, at place) {
+	switch {
+	case password == "" && at.lines[at.path] != 0:
+		at.fail("the password is empty; give one, or remove the key")
+	case len(password) > maxPasswordBytes:
+		at.fail("the password is longer than %d bytes; use a shorter one", maxPasswordBytes)
+	case password != strings.TrimSpace(password) || strings.ContainsFunc(password, unicode.IsControl):
+		at.fail("the password has a line break or control character in it, or a space at one end, which no header can carry; take it out")
+	}
 }
 
 func (a *Auth) check(at place) {
-	switch password := at.key("password"); {
-	case a.Password == "" && at.lines[password.path] != 0:
-		password.fail("the password is empty; give one, or remove the key")
-	case len(a.Password) > maxPasswordBytes:
-		password.fail("the password is longer than %d bytes; use a shorter one", maxPasswordBytes)
-	case a.Password != strings.TrimSpace(a.Password) || strings.ContainsFunc(a.Password, unicode.IsControl):
-		password.fail("the password has a line break or control character in it, or a space at one end, which no header can carry; take it out")
+	checkPassword(a.Password, at.key("password"))
+	checkPassword(a.AdminPassword, at.key("admin_password"))
+	if a.AdminPassword != "" && a.AdminPassword == a.Password {
+		at.key("admin_password").fail(sharedAdminPassword)
 	}
 	if a.Grace() > 24*time.Hour {
 		at.key("refresh_grace").fail("a stolen refresh token goes unnoticed for this long; use 24h at most")
@@ -125,6 +146,7 @@ func (l *Login) check(at place) {
 	if l.ClientID == "" {
 		at.key("client_id").fail("this is missing; register Postern at the provider, with the redirect URI PUBLIC_URL/oauth/callback")
 	}
+	l.Lasts = cmp.Or(l.Lasts, defaultLoginLasts)
 	checkScopes(l.Scopes, at.key("scopes"))
 	if len(l.Scopes) == 0 {
 		l.Scopes = []string{"openid", "email", "profile"}

@@ -31,6 +31,7 @@ var flagNames = map[string]string{
 	"tls":                  "--domain",
 	"tls.acme.email":       "--acme-email",
 	"tls.acme.directory":   "--acme-directory",
+	"tls.acme.ca_file":     "--acme-ca-file",
 	"tls.acme.http_listen": "--acme-http-listen",
 	"auth.password":        "POSTERN_PASSWORD",
 	"upstreams.app.url":    "--upstream",

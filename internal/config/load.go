@@ -76,12 +76,16 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 
 // SettingMistake words a mistake in policy.settings like any other in the file.
 func (c *Config) SettingMistake(path []string, message string) error {
-	return c.mistake(message, append([]string{"policy", "settings"}, path...)...)
+	return c.Mistake(message, append([]string{"policy", "settings"}, path...)...)
 }
 
-func (c *Config) mistake(message string, path ...string) error {
+// Mistake words a mistake that was found after loading like any other in the file.
+func (c *Config) Mistake(message string, path ...string) error {
 	at := place{source: newSource(c.File, "")}
 	at.lines = c.lines
+	if c.File == "" {
+		at.flags = flagNames
+	}
 	for _, key := range path {
 		at = at.key(key)
 	}
