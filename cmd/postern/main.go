@@ -9,18 +9,20 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 )
 
 // commands lists the commands in the order of --help. Each has a file of its
 // own, with a Run method that may take a context.Context.
 type commands struct {
-	Connect  connectCommand  `cmd:"" help:"Print the set-up for a client, ready to copy."`
-	Audit    auditCommand    `cmd:"" help:"Read the audit log, and check that it is whole."`
-	Off      offCommand      `cmd:"" help:"Shut every client out, without stopping the server."`
-	On       onCommand       `cmd:"" help:"Let clients in again."`
-	Token    tokenCommand    `cmd:"" help:"Create, list and revoke named tokens."`
-	Password passwordCommand `cmd:"" help:"Reset or remove the generated password."`
-	Version  versionCommand  `cmd:"" help:"Print the version."`
+	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
+	Audit      auditCommand      `cmd:"" help:"Read the audit log, and check that it is whole."`
+	Off        offCommand        `cmd:"" help:"Shut every client out, without stopping the server."`
+	On         onCommand         `cmd:"" help:"Let clients in again."`
+	Token      tokenCommand      `cmd:"" help:"Create, list and revoke named tokens."`
+	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 const (
@@ -39,6 +41,7 @@ func run(args []string) int {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 100}),
 		kong.BindTo(context.Background(), (*context.Context)(nil)),
 	)
+	kongplete.Complete(parser) // exits, if a shell is asking
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
