@@ -101,6 +101,7 @@ var textCases = []struct{ name, in, want string }{
 	{"encoded twice", `got "{\"password\":\"a\"}"`, `got "{\"password\":\"█\"}"`},
 	{"escaped secret", `{"a":"\u0053EKRET-1","b":"x\nSEKRET-2"}`, `{"a":"█","b":"x\n█"}`},
 	{"a match ends with its string", `{"a":"pw=x\nb=y","c":1}`, `{"a":"pw=█\nb=y","c":1}`},
+	{"also after prose", `pw=a {"a":"pw=x","c":1} and`, `pw=█ {"a":"pw=█","c":1} and`},
 	{"but not in prose", `say "pw=x"y z`, `say "pw=█ z`},
 	{"cut in a secret", `{"a":1,"password":"abc`, `{"a":1,"password":"█`},
 	{"cut in nested text", `{"body":"{\"password\":\"abc\",\"b`, `{"body":"{\"password\":\"█\",\"b`},

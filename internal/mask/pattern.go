@@ -9,11 +9,12 @@ import (
 
 // pattern is a regular expression, prepared to run only where its clue is.
 type pattern struct {
-	plain  *regexp.Regexp
-	clue   clue
-	near   resumable // finds a match that starts within a lead
-	far    resumable // finds the next match, however far
-	secret []int     // the groups named "secret", as near and far number them
+	plain   *regexp.Regexp
+	clue    clue
+	outline outline
+	near    resumable // finds a match that starts within a lead
+	far     resumable // finds the next match, however far
+	secret  []int     // the groups named "secret", as near and far number them
 }
 
 func compilePattern(source string) (*pattern, error) {
@@ -25,7 +26,7 @@ func compilePattern(source string) (*pattern, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pattern{plain: plain, clue: findClue(tree)}
+	p := &pattern{plain: plain, clue: findClue(tree), outline: outlineOf(tree)}
 	for i, name := range plain.SubexpNames() {
 		if name == "secret" {
 			p.secret = append(p.secret, i+1)

@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"encoding/json"
 	"strconv"
 )
 
@@ -17,6 +18,9 @@ type reader struct {
 	pos     int
 	level   int  // how many strings src is inside
 	isClear bool // no pattern can match in src as it is written
+
+	notesJSON bool
+	validJSON []edit // if notesJSON, the parts of the text that are valid JSON and have edits
 }
 
 func (r *reader) value(at place) {
@@ -89,7 +93,11 @@ func (r *reader) members(at place, braced bool, v *verdict) (closed bool) {
 		case braced && src[i-1] == '\n' && at.hide == hideNothing:
 			return false // the next of several lines, after one that was cut
 		default:
+			mark := len(r.edits)
 			r.value(at)
+			if !braced && r.notesJSON && len(r.edits) > mark && json.Valid(src[i:r.pos]) {
+				r.validJSON = append(r.validJSON, edit{start: i, end: r.pos})
+			}
 		}
 	}
 }

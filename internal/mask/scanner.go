@@ -108,13 +108,14 @@ func (s *scanner) next(text []byte, i int) (position int, lanes uint64) {
 	return len(text) - 1, one & s.short[1]
 }
 
-// eachHit calls visit for every needle in text, in order, until it returns false.
+// eachHit calls visit for every needle in text that may be part of a match, in
+// order, until it returns false.
 func (s *scanner) eachHit(text []byte, visit func(pattern, position int) bool) {
 	for i := 0; len(text)-i >= s.shortest; i++ {
 		var lanes uint64
 		for i, lanes = s.next(text, i); lanes != 0; lanes &= lanes - 1 {
 			for _, n := range s.lanes[bits.TrailingZeros64(lanes)] {
-				if n.isPrefixOf(text[i:]) && !visit(n.pattern, i) {
+				if n.isPrefixOf(text[i:]) && s.patterns[n.pattern].outline.fits(text, i) && !visit(n.pattern, i) {
 					return
 				}
 			}

@@ -52,7 +52,9 @@ func (s *shape) variant(src []byte) *shape {
 		return s
 	}
 	if tag := field(src, s.tag); len(tag) > 0 && tag[0] == '"' {
-		if chosen := s.variants[decoded(tag)]; chosen != nil {
+		var room [32]byte
+		q := scanString(tag, 0)
+		if chosen := s.variants[string(unescape(room[:0], tag[q.start:q.end]))]; chosen != nil {
 			return chosen
 		}
 	}

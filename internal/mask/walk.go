@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -78,17 +76,18 @@ func (w *walk) text(text []byte, at place, level int, isClear bool) {
 			return
 		}
 		at.shape = nil
-		r := reader{walk: w, src: text, level: level + 1, isClear: isClear}
+		r := reader{walk: w, src: text, level: level + 1, isClear: isClear, notesJSON: inner > mark}
 		r.members(at, false, nil)
-	}
-	if inner == mark {
-		return
-	}
-	if carried := w.edits[inner:]; len(carried) > 0 && jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
+
 		// In JSON, a match ends with its string. One that ran on over escapes
 		// and quotes gives way to the one found in the decoded string.
-		kept := slices.DeleteFunc(w.edits[mark:inner], func(e edit) bool { return covers(carried, e.start) })
+		carried := w.edits[inner:]
+		kept := slices.DeleteFunc(w.edits[mark:inner], func(e edit) bool {
+			return covers(r.validJSON, e.start) && covers(carried, e.start)
+		})
 		w.edits = append(w.edits[:mark+len(kept)], carried...)
 	}
-	w.edits = w.edits[:mark+len(merge(w.edits[mark:]))]
+	if inner > mark {
+		w.edits = w.edits[:mark+len(merge(w.edits[mark:]))]
+	}
 }

@@ -17,7 +17,7 @@ patterns := {
 	"bearer-header": `[Aa]uthorization["']?: *["']?[Bb]earer +(?P<secret>[A-Za-z0-9._~+/-]{8,}=*)`,
 	"env-double-quoted": concat("", [_env_name, `"(?P<secret>[^"$\r\n][^"\r\n]*)"`]),
 	"env-single-quoted": concat("", [_env_name, `'(?P<secret>[^'\r\n]+)'`]),
-	"env-unquoted": concat("", [_env_name, `(?P<secret>[^\s"'$<{(\[=][^\s(\[]*[^\s(\[,])(?:\s|$)`]),
+	"env-unquoted": concat("", [_env_name, `(?P<secret>`, _env_value, `)(?:\s|$)`]),
 	"github": `\b(?:ghp_|gho_|ghu_|ghs_|ghr_)[A-Za-z0-9]{36,}`,
 	"github-fine-grained": `\bgithub_pat_[A-Za-z0-9_]{22,}`,
 	"gitlab": `\b(?:glpat-|gldt-|glrt-|glptt-)[A-Za-z0-9_-]{20,}(?:\.[a-z0-9]{2}\.[a-z0-9]{9})?`,
@@ -27,7 +27,7 @@ patterns := {
 	"jwt": `\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*`,
 	"npm": `\bnpm_[A-Za-z0-9]{36}\b`,
 	"openai": `\bsk-(?:(?:proj|svcacct|admin|or-v1)-[A-Za-z0-9_-]{20,}|[A-Za-z0-9]{32,})`,
-	"postern": `(?:pst_|psr_|pss_)[A-Za-z0-9_-]{43}`,
+	"postern": `(?P<secret>(?:pst_|psr_|pss_)[A-Za-z0-9_-]{43})(?:[^A-Za-z0-9_-]|$)`,
 	"private-key": concat("", [_pem_begin, `(?:`, _pem_whole, `|`, _pem_cut_short, `)`]),
 	"pypi": `\bpypi-AgE[A-Za-z0-9_-]{50,}`,
 	"sendgrid": `\bSG\.[A-Za-z0-9_-]{22}\.[A-Za-z0-9_-]{43}`,
@@ -42,6 +42,9 @@ _env_name := concat("", [
 	`(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|SECRET|TOKEN|APIKEY|`,
 	`API_KEY|ACCESS_KEY|SECRET_KEY|SECRET_KEY_BASE|PRIVATE_KEY|ENCRYPTION_KEY|SIGNING_KEY|MASTER_KEY|ROLE_KEY)=`,
 ])
+
+# Not a variable or a hint in brackets, nor code: that ends in a bracket, or in a comma before the next argument.
+_env_value := `[^\s"'$<{(\[=]\S*[^\s)\],]`
 
 _pem_begin := `-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----`
 

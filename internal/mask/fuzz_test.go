@@ -1,0 +1,63 @@
+package mask
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/postern-mcp/postern/policy"
+)
+
+func addSeeds(f *testing.F) {
+	for _, c := range append(valueCases, textCases...) {
+		f.Add(c.in[:min(len(c.in), 200)])
+	}
+	f.Add(rows(`{"messages":[N,Y,N],"content":[{"type":"image","data":"a"}]}`))
+}
+
+// Whatever a result or its text holds, what comes out is strict JSON.
+func FuzzResult(f *testing.F) {
+	addSeeds(f)
+	m := compile(f, usualMasks, threadFilter(false))
+	strict := compile(f, usualMasks, threadFilter(true))
+	f.Fuzz(func(t *testing.T, text string) {
+		m.Text(text)
+		for _, in := range []string{text, textResult(strings.ToValidUTF8(text, ""))} {
+			for _, m := range []*Masker{m, strict} {
+				got, err := m.Result("tools/call", []byte(in))
+				if err == nil && jsontext.Value(in).IsValid() && !jsontext.Value(got).IsValid() {
+					t.Errorf("%s became %s", in, got)
+				}
+			}
+		}
+	})
+}
+
+// JSON is masked alike as a value and as text after a line of prose, and no
+// spelling hides a secret from either.
+func FuzzJSONInText(f *testing.F) {
+	addSeeds(f)
+	m := compile(f, []policy.Mask{{Pattern: `SEKRET-[0-9a-f]`}, {Key: "password"}, path("customers", "*", "iban")})
+	f.Fuzz(func(t *testing.T, value string) {
+		in := `{"a":` + value + `}`
+		if !utf8.ValidString(in) || !jsontext.Value(in).IsValid() || strings.Count(in, "[")+strings.Count(in, "{") > 100 {
+			return
+		}
+		asValue, err := m.Value([]byte(in))
+		asText := strings.TrimPrefix(m.Text("Found:\n"+in), "Found:\n")
+		var a, b any
+		if err != nil || json.Unmarshal(asValue, &a) != nil {
+			return // a number too big for a float
+		}
+		if json.Unmarshal([]byte(asText), &b) != nil || !reflect.DeepEqual(a, b) {
+			t.Errorf("%s\nas a value: %s\n   as text: %s", in, asValue, asText)
+		}
+		if plain, _ := json.Marshal(a); m.secrets.matches(plain) {
+			t.Errorf("%s became %s", in, asValue)
+		}
+	})
+}
