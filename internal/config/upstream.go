@@ -11,8 +11,10 @@ import (
 // upstreamTypes makes the keys of each type of upstream. A type has a file of
 // its own, like mcp.go, and a line here.
 var upstreamTypes = map[string]func() App{
-	"mcp":   func() App { return new(MCP) },
-	"kanna": func() App { return new(Kanna) },
+	"mcp":       func() App { return new(MCP) },
+	"kangentic": func() App { return new(Kangentic) },
+	"nats":      func() App { return new(NATS) },
+	"kanna":     func() App { return new(Kanna) },
 }
 
 // App is a pointer to the keys that belong to one type of upstream, such as [*MCP].

@@ -1,0 +1,99 @@
+// Package nats lets an agent watch a live NATS bus for a few seconds. It never publishes.
+//
+// The package checks that a subject is well formed and captures it. Which
+// subjects may be captured is for the "nats" policy profile to say, which
+// learns the lists from the tool list_subjects.
+package nats
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp"
+)
+
+const (
+	defaultPayloadBytes = 64 << 10
+	defaultCaptureBytes = 1 << 20
+	// Each capture holds a connection, and may buffer the largest message that the server allows.
+	maxCaptures = 32
+)
+
+// Options says which bus to serve, and how.
+type Options struct {
+	Name   string // the upstream's name
+	URL    string // nats://, tls://, ws:// or wss://
+	CAFile string // trusted in place of the system's roots; it makes TLS a must
+
+	Subjects, DenySubjects []string // as list_subjects gives them
+
+	// The first login that names a caller is used. Without one, no credentials are sent.
+	Logins []Login
+
+	PayloadBytes int // kept of one message; 64 KiB if zero
+	CaptureBytes int // kept of one capture; 1 MiB if zero
+	MessageBytes int // the largest answer
+	Version      string
+	Log          *slog.Logger
+}
+
+// Login is one way to sign in to the bus: User and Password, Token, CredsFile or none of them.
+type Login struct {
+	Callers   []string // callers' ids, in which * stands for any text
+	User      string
+	Password  string
+	Token     string
+	CredsFile string
+}
+
+// New returns the upstream. It connects only for the time of a capture.
+func New(options Options) (upstream.Upstream, error) {
+	b, err := newBus(options)
+	if err != nil {
+		return nil, err
+	}
+	return mcp.InProcess(b.newServer(), mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log}), nil
+}
+
+type bus struct {
+	Options
+	address  string           // the URL without its path and query, which may hold a key
+	callers  []*regexp.Regexp // for each of Logins
+	captures chan struct{}
+}
+
+func newBus(options Options) (*bus, error) {
+	address, err := url.Parse(options.URL)
+	if err != nil || address.Host == "" || address.User != nil {
+		return nil, errors.New("url must be the NATS server's address without credentials, such as nats://127.0.0.1:4222")
+	}
+	options.PayloadBytes = cmp.Or(options.PayloadBytes, defaultPayloadBytes)
+	options.CaptureBytes = cmp.Or(options.CaptureBytes, defaultCaptureBytes)
+	b := &bus{Options: options, address: address.Scheme + "://" + address.Host, captures: make(chan struct{}, maxCaptures)}
+	for _, login := range options.Logins {
+		var patterns []string
+		for _, caller := range login.Callers {
+			patterns = append(patterns, strings.ReplaceAll(regexp.QuoteMeta(caller), `\*`, ".*"))
+		}
+		callers, err := regexp.Compile(`(?s)^(?:` + strings.Join(patterns, "|") + `)$`)
+		if err != nil {
+			return nil, err
+		}
+		b.callers = append(b.callers, callers)
+	}
+	return b, nil
+}
+
+func (b *bus) loginOf(caller string) Login {
+	for i, callers := range b.callers {
+		if callers.MatchString(caller) {
+			return b.Logins[i]
+		}
+	}
+	return Login{}
+}
