@@ -36,7 +36,7 @@ var (
 
 // Admit returns the caller. If there is none it answers the request itself.
 func (g *Guard) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
-	address, now := gate.Address(r), g.now()
+	address, now := gate.Address(r), time.Now()
 	pass, err := g.identify(r, address, now, true)
 	if err == nil {
 		err = g.announce(&pass.Caller, address, now)
@@ -59,13 +59,13 @@ func (g *Guard) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bo
 // StillAdmitted reports whether a request that was admitted would be admitted
 // now. It is cheap, and counts as no guess.
 func (g *Guard) StillAdmitted(r *http.Request) bool {
-	_, err := g.identify(r, gate.Address(r), g.now(), false)
+	_, err := g.identify(r, gate.Address(r), time.Now(), false)
 	return err == nil
 }
 
 func (g *Guard) identify(r *http.Request, address string, now time.Time, isGuess bool) (*Pass, error) {
 	ctx, settings := r.Context(), g.settings.Load()
-	access, err := g.Access(ctx)
+	access, err := g.accessAt(ctx, now)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (g *Guard) identify(r *http.Request, address string, now time.Time, isGuess
 
 	// A token that we or an issuer made cannot be guessed, so it is no guess,
 	// and a stranger at the same address cannot lock its holder out.
-	pass, err := g.pass(ctx, settings, token, key, now)
+	pass, err := g.pass(ctx, conditions{settings, g.Throttle.rules(), access.Revocations}, token, key, now)
 	if err != nil {
 		return nil, err
 	}

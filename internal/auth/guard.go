@@ -29,11 +29,13 @@ const (
 )
 
 const (
-	// What another process changes in the store shows within these times.
+	// What another process changes in the store shows within this time.
 	accessFreshFor = 250 * time.Millisecond
-	passFreshFor   = time.Second
+	// A token is verified again after this time, and at once when anything is
+	// revoked or reloaded.
+	passFreshFor = time.Minute
 
-	cachedPasses = 16_384
+	cachedPasses = 32_768
 )
 
 // Auditor writes the audit log.
@@ -71,15 +73,11 @@ type Pass struct {
 	Caller  policy.Caller
 	Paths   []string  // the endpoints that it is for; nil for all
 	Expires time.Time // zero for never
-	// Holds, if set, is a cheap way to learn that the token is still good.
-	// Otherwise, or when it says no, the token is verified again.
-	Holds func(context.Context) bool
 }
 
 // Guard is a proxy.SignIn.
 type Guard struct {
 	Parts
-	now       func() time.Time
 	settings  atomic.Pointer[Settings]
 	passwords *passwords
 
@@ -94,14 +92,10 @@ type Guard struct {
 	faults        rate.Sometimes // strangers can cause these, so they cannot each be logged
 }
 
-type freshness struct {
-	epoch uint64
-	until time.Time
-}
-
 type cachedAccess struct {
 	store.Access
-	freshness
+	epoch uint64
+	until time.Time
 }
 
 // passKey has the address because policy sees it when an outside token is verified.
@@ -112,15 +106,21 @@ type passKey struct {
 
 type cachedPass struct {
 	*Pass
-	freshness
-	settings *Settings
+	under conditions
+	until time.Time
+}
+
+// conditions is all that can change the verdict on a token, besides the time.
+type conditions struct {
+	settings    *Settings
+	rules       Rules
+	revocations string
 }
 
 // NewGuard returns a guard, which needs [Guard.Configure] before it is used.
 func NewGuard(parts Parts) *Guard {
 	return &Guard{
 		Parts:     parts,
-		now:       time.Now,
 		passwords: newPasswords(),
 		passes:    newCache[passKey, cachedPass](cachedPasses),
 		announced: newCache[visitor, time.Time](cachedPasses),
@@ -151,43 +151,44 @@ func (s *Settings) open(a store.Access) bool {
 
 // Access is the store's, at most a moment old.
 func (g *Guard) Access(ctx context.Context) (store.Access, error) {
-	if cached := g.access.Load(); cached != nil && g.fresh(cached.freshness, g.now()) {
+	return g.accessAt(ctx, time.Now())
+}
+
+func (g *Guard) accessAt(ctx context.Context, now time.Time) (store.Access, error) {
+	if cached := g.access.Load(); g.fresh(cached, now) {
 		return cached.Access, nil
 	}
 	g.readingAccess.Lock()
 	defer g.readingAccess.Unlock()
-	now := g.now()
-	if cached := g.access.Load(); cached != nil && g.fresh(cached.freshness, now) {
+	if cached := g.access.Load(); g.fresh(cached, now) {
 		return cached.Access, nil
 	}
-	stamp := freshness{g.epoch.Load(), now.Add(accessFreshFor)}
+	epoch, until := g.epoch.Load(), time.Now().Add(accessFreshFor)
 	access, err := g.Store.Access(ctx)
 	if err == nil {
-		g.access.Store(&cachedAccess{access, stamp})
+		g.access.Store(&cachedAccess{access, epoch, until})
 	}
 	return access, err
 }
 
-func (g *Guard) fresh(f freshness, now time.Time) bool {
-	return f.epoch == g.epoch.Load() && now.Before(f.until)
+func (g *Guard) fresh(cached *cachedAccess, now time.Time) bool {
+	return cached != nil && cached.epoch == g.epoch.Load() && now.Before(cached.until)
 }
 
 // pass returns nil and no error for what no verifier knows, which may be the password.
-func (g *Guard) pass(ctx context.Context, settings *Settings, token string, key passKey, now time.Time) (*Pass, error) {
-	cached, ok := g.passes.Get(key)
-	ok = ok && cached.settings == settings && (cached.Expires.IsZero() || now.Before(cached.Expires))
-	if ok && g.fresh(cached.freshness, now) {
+func (g *Guard) pass(ctx context.Context, under conditions, token string, key passKey, now time.Time) (*Pass, error) {
+	if cached, ok := g.passes.Get(key); ok && cached.under == under && now.Before(cached.until) {
 		return cached.Pass, nil
 	}
-	stamp := freshness{g.epoch.Load(), now.Add(passFreshFor)}
-	pass := cached.Pass
-	if !ok || pass.Holds == nil || !pass.Holds(ctx) {
-		var err error
-		if pass, err = g.verify(ctx, settings, token, key.address); pass == nil {
-			return nil, err
-		}
+	pass, err := g.verify(ctx, under.settings, token, key.address)
+	if pass == nil {
+		return nil, err
 	}
-	g.passes.Add(key, cachedPass{pass, stamp, settings})
+	until := now.Add(passFreshFor)
+	if !pass.Expires.IsZero() && pass.Expires.Before(until) {
+		until = pass.Expires
+	}
+	g.passes.Add(key, cachedPass{pass, under, until})
 	return pass, nil
 }
 
@@ -225,7 +226,7 @@ func (g *Guard) Maintain(ctx context.Context) {
 	for stopping := false; ; {
 		work := context.WithoutCancel(ctx)
 		err := g.Store.DeliverNotes(work, g.Audit.Append)
-		sweeps.Do(func() { err = errors.Join(err, g.Store.SweepSignIn(work, g.now())) })
+		sweeps.Do(func() { err = errors.Join(err, g.Store.SweepSignIn(work, time.Now())) })
 		if err != nil {
 			failures.Do(func() { g.Log.Error("keeping up the sign-in records failed", "error", err) })
 		}

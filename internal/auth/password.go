@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -101,6 +102,18 @@ func (g *Guard) CheckPassword(ctx context.Context, guess, address string, client
 		return "", err
 	}
 	return access.Password.Hash, nil
+}
+
+// IsCredential reports whether secret is a named token or, if withGenerated, the generated password.
+func (g *Guard) IsCredential(ctx context.Context, secret string, withGenerated bool) (bool, error) {
+	if _, err := g.Store.Token(ctx, HashSecret(secret)); !errors.Is(err, store.ErrNotFound) {
+		return err == nil, err
+	}
+	access, err := g.Store.Access(ctx)
+	if err != nil || !withGenerated || access.Password.Configured || access.Password.Hash == "" {
+		return false, err
+	}
+	return matchesHash(secret, access.Password.Hash)
 }
 
 // UsePassword makes the stored password the configured one. With none

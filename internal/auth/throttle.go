@@ -32,7 +32,6 @@ type Ledger interface {
 type Throttle struct {
 	rules  func() Rules
 	ledger Ledger
-	now    func() time.Time
 	lanes  *lru.Cache[string, *lane]
 }
 
@@ -54,7 +53,7 @@ type question struct {
 
 // NewThrottle returns a throttle that asks the current rules each time.
 func NewThrottle(rules func() Rules, ledger Ledger) *Throttle {
-	return &Throttle{rules: rules, ledger: ledger, now: time.Now, lanes: newCache[string, *lane](maxLanes)}
+	return &Throttle{rules: rules, ledger: ledger, lanes: newCache[string, *lane](maxLanes)}
 }
 
 // Guess runs check, which compares a password or secret, unless policy denies
@@ -65,7 +64,7 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 	l.Lock()
 	defer l.Unlock()
 
-	asked := question{t.rules(), t.now().Unix(), kind, client}
+	asked := question{t.rules(), time.Now().Unix(), kind, client}
 	if l.cleared == asked {
 		if right, err = check(); right || err != nil {
 			return right, err

@@ -30,8 +30,8 @@ var AllScopes = []string{ScopeRead, ScopeWrite}
 const (
 	tokenPrefix    = "pst_"
 	maxRightsBytes = 16 << 10
-	// A token's last use is written down no more often than this.
-	touchEvery = 5 * time.Minute
+	// TouchEvery is how often a credential's last use is written down, at most.
+	TouchEvery = 5 * time.Minute
 )
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
@@ -51,7 +51,8 @@ func HashSecret(secret string) string {
 }
 
 func digestOf(secret string) [sha256.Size]byte {
-	return sha256.Sum256([]byte(secret))
+	var room [1024]byte // spares a JWT the heap
+	return sha256.Sum256(append(room[:0], secret...))
 }
 
 // CheckName refuses what cannot name a token or a client.
@@ -110,7 +111,7 @@ func (g *Guard) verifyToken(ctx context.Context, secret string) (*Pass, error) {
 	}
 	hash := HashSecret(secret)
 	token, err := g.Store.Token(ctx, hash)
-	now := g.now()
+	now := time.Now()
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil
@@ -121,7 +122,7 @@ func (g *Guard) verifyToken(ctx context.Context, secret string) (*Pass, error) {
 	case !token.Revoked.IsZero():
 		return nil, InvalidToken("token-revoked", "The token has been revoked. Ask for a new one.")
 	}
-	if now.Sub(token.Used) >= touchEvery {
+	if now.Sub(token.Used) >= TouchEvery {
 		if err := g.Store.TouchToken(ctx, hash, now); err != nil {
 			return nil, err
 		}

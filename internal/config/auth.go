@@ -74,17 +74,8 @@ func (m *ClientMetadata) Fetches() bool {
 	return m.Enabled == nil || *m.Enabled
 }
 
-// PinnedMistake words a mistake in a pinned document like any other in the file.
-func (c *Config) PinnedMistake(err error) error {
-	return c.Mistake(err.Error(), "auth", "client_metadata", "pinned")
-}
-
-const sharedAdminPassword = "clients sign in with this too, so an agent could approve its own calls; choose another"
-
-// SharedAdminPassword is the mistake of an admin password that turns out to be a stored credential.
-func (c *Config) SharedAdminPassword() error {
-	return c.Mistake(sharedAdminPassword, "auth", "admin_password")
-}
+// SharedAdminPassword is the mistake of an admin password that clients can present too.
+const SharedAdminPassword = "clients sign in with this too, so an agent could approve its own calls; choose another"
 
 func checkPassword(password string, at place) {
 	switch {
@@ -101,7 +92,7 @@ func (a *Auth) check(at place) {
 	checkPassword(a.Password, at.key("password"))
 	checkPassword(a.AdminPassword, at.key("admin_password"))
 	if a.AdminPassword != "" && a.AdminPassword == a.Password {
-		at.key("admin_password").fail(sharedAdminPassword)
+		at.key("admin_password").fail(SharedAdminPassword)
 	}
 	if a.Grace() > 24*time.Hour {
 		at.key("refresh_grace").fail("a stolen refresh token goes unnoticed for this long; use 24h at most")

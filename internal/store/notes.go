@@ -7,13 +7,16 @@ import (
 	"time"
 )
 
-// NoteFields says what an administrator changed. Only the server writes the
+// NoteFields says what was changed. Only the server writes the
 // audit log, so a change leaves a note in the same transaction.
 type NoteFields struct {
 	At          time.Time `json:"at"` // when it happened, which may be before the server saw it
 	Caller      string    `json:"caller,omitempty"`
 	ClientID    string    `json:"client_id,omitempty"`
 	Scopes      []string  `json:"scopes,omitempty"`
+	Grant       string    `json:"grant,omitempty"`
+	Reason      string    `json:"reason,omitempty"`
+	Address     string    `json:"address,omitempty"`
 	Key         string    `json:"key,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`
 }

@@ -23,6 +23,9 @@ type Access struct {
 	Password   Password
 	HasTokens  bool // revoked ones do not count
 	HasClients bool // made by an administrator
+	// Revocations changes whenever a token, grant or key is withdrawn. While it
+	// stays the same, what has been verified needs no second look.
+	Revocations string
 }
 
 // Key returns the 32 random bytes of that name, making them the first time.
@@ -62,18 +65,29 @@ func (s *Store) Off(ctx context.Context) (bool, error) {
 func (s *Store) Access(ctx context.Context) (Access, error) {
 	return queryRow(ctx, s.db,
 		func(a *Access) []any {
-			return []any{jsonColumn{&a.Off}, jsonColumn{&a.Password}, &a.HasTokens, &a.HasClients}
+			return []any{jsonColumn{&a.Off}, jsonColumn{&a.Password}, &a.HasTokens, &a.HasClients, &a.Revocations}
 		},
 		`SELECT coalesce((SELECT value FROM settings WHERE name = 'off'), 'false'),
 		        coalesce((SELECT value FROM settings WHERE name = 'password'), '{}'),
 		        EXISTS (SELECT 1 FROM tokens WHERE revoked_at = 0),
-		        EXISTS (SELECT 1 FROM clients WHERE origin = 'created')`)
+		        EXISTS (SELECT 1 FROM clients WHERE origin = 'created'),
+		        coalesce((SELECT value FROM settings WHERE name = 'revocations'), '')`)
+}
+
+// revoke is [Store.write] for a change that withdraws a credential.
+func (s *Store) revoke(ctx context.Context, change func(*sql.Tx) error) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
+		if err := change(tx); err != nil {
+			return err
+		}
+		return putSetting(ctx, tx, "revocations", rand.Text())
+	})
 }
 
 // SetPassword stores the password. If its hash is another than before, the
 // grants made with the old one end.
 func (s *Store) SetPassword(ctx context.Context, password Password) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
+	return s.revoke(ctx, func(tx *sql.Tx) error {
 		old, err := setting[Password](ctx, tx, "password")
 		if err != nil {
 			return err

@@ -36,6 +36,8 @@ var (
 type Store struct {
 	db     *sql.DB // for reading
 	writer *sql.DB // one connection, so that writers queue here instead of polling SQLite's lock
+
+	unusedClients int // how many such registrations are kept
 }
 
 // Open opens the store in dataDir, creating it or bringing it up to date.
@@ -45,7 +47,7 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
 	path := filepath.Join(dir, fileName)
-	s := &Store{}
+	s := &Store{unusedClients: maxUnusedClients}
 	// With WAL, NORMAL loses no commit when the process is killed.
 	s.writer, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
 	if err != nil {

@@ -80,7 +80,7 @@ func (s *Store) TouchToken(ctx context.Context, hash string, now time.Time) erro
 
 // RevokeToken revokes the token of that name.
 func (s *Store) RevokeToken(ctx context.Context, name string, now time.Time) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
+	return s.revoke(ctx, func(tx *sql.Tx) error {
 		t, err := queryRow(ctx, tx, tokenColumns, selectTokens+`WHERE name = $1 AND revoked_at = 0`, name)
 		if err != nil {
 			return err

@@ -52,3 +52,10 @@ CREATE TABLE signing_keys (
     expires_at  BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX signing_keys_current ON signing_keys (expires_at) WHERE expires_at = 0;
+
+-- The client assertions that have been used, until they expire.
+CREATE TABLE assertions (
+    hash       TEXT PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX assertions_by_expiry ON assertions (expires_at);
