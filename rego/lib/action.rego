@@ -41,7 +41,8 @@ _set_risks := [entry.risk |
 
 _selects(entry) if {
 	match.upstream(entry)
-	match.any_pattern(entry.tools, [input.tool.name, object.get(_mapped, "name", input.tool.name)])
+	name := object.get(_mapped, "name", input.tool.name)
+	match.any_pattern(entry.tools, array.concat([input.tool.name, name], match.aliases(name)))
 }
 
 _annotated_risk := "read" if {

@@ -32,6 +32,13 @@ caller(patterns) if {
 # A tool answers to its own name, and to that of the action which its profile maps it to.
 tool(patterns) if any_pattern(patterns, [input.tool.name, input.action.name])
 
+tool(patterns) if any_pattern(patterns, aliases(input.action.name))
+
+# A profile may give an action more names, so that naming a typed tool also selects its generic twin.
+default aliases(_) := []
+
+aliases(name) := data.postern.profile[input.upstream.profile].aliases[name]
+
 upstream(entry) if not entry.upstreams
 
 upstream(entry) if any_pattern(entry.upstreams, [input.upstream.name])

@@ -1,0 +1,48 @@
+# Kanna opens any folder and serves any file in it, its own secrets included.
+package postern.request
+
+import data.postern.lib.kanna.places
+
+lookup["kanna-projects"] := {"tool": "list_projects"} if {
+	input.upstream.profile == "kanna"
+	places.needs_projects
+}
+
+lookup["kanna-host"] := {"tool": "kanna_read", "arguments": {"topic": {"type": "local-projects"}}} if {
+	input.upstream.profile == "kanna"
+	places.needs_home
+}
+
+deny contains {"rule": "kanna-project-roots", "message": "Project not found; list_projects gives the ids."} if {
+	input.upstream.profile == "kanna"
+	places.in_project != set()
+	not places.folder
+}
+
+deny contains {
+	"rule": "kanna-project-roots",
+	"message": concat(" ", [
+		"A path is outside the project roots, or has .. in it.",
+		"The roots are the open projects, unless policy.settings.kanna.project_roots names others.",
+	]),
+} if {
+	input.upstream.profile == "kanna"
+	places.outside != set()
+}
+
+deny contains {
+	"rule": "kanna-project-roots",
+	"message": "Importing sessions opens their folders as projects, wherever they are. See policy.settings.kanna.project_roots.",
+} if {
+	input.upstream.profile == "kanna"
+	startswith(input.action.name, "sessions.import")
+	not places.anywhere
+}
+
+deny contains {
+	"rule": "kanna-private-folder",
+	"message": sprintf("A folder named %s may hold secrets, and is closed. See policy.settings.kanna.private_folders.", [name]),
+} if {
+	input.upstream.profile == "kanna"
+	some name in places.private
+}
