@@ -53,13 +53,13 @@ type Ledger interface {
 	Marks(ctx context.Context, caller string) ([]string, error)
 }
 
-// Pins remembers tool definitions.
+// Pins remembers tool definitions. Equal definitions have equal bytes.
 type Pins interface {
-	// Observe records an upstream's tools, by name. The first sight of an
-	// upstream accepts them all.
-	Observe(ctx context.Context, upstream string, tools map[string]json.RawMessage) error
-	// Status is "accepted", "new" or "changed", for the definition observed last.
-	Status(ctx context.Context, upstream, tool string) (string, error)
+	// Observe records an upstream's tools, by name: its whole list, or one
+	// page. The first sight of an upstream accepts them all.
+	Observe(ctx context.Context, upstream string, tools map[string]json.RawMessage, whole bool) error
+	// Status is "accepted", "new" or "changed".
+	Status(ctx context.Context, upstream, tool string, definition json.RawMessage) (string, error)
 }
 
 // Auditor writes the audit log.

@@ -18,6 +18,9 @@ type NoteFields struct {
 	Reason      string    `json:"reason,omitempty"`
 	Address     string    `json:"address,omitempty"`
 	Key         string    `json:"key,omitempty"`
+	Upstream    string    `json:"upstream,omitempty"`
+	Tools       []string  `json:"tools,omitempty"`
+	Count       int       `json:"count,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`
 }
 

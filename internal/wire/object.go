@@ -78,13 +78,16 @@ func (o Object) WithObject(name string, value Object) Object {
 
 // Without returns the object less the named members.
 func (o Object) Without(names ...string) Object {
-	var kept Object
-	for _, member := range o {
-		if !slices.Contains(names, string(member.name)) {
-			kept = append(kept, member)
-		}
+	return o.WithoutFunc(func(name []byte) bool { return slices.Contains(names, string(name)) })
+}
+
+// WithoutFunc returns the object less the members whose names match. If none does, it is the same object.
+func (o Object) WithoutFunc(match func(name []byte) bool) Object {
+	matches := func(m Member) bool { return match(m.name) }
+	if !slices.ContainsFunc(o, matches) {
+		return o
 	}
-	return kept
+	return slices.DeleteFunc(slices.Clone(o), matches)
 }
 
 // Bytes encodes the object.

@@ -49,6 +49,8 @@ type Endpoint struct {
 	// Secrets are credentials in Header that change, so that the proxy cannot
 	// know them. They are masked in the app's answers.
 	Secrets []string
+	// Expire, if set, is called when the app answers 401. The message is then sent once more.
+	Expire func()
 }
 
 // New returns an upstream, and reaches for the app only once it is used.

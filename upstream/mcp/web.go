@@ -72,6 +72,7 @@ type webRequest struct {
 	url    string // if not the endpoint's own
 	header http.Header
 	body   []byte
+	again  bool // it has been refused once
 }
 
 // webResponse is the app's answer, whose body the caller closes.
@@ -101,6 +102,12 @@ func (w *webClient) do(ctx context.Context, from *upstream.Client, r webRequest)
 	response, err := w.client.Do(request) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return webResponse{}, connectionError(err)
+	}
+	if response.StatusCode == http.StatusUnauthorized && endpoint.Expire != nil && !r.again {
+		response.Body.Close()
+		endpoint.Expire()
+		r.again, r.header = true, r.header.Clone()
+		return w.do(ctx, from, r)
 	}
 	return webResponse{Response: response, limit: w.limit, secrets: endpoint.Secrets}, nil
 }

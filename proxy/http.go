@@ -1,0 +1,265 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/gate"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// How often an open stream's sign-in is looked at again.
+const admissionCheck = time.Second
+
+var errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
+
+// exchange is one HTTP request to /mcp or /mcp/NAME.
+type exchange struct {
+	request
+	reply
+	p     *Proxy
+	http  *http.Request
+	table *routeTable
+	route *route // nil for the merged endpoint
+}
+
+// ServeHTTP serves /mcp and /mcp/NAME.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	caller, ok := p.options.SignIn.Admit(w, r)
+	if !ok {
+		return
+	}
+	x := &exchange{p: p, http: r, request: request{caller: caller, address: gate.Address(r), header: r.Header}}
+	x.reply.start(w, r)
+	defer x.reply.finish()
+
+	place, ok := p.load.enter(caller.ID, r.ContentLength)
+	if !ok {
+		w.Header().Set("Retry-After", "1")
+		x.reject(http.StatusTooManyRequests, wire.Errorf(wire.CodeRefused, "Too many requests are in flight. Try again shortly."))
+		return
+	}
+	defer place.leave()
+	switch r.Method {
+	case http.MethodPost:
+		x.post(&place)
+	case http.MethodGet:
+		x.onSession(methodListen)
+	case http.MethodDelete:
+		x.onSession(methodEnd)
+	default:
+		x.notAllowed("Use POST.")
+	}
+}
+
+func (x *exchange) post(place *place) {
+	body, status, err := readBody(x.w, x.http, x.p.options.RequestBytes)
+	if err != nil {
+		x.reject(status, err)
+		return
+	}
+	place.shrink(int64(len(body)))
+	if !x.findRoute() {
+		return
+	}
+	if x.message, err = wire.ParseRequest(body); err != nil {
+		x.reject(http.StatusBadRequest, err)
+		return
+	}
+	x.method, x.params = x.message.Method, wire.ObjectOf(x.message.Params)
+	if err := x.check(); err != nil {
+		x.reject(x.statusOfMalformed(err), err)
+		return
+	}
+	if !x.findSession() {
+		return
+	}
+	x.strip()
+	switch {
+	case wire.IsResponse(x.message):
+		x.conclude(x.p.passAnswer(x.http.Context(), &x.request))
+	case x.method == wire.Cancelled:
+		x.p.flights.cancel(flightOf(&x.request, x.params.Get("requestId")))
+		x.conclude(nil)
+	case x.listens() && !x.accepts.events && !x.accepts.anything:
+		x.reject(http.StatusNotAcceptable, wire.Errorf(wire.CodeInvalidRequest, "To listen, accept text/event-stream."))
+	default:
+		x.serve()
+	}
+}
+
+func (x *exchange) check() *wire.Error {
+	if err := x.checkRevision(); err != nil || wire.IsResponse(x.message) {
+		return err
+	}
+	if err := x.checkHeaders(); err != nil {
+		return err
+	}
+	if err := x.checkMethod(); err != nil {
+		return err
+	}
+	return x.checkParams()
+}
+
+func (x *exchange) statusOfMalformed(err *wire.Error) int {
+	switch {
+	case err.Code == wire.CodeMethodNotFound && x.modern():
+		return http.StatusNotFound
+	case (err.Code == wire.CodeMethodNotFound || err.Code == wire.CodeInvalidParams) && x.revision != "" && !x.modern() && wire.IsRequest(x.message):
+		return http.StatusOK
+	}
+	return http.StatusBadRequest
+}
+
+// onSession serves a 2025 client's GET or DELETE.
+func (x *exchange) onSession(method string) {
+	x.method = method
+	if !x.findRoute() {
+		return
+	}
+	if err := x.checkRevision(); err != nil {
+		x.reject(http.StatusBadRequest, err)
+		return
+	}
+	switch {
+	case x.modern() || x.header.Get(wire.HeaderSession) == "":
+		x.notAllowed("Use POST. GET and DELETE need the Mcp-Session-Id that initialize gave.")
+	case x.findSession():
+		x.serve()
+	}
+}
+
+func (x *exchange) findRoute() bool {
+	x.table = x.p.table.Load()
+	name, named := strings.CutPrefix(strings.TrimRight(x.http.URL.Path, "/"), "/mcp/")
+	switch {
+	case named:
+		x.route = x.table.named(name)
+	case len(x.table.routes) == 1:
+		x.route = x.table.routes[0]
+	default:
+		return true
+	}
+	if x.route == nil {
+		x.reject(http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "No upstream has this name. `postern connect` prints the addresses."))
+		return false
+	}
+	x.endpoint = x.route.Name
+	return true
+}
+
+func (x *exchange) findSession() bool {
+	sealed := x.header.Get(wire.HeaderSession)
+	switch {
+	case x.method == wire.Initialize:
+		x.session = newSession(x.params)
+	case sealed != "" && !x.modern():
+		s, ok := x.p.openSession(&x.request, sealed)
+		if !ok {
+			x.reject(http.StatusNotFound, errNoSession)
+			return false
+		}
+		x.session, x.revision = s, s.revision
+	}
+	return true
+}
+
+func (x *exchange) serve() {
+	ctx := x.http.Context()
+	x.streams = x.accepts.events || x.listens()
+	if x.listens() || x.session.key != "" && wire.IsRequest(x.message) {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		if x.listens() {
+			go x.watch(ctx, cancel)
+		} else {
+			defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), cancel))
+		}
+	}
+	var to upstream.Receiver = &x.reply
+	switch {
+	case x.method == wire.Initialize:
+		to = &greeter{exchange: x}
+		x.streams = false // the session's header must go first
+	case wire.IsRequest(x.message) || x.listens():
+		x.reply.expect(&x.request)
+	}
+	var err error
+	if x.route != nil {
+		err = x.p.run(ctx, x.table, x.route, &x.request, to)
+	} else {
+		err = x.p.runMerged(ctx, x.table, &x.request, to)
+	}
+	if _, refused := errors.AsType[*refusal](err); x.method == methodEnd && !refused {
+		x.p.ended.Add(x.session.key, struct{}{})
+		x.status(http.StatusNoContent)
+		return
+	}
+	x.conclude(err)
+}
+
+var errStreamOver = errors.New("the stream was closed")
+
+// watch ends a stream once its client would not be given a new one.
+func (x *exchange) watch(ctx context.Context, cancel context.CancelCauseFunc) {
+	defer context.AfterFunc(x.p.listening, func() { cancel(errStreamOver) })()
+	for pause(ctx, admissionCheck) {
+		if x.route != nil && x.route.life.Err() != nil || x.p.ended.Contains(x.session.key) || !x.p.options.SignIn.StillAdmitted(x.http) {
+			cancel(errStreamOver)
+		}
+	}
+}
+
+// conclude answers whatever has not been answered by a message.
+func (x *exchange) conclude(err error) {
+	refused, isRefusal := errors.AsType[*refusal](err)
+	switch {
+	case err == nil:
+		x.status(http.StatusAccepted)
+	case errors.Is(err, upstream.ErrSessionLost):
+		x.fail(http.StatusNotFound, errNoSession.Response(x.message.ID))
+	case errors.Is(err, upstream.ErrNoStream):
+		x.notAllowed("This upstream offers no event stream.")
+	case isRefusal:
+		x.fail(http.StatusForbidden, refused.asError("").Response(nil))
+	default:
+		x.fail(http.StatusBadGateway, wire.Errorf(wire.CodeInternal, "%s", err).Response(x.message.ID))
+	}
+}
+
+func (x *exchange) notAllowed(advice string) {
+	x.failWith(http.StatusMethodNotAllowed, "Allow", http.MethodPost, wire.Errorf(wire.CodeInvalidRequest, "%s", advice).Response(nil))
+}
+
+// reject refuses a request that never got as far as policy.
+func (x *exchange) reject(status int, err *wire.Error) {
+	x.p.recordRejection(&x.request, ruleProtocol, err)
+	x.fail(status, err.Response(x.message.ID))
+}
+
+// greeter gives a 2025 client its session along with the answer to initialize.
+type greeter struct {
+	*exchange
+	upstreamSession string
+}
+
+func (g *greeter) Session(id string) { g.upstreamSession = id }
+
+func (g *greeter) Streaming() {}
+
+func (g *greeter) Receive(m wire.Message) error {
+	if len(g.upstreamSession) > maxUpstreamSession {
+		m = wire.Errorf(wire.CodeInternal, "The upstream's session id is longer than %d bytes.", maxUpstreamSession).Response(m.ID)
+	}
+	if m.Result != nil {
+		s := g.session
+		s.upstream, s.revision = g.upstreamSession, wire.LegacyRevision(wire.ObjectOf(m.Result).String("protocolVersion"))
+		g.w.Header()[wire.HeaderSession] = []string{g.p.sealSession(&g.request, s)}
+	}
+	return g.reply.Receive(m)
+}

@@ -1,0 +1,71 @@
+// Package proxy is the way of one request: it parses strictly, asks policy,
+// reserves limits, records the call, relays it, and masks what comes back.
+// It knows no particular app.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	maxEndedSessions = 65536
+	maxLoggedClashes = 4096
+)
+
+// Proxy serves /mcp and /mcp/NAME.
+type Proxy struct {
+	options Options
+	seal    seal
+	table   atomic.Pointer[routeTable]
+
+	load      *load
+	flights   flights
+	questions questions
+	ended     *lru.Cache[string, struct{}] // keys of sessions that their clients have closed
+	clashes   *lru.Cache[string, struct{}] // shared names that the log has been told of
+	// auditFailing makes reads, too, write a record before they leave.
+	auditFailing atomic.Bool
+
+	listening context.Context // ends with Drain
+	drain     context.CancelFunc
+	life      context.Context // ends with Close
+	stop      context.CancelFunc
+	routing   sync.Mutex // one SetRoutes at a time
+	retiring  sync.WaitGroup
+}
+
+// New returns a proxy that has no routes yet.
+func New(options Options) (*Proxy, error) {
+	if options.Policy == nil || options.SignIn == nil || options.Ledger == nil || options.Pins == nil || options.Audit == nil || options.Log == nil || options.RequestBytes <= 0 {
+		return nil, errors.New("proxy.Options lacks a required part")
+	}
+	s, err := newSeal(options.SealKey)
+	if err != nil {
+		return nil, fmt.Errorf("proxy.Options.SealKey: %w", err)
+	}
+	p := &Proxy{options: options, seal: s, load: newLoad(options.RequestBytes)}
+	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
+	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
+	p.life, p.stop = context.WithCancel(context.Background())
+	p.listening, p.drain = context.WithCancel(p.life)
+	p.table.Store(newRouteTable(nil))
+	return p, nil
+}
+
+// Drain ends the streams on which clients only listen, which would otherwise
+// keep an HTTP server from shutting down. Calls go on.
+func (p *Proxy) Drain() { p.drain() }
+
+// Close closes every upstream, without waiting for calls.
+func (p *Proxy) Close() error {
+	p.stop()
+	p.SetRoutes(nil)
+	p.retiring.Wait()
+	return nil
+}

@@ -1,0 +1,104 @@
+package proxy
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+// What policy and the audit log call a 2025 client's GET and DELETE.
+const (
+	methodListen = "session/listen"
+	methodEnd    = "session/end"
+)
+
+// request is one message, and who sent it.
+type request struct {
+	caller   policy.Caller
+	address  string
+	endpoint string // the upstream's name, or "" for all of them merged
+	revision string
+	session  session
+	header   http.Header // nil for a request of Postern's own
+	streams  bool        // whether the sender can be sent more than the response
+
+	// method is what policy and the audit log see. It differs from the
+	// message's where there is no message, or where Postern sends another in its place.
+	method  string
+	message wire.Message
+	params  wire.Object
+	// recordedRevision is the client's, where Postern asks in another.
+	recordedRevision string
+}
+
+// ownRequest is the sender of what Postern asks before any client has.
+func ownRequest() *request {
+	return &request{caller: policy.Caller{ID: "postern"}, revision: wire.Modern}
+}
+
+func (r *request) modern() bool { return wire.IsModern(r.revision) }
+
+func (r *request) listens() bool { return r.method == wire.Listen || r.method == methodListen }
+
+func (r *request) setParams(params wire.Object) {
+	r.params, r.message.Params = params, params.Bytes()
+}
+
+// derive returns another request from the same sender, which no HTTP headers describe.
+func (r *request) derive(method string, params wire.Object) *request {
+	next := *r
+	next.header, next.streams = nil, false
+	next.method, next.message = method, wire.Message{ID: []byte("0"), Method: method}
+	if r.modern() {
+		meta := r.params.Object("_meta")
+		capabilities := meta.Value(wire.MetaCapabilities)
+		if capabilities == nil {
+			capabilities = wire.EmptyObject
+		}
+		params = params.WithObject("_meta", wire.Object{}.
+			With(wire.MetaRevision, wire.Quote(r.revision)).
+			With(wire.MetaCapabilities, capabilities).
+			With(wire.MetaClientInfo, meta.Value(wire.MetaClientInfo)))
+	}
+	next.setParams(params)
+	return &next
+}
+
+// client is the sender as an upstream is told of it.
+func (r *request) client(callID string) upstream.Client {
+	return upstream.Client{
+		Call: upstream.Call{
+			ID: callID, Revision: r.revision, Caller: r.caller.ID, Subject: r.caller.Subject, Email: r.caller.Email,
+			ClientID: r.caller.Client.ID, ClientName: r.caller.Client.Name, Attributes: r.caller.Attributes,
+		},
+		Key: r.session.key, Capabilities: r.session.capabilities, Info: r.session.info, Session: r.session.upstream,
+	}
+}
+
+// arguments are a tool call's arguments, or any other method's params, less
+// what belongs to the protocol.
+func (r *request) arguments() []byte {
+	if r.method != wire.CallTool {
+		return r.params.Without("_meta", "requestState", "inputResponses").Bytes()
+	}
+	if arguments := r.params.Value("arguments"); arguments != nil {
+		return arguments
+	}
+	return wire.EmptyObject
+}
+
+// withoutOwnKeys removes the keys of _meta that only Postern may set.
+func withoutOwnKeys(o wire.Object) (stripped wire.Object, changed bool) {
+	meta := o.Object("_meta")
+	kept := meta.WithoutFunc(func(name []byte) bool {
+		owner, _, found := bytes.Cut(name, []byte("/"))
+		return found && bytes.EqualFold(owner, []byte("postern"))
+	})
+	if len(kept) == len(meta) {
+		return o, false
+	}
+	return o.WithObject("_meta", kept), true
+}
