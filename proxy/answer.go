@@ -194,14 +194,15 @@ func (c *call) reviewQuestions(m wire.Message, result wire.Object) (wire.Message
 	}
 	// Anything else in the result would pass without postern.response having seen it.
 	info := result.Object("_meta").Value(wire.MetaServerInfo)
-	if info != nil {
-		var err error
-		if info, err = c.masker.Value(info); err != nil {
-			return m, err
-		}
+	state, err := c.sealState(result.String("requestState"))
+	if err == nil && info != nil {
+		info, err = c.masker.Value(info)
+	}
+	if err != nil {
+		return m, err
 	}
 	reviewed := wire.Object{}.With("resultType", wire.Quote(inputRequired)).WithObject("inputRequests", questions).
-		With("requestState", wire.Quote(c.sealState(result.Value("requestState"))))
+		With("requestState", wire.Quote(state))
 	return wire.Message{ID: m.ID, Result: wire.WithMeta(reviewed, wire.MetaServerInfo, info).Bytes()}, nil
 }
 

@@ -94,7 +94,7 @@ func (p *Proxy) fetch(ctx context.Context, of *route, k kind, asker *request) (*
 func (p *Proxy) startFetch(of *route, k kind, asker *request) <-chan singleflight.Result {
 	first := asker.derive(kinds[k].method, nil)
 	known := &of.catalogs[k]
-	return known.fetches.DoChan(asker.caller.ID+"\x00"+asker.session.key, func() (any, error) {
+	return known.fetches.DoChan(asker.caller.ID+"\x00"+asker.session.Key, func() (any, error) {
 		of.calls.Add(1)
 		defer of.calls.Add(-1)
 		ctx, cancel := context.WithTimeout(p.life, fetchTimeout)

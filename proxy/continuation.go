@@ -3,7 +3,7 @@ package proxy
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"strconv"
+	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,24 +18,26 @@ const (
 )
 
 // continuation is a later round of a 2026 call whose app had questions. It travels sealed in requestState.
-type continuation struct{ nonce string }
+type continuation struct {
+	CallID  string `json:"c"`
+	Nonce   string `json:"n"`
+	Expires int64  `json:"e"`
+	State   string `json:"s,omitempty"` // the app's own
+}
 
 // ticket is a limit that only the first use of the continuation passes.
 func (c *continuation) ticket() []policy.Limit {
-	return []policy.Limit{{Rule: "postern/continuation", Key: c.nonce, Max: "1", Cost: "1", Per: 2 * continuationLife}}
+	return []policy.Limit{{Rule: "postern/continuation", Key: c.Nonce, Max: "1", Cost: "1", Per: 2 * continuationLife}}
 }
 
-// sealState wraps the app's own state, which may be absent.
-func (c *call) sealState(state []byte) string {
-	contents := wire.Object{}.
-		With("c", wire.Quote(c.client.ID)).With("n", wire.Quote(rand.Text())).
-		With("e", wire.Int(time.Now().Add(continuationLife).Unix())).With("s", state)
-	return c.p.seal.close(contents, c.stateBindings()...)
+func (c *call) sealState(state string) (string, error) {
+	return c.p.box.Seal(c.statePurpose(), continuation{
+		CallID: c.client.ID, Nonce: rand.Text(), Expires: time.Now().Add(continuationLife).Unix(), State: state,
+	})
 }
 
-func (c *call) stateBindings() []string {
-	digest := sha256.Sum256(canonical(c.arguments()))
-	return []string{"requestState", c.caller.ID, c.route.Name, c.method, c.input.Tool.Name, string(digest[:])}
+func (c *call) statePurpose() string {
+	return fmt.Sprintf("requestState %q %q %q %q %x", c.caller.ID, c.route.Name, c.method, c.input.Tool.Name, sha256.Sum256(canonical(c.arguments())))
 }
 
 // canonical spells equal JSON alike, and keeps the digits of numbers.
@@ -50,12 +52,16 @@ func (c *call) resume() error {
 	if sealed == "" {
 		return nil
 	}
-	contents, ok := c.p.seal.open(sealed, c.stateBindings()...)
-	if expiry, _ := strconv.ParseInt(string(contents.Get("e")), 10, 64); !ok || time.Now().Unix() > expiry {
+	resumed := new(continuation)
+	if !c.p.box.Open(c.statePurpose(), sealed, resumed) || time.Now().Unix() > resumed.Expires {
 		return disguised(ruleProtocol, wire.Errorf(wire.CodeInvalidParams,
 			"The requestState has expired, or belongs to another caller, tool or arguments. Make the call again without it."))
 	}
-	c.resumed, c.client.ID = &continuation{nonce: contents.String("n")}, contents.String("c")
-	c.setParams(c.params.With("requestState", contents.Get("s")))
+	c.resumed, c.client.ID = resumed, resumed.CallID
+	params := c.params.Without("requestState")
+	if resumed.State != "" {
+		params = params.With("requestState", wire.Quote(resumed.State))
+	}
+	c.setParams(params)
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 type flightKey struct{ caller, session, id string }
 
 func flightOf(r *request, id []byte) flightKey {
-	return flightKey{r.caller.ID, r.session.key, string(id)}
+	return flightKey{r.caller.ID, r.session.Key, string(id)}
 }
 
 type flight struct {

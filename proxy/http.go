@@ -163,7 +163,7 @@ func (x *exchange) findSession() bool {
 			x.reject(http.StatusNotFound, errNoSession)
 			return false
 		}
-		x.session, x.revision = s, s.revision
+		x.session, x.revision = s, s.Revision
 	}
 	return true
 }
@@ -171,7 +171,7 @@ func (x *exchange) findSession() bool {
 func (x *exchange) serve() {
 	ctx := x.http.Context()
 	x.streams = x.accepts.events || x.listens()
-	if x.listens() || x.session.key != "" && wire.IsRequest(x.message) {
+	if x.listens() || x.session.Key != "" && wire.IsRequest(x.message) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -196,7 +196,7 @@ func (x *exchange) serve() {
 		err = x.p.runMerged(ctx, x.table, &x.request, to)
 	}
 	if _, refused := errors.AsType[*refusal](err); x.method == methodEnd && !refused {
-		x.p.ended.Add(x.session.key, struct{}{})
+		x.p.ended.Add(x.session.Key, struct{}{})
 		x.status(http.StatusNoContent)
 		return
 	}
@@ -209,7 +209,7 @@ var errStreamOver = errors.New("the stream was closed")
 func (x *exchange) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	defer context.AfterFunc(x.p.listening, func() { cancel(errStreamOver) })()
 	for pause(ctx, admissionCheck) {
-		if x.route != nil && x.route.life.Err() != nil || x.p.ended.Contains(x.session.key) || !x.p.options.SignIn.StillAdmitted(x.http) {
+		if x.route != nil && x.route.life.Err() != nil || x.p.ended.Contains(x.session.Key) || !x.p.options.SignIn.StillAdmitted(x.http) {
 			cancel(errStreamOver)
 		}
 	}
@@ -258,8 +258,12 @@ func (g *greeter) Receive(m wire.Message) error {
 	}
 	if m.Result != nil {
 		s := g.session
-		s.upstream, s.revision = g.upstreamSession, wire.LegacyRevision(wire.ObjectOf(m.Result).String("protocolVersion"))
-		g.w.Header()[wire.HeaderSession] = []string{g.p.sealSession(&g.request, s)}
+		s.Upstream, s.Revision = g.upstreamSession, wire.LegacyRevision(wire.ObjectOf(m.Result).String("protocolVersion"))
+		sealed, err := g.p.box.Seal(g.sessionPurpose(), s)
+		if err != nil {
+			return g.reply.Receive(wire.Errorf(wire.CodeInternal, "The upstream's session id is not valid text.").Response(m.ID))
+		}
+		g.w.Header()[wire.HeaderSession] = []string{sealed}
 	}
 	return g.reply.Receive(m)
 }

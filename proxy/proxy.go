@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/postern-mcp/postern/internal/seal"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 // Proxy serves /mcp and /mcp/NAME.
 type Proxy struct {
 	options Options
-	seal    seal
+	box     *seal.Box
 	table   atomic.Pointer[routeTable]
 
 	load      *load
@@ -45,11 +47,11 @@ func New(options Options) (*Proxy, error) {
 	if options.Policy == nil || options.SignIn == nil || options.Ledger == nil || options.Pins == nil || options.Audit == nil || options.Log == nil || options.RequestBytes <= 0 {
 		return nil, errors.New("proxy.Options lacks a required part")
 	}
-	s, err := newSeal(options.SealKey)
+	box, err := seal.New(options.SealKey)
 	if err != nil {
 		return nil, fmt.Errorf("proxy.Options.SealKey: %w", err)
 	}
-	p := &Proxy{options: options, seal: s, load: newLoad(options.RequestBytes)}
+	p := &Proxy{options: options, box: box, load: newLoad(options.RequestBytes)}
 	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
 	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
 	p.life, p.stop = context.WithCancel(context.Background())

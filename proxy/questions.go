@@ -58,7 +58,7 @@ func (q *questions) take(r *request) (question, error) {
 	if !ok {
 		return question{}, nil
 	}
-	if found.call.client.Caller != r.caller.ID || found.call.client.Key != r.session.key {
+	if found.call.client.Caller != r.caller.ID || found.call.client.Key != r.session.Key {
 		return question{}, errNotYourQuestion
 	}
 	delete(q.open, string(r.message.ID))

@@ -88,7 +88,7 @@ func (r *reply) start(w http.ResponseWriter, from *http.Request) {
 func (r *reply) expect(to *request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.canStream, r.pings = to.streams, to.session.key != ""
+	r.canStream, r.pings = to.streams, to.session.Key != ""
 	r.statuses, r.isCall = to.modern(), to.method == wire.CallTool
 	wait := keepAliveEvery
 	if r.canStream {

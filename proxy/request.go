@@ -74,7 +74,7 @@ func (r *request) client(callID string) upstream.Client {
 			ID: callID, Revision: r.revision, Caller: r.caller.ID, Subject: r.caller.Subject, Email: r.caller.Email,
 			ClientID: r.caller.Client.ID, ClientName: r.caller.Client.Name, Attributes: r.caller.Attributes,
 		},
-		Key: r.session.key, Capabilities: r.session.capabilities, Info: r.session.info, Session: r.session.upstream,
+		Key: r.session.Key, Capabilities: []byte(r.session.Capabilities), Info: []byte(r.session.Info), Session: r.session.Upstream,
 	}
 }
 

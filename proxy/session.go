@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -16,11 +18,11 @@ const (
 
 // session is what a 2025 client needs remembered. It travels sealed in Mcp-Session-Id.
 type session struct {
-	key          string // empty without a session
-	revision     string
-	upstream     string
-	capabilities []byte
-	info         []byte
+	Key          string         `json:"k"` // empty without a session
+	Revision     string         `json:"r"`
+	Upstream     string         `json:"u,omitempty"`
+	Capabilities jsontext.Value `json:"c"`
+	Info         jsontext.Value `json:"i"`
 }
 
 func newSession(initialize wire.Object) session {
@@ -41,26 +43,18 @@ func newSession(initialize wire.Object) session {
 		info = info.With(name, wire.Quote(fmt.Sprintf("%.*s", maxInfoRunes, initialize.Object("clientInfo").String(name))))
 	}
 	return session{
-		key:          rand.Text(),
-		revision:     wire.LegacyRevision(initialize.String("protocolVersion")),
-		capabilities: capabilities.Bytes(),
-		info:         info.Bytes(),
+		Key:          rand.Text(),
+		Revision:     wire.LegacyRevision(initialize.String("protocolVersion")),
+		Capabilities: capabilities.Bytes(),
+		Info:         info.Bytes(),
 	}
 }
 
-func (p *Proxy) sealSession(r *request, s session) string {
-	contents := wire.Object{}.
-		With("k", wire.Quote(s.key)).With("r", wire.Quote(s.revision)).With("u", wire.Quote(s.upstream)).
-		With("c", s.capabilities).With("i", s.info)
-	return p.seal.close(contents, "session", r.caller.ID, r.endpoint)
-}
+// sessionPurpose binds a session to its caller, not to one token, and to its endpoint.
+func (r *request) sessionPurpose() string { return "session " + r.endpoint + " " + r.caller.ID }
 
 // openSession fails alike for a session that is forged, ended or someone else's.
-func (p *Proxy) openSession(r *request, sealed string) (session, bool) {
-	contents, ok := p.seal.open(sealed, "session", r.caller.ID, r.endpoint)
-	s := session{
-		key: contents.String("k"), revision: contents.String("r"), upstream: contents.String("u"),
-		capabilities: contents.Get("c"), info: contents.Get("i"),
-	}
-	return s, ok && !p.ended.Contains(s.key)
+func (p *Proxy) openSession(r *request, sealed string) (s session, ok bool) {
+	ok = p.box.Open(r.sessionPurpose(), sealed, &s) && !p.ended.Contains(s.Key)
+	return s, ok
 }

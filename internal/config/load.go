@@ -33,6 +33,11 @@ func LoadKeys(file string, keys ...string) (*Config, error) {
 	return parse(text, newSource(file, dir), keys)
 }
 
+// LoadForPolicy is [LoadKeys] for a command that asks the policy. Its upstreams have no App.
+func LoadForPolicy(file string) (*Config, error) {
+	return LoadKeys(file, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams")
+}
+
 func readFile(file string) ([]byte, error) {
 	f, err := os.Open(file)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -58,6 +63,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	at := place{source: src}
 	if len(keys) > 0 {
 		// Unknown keys stay, because a misspelt data_dir must not mean the default.
+		src.withoutApps = true
 		known := keysOf(reflect.TypeFor[Config]())
 		root.entries = slices.DeleteFunc(root.entries, func(e entry) bool {
 			return slices.Contains(known, e.key) && !slices.Contains(keys, e.key)

@@ -3,7 +3,9 @@ package config
 import (
 	"maps"
 	"net/http"
+	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,10 +43,29 @@ type CallerHeader struct {
 
 const minCallerSecret = 32 // RFC 7518 section 3.2, for HS256
 
-// Secrets lists the values of the headers and the environment, and the secrets
-// of oauth and caller_header.
+var (
+	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cred|cookie|sig|code|pin`)
+	plainValue = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,19}|\d{1,8}|(?:/[\w.~ -]{0,32})+(?::(?:/[\w.~ -]{0,32})+)*)$`)
+)
+
+// Secrets lists the values of the headers, the environment and the url's query,
+// and the secrets of oauth and caller_header. A word, number or path under a
+// plain name is left out: masking NODE_ENV's "production" would mangle answers.
 func (m *MCP) Secrets() []string {
-	secrets := slices.AppendSeq(slices.Collect(maps.Values(m.Headers)), maps.Values(m.Env))
+	query := map[string]string{}
+	if u, err := url.Parse(m.URL); err == nil {
+		for name := range u.Query() {
+			query[name] = u.Query().Get(name)
+		}
+	}
+	var secrets []string
+	for _, values := range []map[string]string{m.Headers, m.Env, query} {
+		for name, value := range values {
+			if secretName.MatchString(name) || !plainValue.MatchString(value) {
+				secrets = append(secrets, value)
+			}
+		}
+	}
 	if m.OAuth != nil {
 		secrets = append(secrets, m.OAuth.ClientSecret)
 	}

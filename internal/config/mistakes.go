@@ -21,6 +21,8 @@ type source struct {
 	flags    map[string]string
 	mistakes []mistake
 	failed   map[string]bool
+
+	withoutApps bool // skip the keys of each upstream's type, where its secrets are
 }
 
 type mistake struct {

@@ -65,6 +65,12 @@ func (u *Upstream) decode(n *node, at place) {
 		typeAt.fail("unknown type; %s", suggest(u.Type, types))
 		return
 	}
+	if at.withoutApps {
+		own := keysOf(reflect.TypeFor[Upstream]())
+		n.entries = slices.DeleteFunc(n.entries, func(e entry) bool { return !slices.Contains(own, e.key) })
+		decodeStructs(n, at, reflect.ValueOf(u).Elem())
+		return
+	}
 	u.App = newApp()
 	decodeStructs(n, at, reflect.ValueOf(u).Elem(), reflect.ValueOf(u.App).Elem())
 }
