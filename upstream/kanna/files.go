@@ -224,6 +224,8 @@ func (c *call) upload(ctx context.Context, args object) (any, error) {
 		return c.finishTus(ctx, offer, answer.header.Get("Location"), content)
 	case answer.header.Get("Tus-Resumable") != "":
 		return answer.json()
+	case len(content) == 0: // it would only say "Upload failed"
+		return nil, errors.New("this Kanna cannot store an empty file; give contentBase64 at least one byte")
 	}
 
 	var form bytes.Buffer

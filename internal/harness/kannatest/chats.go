@@ -8,12 +8,9 @@ import (
 	"time"
 )
 
-// WorkflowRun is the id of the one workflow run that every chat of the stand-in shows.
-const WorkflowRun = "run-1"
-
 const subagentID = "ab69b13cb0ed9f8d3"
 
-var workflowRun = Object{"runId": WorkflowRun, "status": "completed"}
+var workflowRun = Object{"runId": "wf_1", "status": "completed"}
 
 type chat struct {
 	id, title string
@@ -165,7 +162,7 @@ func (s *StandIn) chatCommand(name string, params Value) (any, bool) {
 		}
 		return []Object{{"_id": rand.Text(), "kind": "assistant_text", "text": Reply, "debugRaw": s.chat(params).session}}, true
 	case "workflows.getRun":
-		if params.Text("runId") != WorkflowRun {
+		if params.Text("runId") != workflowRun["runId"] {
 			return nil, true
 		}
 		return workflowRun, true

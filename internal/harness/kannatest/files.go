@@ -72,8 +72,8 @@ func servePaths(w http.ResponseWriter, r *http.Request, p *project) {
 
 func serveMultipart(w http.ResponseWriter, r *http.Request, p *project) {
 	file, header, err := r.FormFile("files")
-	if err != nil {
-		answerJSON(w, http.StatusBadRequest, Object{"error": "No files uploaded"})
+	if err != nil || header.Size == 0 {
+		answerJSON(w, http.StatusInternalServerError, Object{"error": "Upload failed"})
 		return
 	}
 	defer file.Close()

@@ -207,6 +207,19 @@ func (k *Kanna) Prompts(chatID string) []string {
 	return prompts
 }
 
+// WorkflowRun gives a chat that has a subagent's transcript a finished workflow run, and returns
+// its id. The stand-in's chats all show one; a real Kanna reads the file that an agent would leave.
+func (k *Kanna) WorkflowRun(chatID string) string {
+	k.t.Helper()
+	id := workflowRun["runId"].(string)
+	session := k.Read("chat", Object{"chatId": chatID}).Text("runtime.sessionTokensByProvider.claude")
+	folders, _ := filepath.Glob(filepath.Join(k.Read("local-projects", nil).Text("machine.homeDir"), ".claude", "projects", "*", session))
+	for _, folder := range folders {
+		Project{Dir: folder, kanna: k}.Write("workflows/"+id+".json", toJSON(workflowRun))
+	}
+	return id
+}
+
 func toJSON(value any) string {
 	text, err := json.Marshal(value)
 	if err != nil {

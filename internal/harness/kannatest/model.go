@@ -43,9 +43,6 @@ func answerAsModel(w http.ResponseWriter, r *http.Request) {
 	case s.fails:
 		answerJSON(w, http.StatusBadRequest, Object{"type": "error", "error": Object{"type": "invalid_request_error", "message": Failure}})
 	case s.tool != nil && !usedTool:
-		if own := "mcp__kanna__" + s.tool.kind; offers(own) && os.Getenv("KANNA_MCP_TOOL_CALLBACKS") == "1" {
-			s.tool.name = own
-		}
 		streamMessage(w, Preamble, s.tool)
 	default:
 		select {
