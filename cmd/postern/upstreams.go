@@ -94,14 +94,7 @@ func (u *upstreams) adapter(name string, entry config.Upstream, messageBytes int
 	case *config.Kangentic:
 		return kangentic.New(kangentic.Options{Name: name, ProjectDir: app.ProjectDir, MessageBytes: messageBytes, Log: u.Log})
 	case *config.NATS:
-		options := nats.Options{
-			Name: name, URL: app.URL, CAFile: app.CAFile, Subjects: app.Subjects, DenySubjects: app.DenySubjects,
-			PayloadBytes: int(app.PayloadBytes), CaptureBytes: int(app.CaptureBytes), MessageBytes: messageBytes, Version: u.Version, Log: u.Log,
-		}
-		for _, login := range app.AllLogins() {
-			options.Logins = append(options.Logins, nats.Login(login))
-		}
-		return nats.New(options)
+		return u.natsAdapter(name, entry, app, messageBytes)
 	}
 	return nil, fmt.Errorf("the type %q has no adapter", entry.Type)
 }
@@ -130,6 +123,24 @@ func (u *upstreams) mcpAdapter(name string, entry config.Upstream, app *config.M
 		options.URL, options.Locate = "", vouch.Locator(name, app, options.Header, options.RootCAs)
 	}
 	return mcp.New(options)
+}
+
+func (u *upstreams) natsAdapter(name string, entry config.Upstream, app *config.NATS, messageBytes int) (upstream.Upstream, error) {
+	options := nats.Options{
+		Name: name, URL: app.URL, Subjects: app.Subjects, DenySubjects: app.DenySubjects,
+		Mask:         u.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(app.Secrets())),
+		PayloadBytes: int(app.PayloadBytes), CaptureBytes: int(app.CaptureBytes), MessageBytes: messageBytes, Version: u.Version, Log: u.Log,
+	}
+	for _, login := range app.AllLogins() {
+		options.Logins = append(options.Logins, nats.Login(login))
+	}
+	if app.CAFile != "" {
+		var err error
+		if options.RootCAs, err = systemRootsWith(app.CAFile); err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+	}
+	return nats.New(options)
 }
 
 // logMask masks what a child writes to stderr as policy masks its notifications.

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	natsgo "github.com/nats-io/nats.go"
+
+	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/wire"
 )
 
 // A burst waits in memory until it is read. Past this, or one message of the largest size, the rest is dropped.
@@ -26,6 +29,7 @@ type capture struct {
 	room         int // bytes that payloads may still take
 	payloadBytes int
 	cut          int // payloads
+	mask         func(string) string
 }
 
 func (b *bus) run(ctx context.Context, caller string, c *capture) error {
@@ -89,12 +93,20 @@ func (c *capture) listen(ctx context.Context, conn *natsgo.Conn) error {
 func (c *capture) add(received *natsgo.Msg) {
 	limit := min(c.payloadBytes, c.room)
 	m := newMessage(received.Subject, received.Data, limit)
+	if m.Encoding == "base64" && c.hasSecret(received.Data[:min(len(received.Data), limit+maxWordBytes)]) {
+		m.Payload = wire.Quote(mask.Placeholder)
+	}
 	if m.Truncated {
 		c.cut++
 	}
 	c.room -= min(len(received.Data), limit)
 	c.Messages = append(c.Messages, m)
 	c.Count++
+}
+
+func (c *capture) hasSecret(data []byte) bool {
+	text := strings.ToValidUTF8(string(data), "\n")
+	return c.mask != nil && c.mask(text) != text
 }
 
 func (c *capture) report(dropped bool) {

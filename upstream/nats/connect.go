@@ -28,8 +28,8 @@ func (b *bus) connect(ctx context.Context, caller string) (*natsgo.Conn, error) 
 		// The capture hears of these errors itself. The default handler prints them.
 		natsgo.ErrorHandler(func(*natsgo.Conn, *natsgo.Subscription, error) {}),
 	}
-	if b.CAFile != "" {
-		options = append(options, natsgo.RootCAs(b.CAFile))
+	if b.RootCAs != nil {
+		options = append(options, natsgo.Secure(&tls.Config{RootCAs: b.RootCAs}))
 	}
 	switch login := b.loginOf(caller); {
 	case login.CredsFile != "":
@@ -68,7 +68,7 @@ func (b *bus) explain(err, dialFailure error) error {
 	case untrusted:
 		return fmt.Errorf("the NATS server at %s is not trusted (%w). If it has a private CA, set ca_file", b.address, err)
 	case unreadable:
-		return fmt.Errorf("a file for the NATS connection cannot be read (%w). Check creds_file and ca_file", err)
+		return fmt.Errorf("the NATS credentials cannot be read (%w). Check creds_file", err)
 	}
-	return fmt.Errorf("connecting to the NATS server at %s failed (%w). Check that url has the scheme and port of one of its listeners, and any creds_file or ca_file", b.address, err)
+	return fmt.Errorf("connecting to the NATS server at %s failed (%w). Check that url has the scheme and port of one of its listeners, and any creds_file", b.address, err)
 }

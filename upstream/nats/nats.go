@@ -7,6 +7,7 @@ package nats
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net/url"
@@ -26,14 +27,18 @@ const (
 
 // Options says which bus to serve, and how.
 type Options struct {
-	Name   string // the upstream's name
-	URL    string // nats://, tls://, ws:// or wss://
-	CAFile string // trusted in place of the system's roots; it makes TLS a must
+	Name    string         // the upstream's name
+	URL     string         // nats://, tls://, ws:// or wss://
+	RootCAs *x509.CertPool // if set, TLS is a must
 
 	Subjects, DenySubjects []string // as list_subjects gives them
 
 	// The first login that names a caller is used. Without one, no credentials are sent.
 	Logins []Login
+
+	// Mask hides secrets in text. No mask reaches into base64, so a binary
+	// payload in which it finds one is replaced whole.
+	Mask func(string) string
 
 	PayloadBytes int // kept of one message; 64 KiB if zero
 	CaptureBytes int // kept of one capture; 1 MiB if zero

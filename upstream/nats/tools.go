@@ -146,6 +146,6 @@ func (b *bus) captureMessages(ctx context.Context, from upstream.Call, raw []byt
 	if err := errors.Join(subject.Check(arguments.Subject), durationErr, mostErr); err != nil {
 		return nil, err
 	}
-	c := &capture{Subject: arguments.Subject, DurationMs: duration, most: most, room: b.CaptureBytes, payloadBytes: b.PayloadBytes}
+	c := &capture{Subject: arguments.Subject, DurationMs: duration, most: most, room: b.CaptureBytes, payloadBytes: b.PayloadBytes, mask: b.Mask}
 	return c, b.run(ctx, from.Caller, c)
 }

@@ -1,4 +1,4 @@
-# No pattern can find a secret inside base64, so a team may mask such payloads whole.
+# A binary format can hide a secret from every pattern, so a team may mask all such payloads.
 package postern.response
 
 mask contains {"path": ["messages", sprintf("%d", [i]), "payload"]} if {

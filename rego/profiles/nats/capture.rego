@@ -55,6 +55,6 @@ deny contains {
 
 # The seed is the secret in a creds file.
 mask contains {"pattern": `\bS[AOU][A-Z2-7]{56}\b`} if {
-	_nats_capture
+	input.upstream.profile == "nats"
 	data.settings.masks.defaults
 }
