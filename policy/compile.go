@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
@@ -14,10 +15,13 @@ import (
 
 // program is policies and data that have passed every check made at load.
 type program struct {
-	parsed   map[string]*ast.Module
-	compiler *ast.Compiler
-	data     map[string]any
-	store    storage.Store
+	parsed     map[string]*ast.Module
+	compiler   *ast.Compiler
+	settings   *settings
+	read       map[string]bool   // the top-level settings that its rules read
+	entryNames map[string]string // by FILE:LINE, the "rule" that a definition spells out
+	data       map[string]any
+	store      storage.Store
 }
 
 func compile(found *sources, options Options) (*program, error) {
@@ -25,16 +29,26 @@ func compile(found *sources, options Options) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
+	return compileWith(settings, found.files, options)
+}
+
+func compileWith(settings *settings, files []source, options Options) (_ *program, err error) {
 	hosts := []any{}
 	for _, host := range options.Hosts {
 		hosts = append(hosts, host)
 	}
-	p := &program{compiler: newCompiler(), data: map[string]any{
+	p := &program{compiler: newCompiler(), settings: settings, data: map[string]any{
 		"settings": settings.values,
 		"server":   map[string]any{"hosts": hosts, "public_url": options.PublicURL},
 	}}
-	if p.parsed, err = parse(found.files); err != nil {
+	if p.parsed, err = parse(files); err != nil {
 		return nil, err
+	}
+	p.entryNames = map[string]string{}
+	for _, rule := range definitionsOf(p.parsed, requestStage, isSetRule) {
+		if entry := rule.Head.Key; entry != nil {
+			p.entryNames[placeOf(rule.Location)] = textOf(member(entry, "rule"))
+		}
 	}
 	modules := inOrder(p.parsed)
 	if err := errors.Join(checkStructure(modules), guardEntries(modules)); err != nil {
@@ -44,8 +58,9 @@ func compile(found *sources, options Options) (*program, error) {
 		return nil, explain(p.compiler.Errors)
 	}
 	modules = inOrder(p.compiler.Modules)
+	p.read, err = checkData(p.compiler, modules, p.data)
 	err = errors.Join(
-		checkData(p.compiler, modules, p.data, settings.given),
+		err,
 		checkStageInputs(p.compiler, modules),
 		checkProfileRules(p.compiler, modules),
 	)
@@ -66,6 +81,8 @@ func parse(files []source) (map[string]*ast.Module, error) {
 		module, err := ast.ParseModuleWithOpts(file.name, file.text, options)
 		if _, located := errors.AsType[ast.Errors](err); located {
 			errs = append(errs, explain(err))
+		} else if err != nil && strings.HasSuffix(err.Error(), "empty module") {
+			errs = append(errs, fmt.Errorf("%s: the file is empty; begin it with a package line, such as: package postern.request", file.name))
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", file.name, err))
 		}

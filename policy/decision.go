@@ -8,9 +8,10 @@ import (
 // Decision is what one stage's rules say. Decisions are shared between calls,
 // so their users never change them.
 type Decision struct {
-	// The request may go ahead exactly when Denials and Lookups are both empty.
-	// A request that no rule allows has a denial too.
+	// The request may go ahead exactly when Denials, Holds and Lookups are all
+	// empty. A request that no rule allows has a denial too.
 	Denials []Denial
+	Holds   []Hold // they count only if nothing denies
 	Limits  []Limit
 	Lookups []Lookup // those that Facts do not answer yet; while there are any, nothing else is set
 	Masks   []Mask
@@ -24,6 +25,14 @@ type Denial struct {
 	Message string
 }
 
+// Hold parks a call until a person approves it.
+type Hold struct {
+	Rule         string
+	Message      string
+	ReleaseAfter time.Duration // zero waits for a person
+	Draft        bool          // notify nobody
+}
+
 // Limit counts Cost against Max, under Rule and Key.
 type Limit struct {
 	Rule    string
@@ -32,6 +41,7 @@ type Limit struct {
 	Cost    json.Number
 	Per     time.Duration // the sliding window; zero counts for good
 	Message string        // optional, for the caller who is over the limit
+	Hold    bool          // over the limit, ask a person in place of refusing
 }
 
 // Lookup asks for a tool's result, to decide again with it in input.facts.

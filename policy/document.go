@@ -14,9 +14,10 @@ import (
 type document struct {
 	RequestInput
 	path, host, origin string
-	kind               string
+	kind, issuer       string
 	client             Client
 	item, result       json.RawMessage
+	inbound            *InboundInput
 
 	clock func() time.Time
 	now   time.Time // read once, and only if a rule asks
@@ -31,7 +32,7 @@ func (in *HTTPInput) document() document {
 }
 
 func (in *LoginInput) document() document {
-	return document{RequestInput: RequestInput{Address: in.Address}, kind: in.Kind, client: in.Client}
+	return document{RequestInput: RequestInput{Address: in.Address, Caller: in.Caller}, kind: in.Kind, issuer: in.Issuer, client: in.Client}
 }
 
 func (in *RequestInput) document() document { return document{RequestInput: *in} }
@@ -47,6 +48,8 @@ func (in *ResponseInput) document() document {
 	return document{RequestInput: in.RequestInput, kind: in.Kind, result: in.Result}
 }
 
+func (in *InboundInput) document() document { return document{inbound: in} }
+
 func (d *document) time() time.Time {
 	if d.now.IsZero() {
 		d.now = d.clock()
@@ -57,6 +60,7 @@ func (d *document) time() time.Time {
 // field is the unit in which the input is converted for Rego, and in which the
 // cache notes what a rule has read.
 type field struct {
+	name  string // the path, with dots
 	path  []*ast.Term
 	value func(*document) (*ast.Term, error)
 	// appendKey appends bytes that are equal only for equal values. It is nil
@@ -73,6 +77,7 @@ var fields = []*field{
 	textField("origin", func(d *document) string { return d.origin }),
 	textField("address", func(d *document) string { return d.Address }),
 	textField("kind", func(d *document) string { return d.kind }),
+	textField("issuer", func(d *document) string { return d.issuer }),
 	textField("client.id", func(d *document) string { return d.client.ID }),
 	textField("client.name", func(d *document) string { return d.client.Name }),
 
@@ -101,16 +106,27 @@ var fields = []*field{
 	jsonField("item", func(d *document) []byte { return d.item }),
 	uncached(jsonField("result", func(d *document) []byte { return d.result })),
 	factsField,
-	jsonField("reply", func(*document) []byte { return noReply }),
+
+	textField("reply.source", func(d *document) string { return d.Reply.Source }),
+	textField("reply.by", func(d *document) string { return d.Reply.By }),
+	jsonField("reply.confidence", func(d *document) []byte { return strconv.AppendFloat(nil, d.Reply.Confidence, 'f', -1, 64) }),
+	uncached(textField("reply.text", func(d *document) string { return d.Reply.Text })),
+	textField("reply.thread.key", func(d *document) string { return d.Reply.Thread.Key }),
+	textField("reply.thread.level", func(d *document) string { return d.Reply.Thread.Level }),
+	flagField("reply.thread.allow_auto", func(d *document) bool { return d.Reply.Thread.AllowAuto }),
+
+	textField("source", func(d *document) string { return d.inbound.Source }),
+	textField("thread", func(d *document) string { return d.inbound.Thread }),
+	textField("sender", func(d *document) string { return d.inbound.Sender }),
+	uncached(textField("text", func(d *document) string { return d.inbound.Text })),
+	uncached(jsonField("message", func(d *document) []byte { return d.inbound.Message })),
 
 	uncached(numberField("time.unix", func(d *document) int { return int(d.time().Unix()) })),
 	numberField("time.minute_of_day", func(d *document) int { return d.time().Hour()*60 + d.time().Minute() }),
 	textField("time.weekday", func(d *document) string { return d.time().Weekday().String() }),
 }
 
-var factsField = &field{path: splitPath("facts"), value: factsOf}
-
-var noReply = []byte(`{"source":"","by":"","confidence":0,"text":"","thread":{"key":"","level":"","allow_auto":false}}`)
+var factsField = &field{name: "facts", path: splitPath("facts"), value: factsOf}
 
 func splitPath(dotted string) []*ast.Term {
 	var path []*ast.Term
@@ -130,6 +146,7 @@ func uncached(f *field) *field {
 
 func textField(path string, get func(*document) string) *field {
 	return &field{
+		name:      path,
 		path:      splitPath(path),
 		value:     func(d *document) (*ast.Term, error) { return ast.StringTerm(get(d)), nil },
 		appendKey: func(key []byte, d *document) []byte { return append(key, get(d)...) },
@@ -138,6 +155,7 @@ func textField(path string, get func(*document) string) *field {
 
 func numberField(path string, get func(*document) int) *field {
 	return &field{
+		name:      path,
 		path:      splitPath(path),
 		value:     func(d *document) (*ast.Term, error) { return ast.InternedTerm(get(d)), nil },
 		appendKey: func(key []byte, d *document) []byte { return strconv.AppendInt(key, int64(get(d)), 10) },
@@ -146,6 +164,7 @@ func numberField(path string, get func(*document) int) *field {
 
 func flagField(path string, get func(*document) bool) *field {
 	return &field{
+		name:      path,
 		path:      splitPath(path),
 		value:     func(d *document) (*ast.Term, error) { return ast.InternedTerm(get(d)), nil },
 		appendKey: func(key []byte, d *document) []byte { return strconv.AppendBool(key, get(d)) },
@@ -154,6 +173,7 @@ func flagField(path string, get func(*document) bool) *field {
 
 func listField(path string, get func(*document) []string) *field {
 	return &field{
+		name: path,
 		path: splitPath(path),
 		value: func(d *document) (*ast.Term, error) {
 			var items []*ast.Term
@@ -174,6 +194,7 @@ func listField(path string, get func(*document) []string) *field {
 // jsonField is an empty object when its JSON is missing or null.
 func jsonField(path string, get func(*document) []byte) *field {
 	return &field{
+		name: path,
 		path: splitPath(path),
 		value: func(d *document) (*ast.Term, error) {
 			if text := get(d); len(text) > 0 && string(text) != "null" {

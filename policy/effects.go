@@ -16,9 +16,14 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 	switch rule {
 	case "deny":
 		d.Denials = append(d.Denials, Denial{Rule: text("rule"), Message: text("message")})
+	case "hold":
+		d.Holds = append(d.Holds, Hold{
+			Rule: text("rule"), Message: text("message"),
+			ReleaseAfter: windowOf(text("release_after")), Draft: isTrue(member(entry, "draft")),
+		})
 	case "limit":
 		d.Limits = append(d.Limits, Limit{
-			Rule: text("rule"), Key: text("key"), Message: text("message"), Per: windowOf(text("per")),
+			Rule: text("rule"), Key: text("key"), Message: text("message"), Per: windowOf(text("per")), Hold: text("over") == "hold",
 			Max: amountOf(member(entry, "max")), Cost: amountOf(cmp.Or(member(entry, "cost"), ast.InternedTerm(1))),
 		})
 	case "mask":
@@ -43,11 +48,10 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 // two definitions give counts once.
 func (d *Decision) include(part *Decision) {
 	d.Denials = union(d.Denials, part.Denials, equal)
+	d.Holds = union(d.Holds, part.Holds, equal)
 	d.Limits = union(d.Limits, part.Limits, equal)
 	d.Marks = union(d.Marks, part.Marks, equal)
-	d.Masks = union(d.Masks, part.Masks, func(a, b Mask) bool {
-		return a.Pattern == b.Pattern && a.Key == b.Key && slices.Equal(a.Path, b.Path)
-	})
+	d.Masks = union(d.Masks, part.Masks, sameMask)
 	d.Filters = append(d.Filters, part.Filters...) // filtering twice changes nothing
 }
 
@@ -66,6 +70,10 @@ func union[T any](list, more []T, same func(a, b T) bool) []T {
 }
 
 func equal[T comparable](a, b T) bool { return a == b }
+
+func sameMask(a, b Mask) bool {
+	return a.Pattern == b.Pattern && a.Key == b.Key && slices.Equal(a.Path, b.Path)
+}
 
 func lookupsOf(document *ast.Term) ([]Lookup, error) {
 	var lookups []Lookup

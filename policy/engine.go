@@ -16,6 +16,9 @@ type Options struct {
 	// Paths are files and folders of Rego. A file replaces the shipped one of
 	// the same relative name.
 	Paths []string
+	// Trial are files and folders that [Set.Trial] evaluates as if they had been
+	// moved into Paths. They have no effect on any decision.
+	Trial []string
 	// Settings is a JSON object, merged over the defaults into data.settings.
 	Settings json.RawMessage
 	// Hosts are the listen and public host:port, seen as data.server.hosts.
@@ -52,11 +55,11 @@ func Load(options Options) (*Engine, error) {
 func (e *Engine) Reload(options Options) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	found, err := readSources(options.Paths, false)
+	found, err := readSources(options, false)
 	if err != nil {
 		return err
 	}
-	set, err := newSet(found, options)
+	set, err := loadSet(found, options)
 	if err != nil {
 		return err
 	}

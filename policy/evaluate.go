@@ -64,12 +64,8 @@ func (q *question[T]) evaluate(ctx context.Context, set *Set, d *document) (answ
 			err = fmt.Errorf("postern.%s: the evaluation crashed: %v", q.stage.name, cause)
 		}
 	}()
-	ctx, stop := context.WithTimeout(ctx, set.timeout)
-	defer stop()
-	e := &evaluation{set: set, stage: q.stage, document: d, cancel: topdown.NewCancel(), input: ast.ObjectTerm()}
-	e.ctx = context.WithValue(ctx, evaluationKey{}, e)
-	defer context.AfterFunc(ctx, e.cancel.Cancel)()
-
+	e, end := set.begin(ctx, q.stage, d)
+	defer end()
 	decided, err := q.decide(e)
 	if err != nil {
 		return answer, fmt.Errorf("postern.%s: %w", q.stage.name, err)
@@ -78,11 +74,23 @@ func (q *question[T]) evaluate(ctx context.Context, set *Set, d *document) (answ
 	return decided, nil
 }
 
+// begin starts the clock of an evaluation, until end is called.
+func (s *Set) begin(ctx context.Context, stage *stage, d *document) (e *evaluation, end func()) {
+	ctx, stop := context.WithTimeout(ctx, s.timeout)
+	e = &evaluation{set: s, stage: stage, document: d, cancel: topdown.NewCancel(), input: ast.ObjectTerm()}
+	e.ctx = context.WithValue(ctx, evaluationKey{}, e)
+	forget := context.AfterFunc(ctx, e.cancel.Cancel)
+	return e, func() {
+		forget()
+		stop()
+	}
+}
+
 // query is one rule, or one definition of a set rule. Each has its own cache,
 // so one that reads the arguments does not make the others run again.
 type query[T any] struct {
 	body   ast.Body
-	value  *ast.Term // the variable that body binds
+	value  *ast.Term // the variable that body binds, or a constant
 	decode func(values ast.Set) (T, error)
 	cache  cache[T]
 }
@@ -116,7 +124,7 @@ func (q *query[T]) run(e *evaluation) (answer T, err error) {
 		return hit.answer, nil
 	}
 	e.reads = nil
-	values, err := e.solve(q.body, q.value.Value.(ast.Var))
+	values, err := e.solve(q.body, q.value)
 	if err != nil {
 		return answer, err
 	}
@@ -128,8 +136,8 @@ func (q *query[T]) run(e *evaluation) (answer T, err error) {
 	return answer, nil
 }
 
-// solve returns every value that body gives a variable.
-func (e *evaluation) solve(body ast.Body, variable ast.Var) (ast.Set, error) {
+// solve returns every value that body gives a variable. A constant is returned if body holds.
+func (e *evaluation) solve(body ast.Body, value *ast.Term) (ast.Set, error) {
 	values := ast.NewSet()
 	err := storage.Txn(e.ctx, e.set.store, storage.TransactionParams{}, func(txn storage.Transaction) error {
 		return topdown.NewQuery(body).
@@ -142,7 +150,11 @@ func (e *evaluation) solve(body ast.Body, variable ast.Var) (ast.Set, error) {
 			WithCancel(e.cancel).
 			WithMetrics(metrics.NoOp()).
 			Iter(e.ctx, func(result topdown.QueryResult) error {
-				values.Add(result[variable])
+				if variable, ok := value.Value.(ast.Var); ok {
+					values.Add(result[variable])
+				} else {
+					values.Add(value)
+				}
 				return nil
 			})
 	})
@@ -152,8 +164,8 @@ func (e *evaluation) solve(body ast.Body, variable ast.Var) (ast.Set, error) {
 	return values, withoutValues(err)
 }
 
-// withoutValues rewords an evaluation's error for the log. A built-in's own
-// message may quote its operands, and those may be secret.
+// withoutValues rewords an evaluation's error for the log. OPA's own message
+// may quote operands and results, and those may be secret.
 func withoutValues(err error) error {
 	failure, ok := errors.AsType[*topdown.Error](err)
 	if !ok {
@@ -167,8 +179,19 @@ func withoutValues(err error) error {
 		}
 		message = fmt.Sprintf("%s: %s; check the value earlier in the rule", originalName(name), reason)
 	}
+	if failure.Code == topdown.ConflictErr {
+		conflict, values, _ := strings.Cut(message, ":\n")
+		message = conflict
+		for _, place := range conflictPlace.FindAllStringSubmatch(values, -1) {
+			message += ", at " + place[1]
+		}
+		message += "; let only one definition apply at a time"
+	}
 	return mistakeAt(failure.Location, "%s", message)
 }
 
 // typeMismatch matches the messages that name only types.
 var typeMismatch = regexp.MustCompile(`^operand \d must be [a-z ,{}]+ but got (?:null|boolean|number|string|array|object|set)$`)
+
+// conflictPlace matches the end of a line that lists a conflicting value.
+var conflictPlace = regexp.MustCompile(`(?m)^.* at (.+:\d+)$`)

@@ -19,11 +19,13 @@ type HTTPInput struct {
 }
 
 // LoginInput is what postern.login sees before a secret is checked, a client
-// is registered or a token is issued.
+// is registered or a token is issued, and of those whom a provider vouches for.
 type LoginInput struct {
-	Kind    string // "password", "secret", "register" or "token"
+	Kind    string // "password", "secret", "register", "token", "person" or "issuer_token"
 	Address string // an IPv4 address, or an IPv6 /64
 	Client  Client
+	Issuer  string // for "person" and "issuer_token": the provider,
+	Caller  Caller // and whom it names
 }
 
 // RequestInput is what postern.request sees of one MCP request.
@@ -35,6 +37,32 @@ type RequestInput struct {
 	Caller   Caller
 	Address  string
 	Facts    map[string]json.RawMessage // the results of look-ups, by name
+	Reply    Reply                      // empty unless the request sends an inbox reply
+}
+
+// Reply is an answer to a thread of the inbox.
+type Reply struct {
+	Source     string
+	By         string
+	Confidence float64
+	Text       string
+	Thread     Thread
+}
+
+// Thread is the conversation that a [Reply] answers.
+type Thread struct {
+	Key       string
+	Level     string // "off", "suggest", "approve" or "auto"
+	AllowAuto bool
+}
+
+// InboundInput is what postern.inbound sees of one message that a source brings.
+type InboundInput struct {
+	Source  string
+	Thread  string
+	Sender  string
+	Text    string
+	Message json.RawMessage // the whole item, as the source has it
 }
 
 // ListInput is what postern.list sees of one tool, prompt or resource.
@@ -50,8 +78,8 @@ type ListInput struct {
 // ResponseInput is what postern.response sees of one message from an upstream.
 type ResponseInput struct {
 	RequestInput
-	Kind   string          // "result", "error" or "question"
-	Result json.RawMessage // the result, the error object, or a question's method and params
+	Kind   string          // "result", "error", "question" or "notification"
+	Result json.RawMessage // the result, the error object, or the method and params of the other two
 }
 
 // Action is what a request really does.

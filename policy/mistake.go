@@ -52,14 +52,14 @@ func explain(err error) error {
 func mendFor(e *ast.Error) string {
 	switch details := e.Details.(type) {
 	case *ast.RefErrInvalidDetail:
-		if details.Have == nil || len(details.OneOf) == 0 {
+		if details.Pos >= len(details.Ref) || len(details.OneOf) == 0 {
 			return "; that value has no such field"
 		}
 		known := make([]string, len(details.OneOf))
 		for i, value := range details.OneOf {
 			known[i] = strings.Trim(value.String(), `"`)
 		}
-		return suggest(strings.Trim(details.Have.String(), `"`), known)
+		return suggest(textOf(details.Ref[details.Pos]), known)
 	case nil:
 	default:
 		return "\n\t" + strings.Join(details.Lines(), "\n\t")
@@ -69,8 +69,6 @@ func mendFor(e *ast.Error) string {
 		return "; policies may not use the network, the clock or chance, so use input.time, a lookup or a setting"
 	case e.Code == ast.UnsafeVarErr:
 		return "; nothing gives it a value, so check its spelling and the imports"
-	case e.Message == "empty module":
-		return "; begin the file with a package line, such as: package postern.request"
 	}
 	return ""
 }

@@ -35,11 +35,11 @@ func literalPrefix(ref ast.Ref) ast.Ref {
 	return ref
 }
 
-// checkData refuses references to data that does not exist, and settings that
-// no policy reads. Either would leave a guard silently off.
-func checkData(compiler *ast.Compiler, modules []*ast.Module, data map[string]any, given []string) error {
+// checkData refuses references to data that does not exist, which would leave a
+// guard silently off. It returns the top-level settings that are read.
+func checkData(compiler *ast.Compiler, modules []*ast.Module, data map[string]any) (read map[string]bool, err error) {
 	var errs []error
-	read := map[string]bool{}
+	read = map[string]bool{maxPendingHoldsKey: true}
 	for _, module := range modules {
 		if isTest(module.Package.Location.File) {
 			continue
@@ -61,6 +61,12 @@ func checkData(compiler *ast.Compiler, modules []*ast.Module, data map[string]an
 			})
 		}
 	}
+	return read, errors.Join(errs...)
+}
+
+// checkSettingsAreRead refuses a setting that no policy reads, which is what a misspelt one is.
+func checkSettingsAreRead(given []string, read map[string]bool) error {
+	var errs []error
 	for _, key := range given {
 		if !read[key] {
 			hint := suggest(key, slices.Collect(maps.Keys(read)))

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -20,20 +22,48 @@ type Set struct {
 	profiles []string
 	compiler *ast.Compiler
 	store    storage.Store
+	location *time.Location
 	clock    func() time.Time
 	timeout  time.Duration
 
-	http, login, request, response *question[*Decision]
-	hide                           *question[bool]
-	action                         *question[Action]
-	annotations                    *question[json.RawMessage]
+	maxPendingHolds int
+	trial           *Set
+	parts           func() []*part // for Explain
+
+	http, login, request, response, inbound *question[*Decision]
+	hide                                    *question[bool]
+	action                                  *question[Action]
+	annotations                             *question[json.RawMessage]
 }
 
-func newSet(found *sources, options Options) (*Set, error) {
+// loadSet compiles the live policy and its trial. If only the trial is at fault,
+// it returns the live policy with the error.
+func loadSet(found *sources, options Options) (*Set, error) {
 	p, err := compile(found, options)
 	if err != nil {
 		return nil, err
 	}
+	set, err := newSet(p, found, options)
+	if err != nil {
+		return nil, err
+	}
+	if err = found.trialErr; err == nil && found.trial != nil {
+		var tried *program
+		if tried, err = compile(found.trial, options); err == nil {
+			maps.Copy(p.read, tried.read)
+			set.trial, err = newSet(tried, found.trial, options)
+		}
+	}
+	if err != nil {
+		return set, fmt.Errorf("on trial: %w", err)
+	}
+	if err := checkSettingsAreRead(p.settings.given, p.read); err != nil {
+		return nil, err
+	}
+	return set, nil
+}
+
+func newSet(p *program, found *sources, options Options) (*Set, error) {
 	data, err := json.Marshal(p.data)
 	if err != nil {
 		return nil, err
@@ -42,17 +72,22 @@ func newSet(found *sources, options Options) (*Set, error) {
 	location := cmp.Or(options.Location, time.Local)
 	s := &Set{
 		revision: hashOf(found.digest(), string(data))[:12],
-		digest:   found.digest(),
+		digest:   found.wholeDigest(),
+		parts:    sync.OnceValue(func() []*part { return partsOf(p) }),
 		profiles: []string{"mcp"},
 		compiler: p.compiler,
 		store:    p.store,
+		location: location,
 		clock:    func() time.Time { return time.Now().In(location) },
 		timeout:  evaluationTimeout,
+
+		maxPendingHolds: p.settings.maxPendingHolds(),
 
 		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage)},
 		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage)},
 		request:     &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
 		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage)},
+		inbound:     &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage)},
 		hide:        &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
 		action:      &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
 		annotations: &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
@@ -68,8 +103,18 @@ func newSet(found *sources, options Options) (*Set, error) {
 // Revision names the policies and settings, and changes when they do.
 func (s *Set) Revision() string { return s.revision }
 
+// At returns the same policy with input.time fixed.
+func (s *Set) At(moment time.Time) *Set {
+	fixed := *s
+	fixed.clock = func() time.Time { return moment.In(s.location) }
+	return &fixed
+}
+
 // HasProfile reports whether an upstream may have the named profile.
 func (s *Set) HasProfile(name string) bool { return slices.Contains(s.profiles, name) }
+
+// MaxPendingHolds is how many of one caller's calls may wait for a person at once.
+func (s *Set) MaxPendingHolds() int { return s.maxPendingHolds }
 
 // HTTP asks postern.http.
 func (s *Set) HTTP(ctx context.Context, in *HTTPInput) (*Decision, error) {
@@ -90,6 +135,11 @@ func (s *Set) Request(ctx context.Context, in *RequestInput) (*Decision, error) 
 // Response asks postern.response.
 func (s *Set) Response(ctx context.Context, in *ResponseInput) (*Decision, error) {
 	return s.response.ask(ctx, s, in.document())
+}
+
+// Inbound asks postern.inbound.
+func (s *Set) Inbound(ctx context.Context, in *InboundInput) (*Decision, error) {
+	return s.inbound.ask(ctx, s, in.document())
 }
 
 // Hide asks postern.list whether to hide an item.
@@ -118,15 +168,25 @@ func (s *Set) Annotations(ctx context.Context, in *ListInput) (json.RawMessage, 
 	return s.annotations.ask(ctx, s, in.document())
 }
 
+// definitionsOf returns the definitions of those of a stage's rules that are wanted.
+func definitionsOf(modules map[string]*ast.Module, s *stage, wanted func(name string) bool) (rules []*ast.Rule) {
+	for _, module := range inOrder(modules) {
+		for _, rule := range module.Rules {
+			if askedBy(module, rule) == s && wanted(ruleName(rule)) {
+				rules = append(rules, rule)
+			}
+		}
+	}
+	return rules
+}
+
+func isSetRule(name string) bool { return shapes[name].isSet }
+
 // setRules returns a function that joins the entries of all a stage's set rules.
 func setRules(compiler *ast.Compiler, s *stage) func(*evaluation) (*Decision, error) {
 	var definitions []*query[*Decision]
-	for _, module := range inOrder(compiler.Modules) {
-		for _, rule := range module.Rules {
-			if askedBy(module, rule) == s && shapes[ruleName(rule)].isSet {
-				definitions = append(definitions, definitionQuery(rule))
-			}
-		}
+	for _, rule := range definitionsOf(compiler.Modules, s, isSetRule) {
+		definitions = append(definitions, definitionQuery(rule))
 	}
 	return func(e *evaluation) (*Decision, error) {
 		decision := &Decision{}

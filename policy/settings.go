@@ -63,6 +63,14 @@ func loadSettings(options Options) (*settings, error) {
 	return s, cmp.Or(err, errors.Join(mistakes...))
 }
 
+// maxPendingHoldsKey is the one setting that no rule reads, since only the store knows what is pending.
+const maxPendingHoldsKey = "max_pending_holds"
+
+func (s *settings) maxPendingHolds() int {
+	most, _ := s.values[maxPendingHoldsKey].(json.Number).Float64() // the schema has checked it
+	return int(most)
+}
+
 func named(base string) func(string) bool {
 	return func(name string) bool { return path.Base(name) == base }
 }
@@ -157,6 +165,9 @@ func settingErrors(failure *jsonschema.ValidationError, compiler *jsonschema.Com
 		key := slices.Min(cause.Properties)
 		mistake.Path = append(mistake.Path, key)
 		mistake.Message = "unknown key" + suggest(key, slices.Collect(maps.Keys(schema.Properties)))
+		if len(schema.PatternProperties) > 0 && schema.Description != "" {
+			mistake.Message = "must have " + schema.Description
+		}
 	case *kind.Format:
 		mistake.Message = cause.Err.Error()
 	case *kind.Pattern:

@@ -40,11 +40,16 @@ var shapes = map[string]shape{
 		keys:     map[string]check{"rule": isName, "message": isText},
 		required: []string{"rule", "message"},
 	},
+	"hold": {
+		example: `hold contains {"rule": "…", "message": "…"} if …`, isSet: true,
+		keys:     map[string]check{"rule": isName, "message": isText, "release_after": isWindow, "draft": isBoolean},
+		required: []string{"rule", "message"},
+	},
 	"limit": {
 		example: `limit contains {"rule": "…", "key": …, "max": …} if …`, isSet: true,
 		keys: map[string]check{
 			"rule": isName, "key": isText, "max": isAmount, "cost": isAmount,
-			"per": isWindow, "message": isText, "over": isDeny,
+			"per": isWindow, "message": isText, "over": isDenyOrHold,
 		},
 		required: []string{"rule", "key", "max"},
 	},
@@ -190,9 +195,9 @@ func parseWindow(text string) (time.Duration, error) {
 	return window, nil
 }
 
-func isDeny(value *ast.Term) error {
-	if textOf(value) != "deny" {
-		return errors.New(`can only be "deny": this version of Postern cannot hold a call for approval`)
+func isDenyOrHold(value *ast.Term) error {
+	if over := textOf(value); over != "deny" && over != "hold" {
+		return errors.New(`must be "deny" or "hold"`)
 	}
 	return nil
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +20,8 @@ import (
 const (
 	maxFileBytes = 4 << 20
 	maxEntries   = 20_000 // files and folders of any kind under the paths
+
+	shippedPrefix = "shipped:"
 )
 
 // source is one file of Rego.
@@ -25,6 +29,7 @@ type source struct {
 	name     string // for messages
 	relative string // to its policy path, in lower case
 	text     string
+	stock    bool // it is shipped, or replaces a file that is
 }
 
 // sources is what a load reads.
@@ -33,6 +38,10 @@ type sources struct {
 	realPaths []string // of the team's files, with links resolved
 	folders   []string // where a change to them would show
 
+	trial    *sources // these with the trial's files laid over them; nil if it has none
+	trialErr error
+
+	replaced  map[string]bool // the relative names that files read earlier have taken
 	withTests bool
 	entries   int
 	visited   map[string]bool
@@ -40,14 +49,48 @@ type sources struct {
 
 // readSources reads the team's files and the shipped ones that they leave in
 // place. With an error it still returns what it saw, which says where to watch.
-func readSources(paths []string, withTests bool) (*sources, error) {
-	s := &sources{withTests: withTests, visited: map[string]bool{}}
+func readSources(options Options, withTests bool) (*sources, error) {
+	live := newSources(withTests)
+	err := errors.Join(live.readLayer(options.Paths), live.readShipped())
+
+	trial := newSources(withTests)
+	live.trialErr = errors.Join(trial.readLayer(options.Trial), checkApart(live, trial))
+	live.folders = append(live.folders, trial.folders...)
+	live.realPaths = append(live.realPaths, trial.realPaths...)
+	if len(trial.files) > 0 {
+		for _, file := range live.files {
+			if !trial.replaced[file.relative] {
+				trial.files = append(trial.files, file)
+			}
+		}
+		live.trial = trial
+	}
+	return live, err
+}
+
+func newSources(withTests bool) *sources {
+	return &sources{withTests: withTests, replaced: map[string]bool{}, visited: map[string]bool{}}
+}
+
+// checkApart refuses a trial that would have an effect.
+func checkApart(live, trial *sources) error {
+	for _, path := range slices.Sorted(maps.Keys(trial.visited)) {
+		if live.visited[path] {
+			return fmt.Errorf("%s is also under policy.paths, so it is live; keep the trial in a folder of its own, outside those", path)
+		}
+	}
+	return nil
+}
+
+func (s *sources) readLayer(paths []string) error {
 	var errs []error
 	for _, root := range paths {
 		errs = append(errs, s.readRoot(filepath.Clean(root)))
 	}
-	errs = append(errs, s.readShipped())
-	return s, errors.Join(errs...)
+	for _, file := range s.files {
+		s.replaced[file.relative] = true
+	}
+	return errors.Join(errs...)
 }
 
 func (s *sources) readRoot(root string) error {
@@ -57,7 +100,7 @@ func (s *sources) readRoot(root string) error {
 	info, err := os.Stat(root)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the policy path %s does not exist; create it, or remove it from policy.paths", root)
+		return fmt.Errorf("the policy path %s does not exist; create it, or remove it from the configuration", root)
 	case err != nil:
 		return err
 	case info.IsDir():
@@ -126,21 +169,19 @@ func (s *sources) readFile(name, relative string, info fs.FileInfo) error {
 }
 
 func (s *sources) readShipped() error {
-	replaced := map[string]bool{}
-	for _, file := range s.files {
-		replaced[file.relative] = true
-	}
 	return walkShipped(func(name string) bool {
-		return isRego(name) && !replaced[name] && (s.withTests || !isTest(name))
+		return isRego(name) && !s.replaced[name] && (s.withTests || !isTest(name))
 	}, func(name string, text []byte) error {
-		s.add("shipped:"+name, name, text)
+		s.add(shippedPrefix+name, name, text)
 		return nil
 	})
 }
 
 func (s *sources) add(name, relative string, text []byte) {
 	clean := strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
-	s.files = append(s.files, source{name: name, relative: strings.ToLower(relative), text: clean})
+	relative = strings.ToLower(relative)
+	_, err := fs.Stat(policies.Files, relative)
+	s.files = append(s.files, source{name: name, relative: relative, text: clean, stock: err == nil})
 }
 
 // digest is the same for the same policies, wherever they are kept.
@@ -150,6 +191,14 @@ func (s *sources) digest() string {
 		parts = append(parts, file.relative, file.text)
 	}
 	return hashOf(parts...)
+}
+
+// wholeDigest changes with the trial too.
+func (s *sources) wholeDigest() string {
+	if s.trial == nil {
+		return hashOf(s.digest(), fmt.Sprint(s.trialErr))
+	}
+	return hashOf(s.digest(), fmt.Sprint(s.trialErr), s.trial.digest())
 }
 
 func hashOf(parts ...string) string {
@@ -184,5 +233,6 @@ func realPath(name string) (string, error) {
 	return filepath.EvalSymlinks(absolute)
 }
 
-func isRego(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".rego") }
-func isTest(name string) bool { return strings.HasSuffix(strings.ToLower(name), "_test.rego") }
+func isShipped(name string) bool { return strings.HasPrefix(name, shippedPrefix) }
+func isRego(name string) bool    { return strings.HasSuffix(strings.ToLower(name), ".rego") }
+func isTest(name string) bool    { return strings.HasSuffix(strings.ToLower(name), "_test.rego") }

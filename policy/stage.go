@@ -21,11 +21,12 @@ type stage struct {
 var (
 	httpStage     = newStage("http", "deny")
 	loginStage    = newStage("login", "deny", "limit")
-	requestStage  = newStage("request", "allow", "deny", "limit", "lookup", "mask", "filter", "mark")
+	requestStage  = newStage("request", "allow", "deny", "hold", "limit", "lookup", "mask", "filter", "mark")
 	listStage     = newStage("list", "hide")
 	responseStage = newStage("response", "deny", "mask", "filter", "mark")
+	inboundStage  = newStage("inbound", "deny")
 
-	stages = []*stage{httpStage, loginStage, requestStage, listStage, responseStage}
+	stages = []*stage{httpStage, loginStage, requestStage, listStage, responseStage, inboundStage}
 )
 
 // profileRules are the rules read from a profile, and the stage whose input each sees.

@@ -30,9 +30,6 @@ func checkPackage(pkg *ast.Package) error {
 		return nil
 	}
 	name := strings.TrimPrefix(pkg.Path.String(), "data.")
-	if name == "postern.inbound" {
-		return mistakeAt(pkg.Location, "this version of Postern has no sources, so it would never ask postern.inbound; remove the file")
-	}
 	known := []string{"postern.lib.NAME", "postern.profile.NAME"}
 	for _, s := range stages {
 		known = append(known, "postern."+s.name)
@@ -43,10 +40,12 @@ func checkPackage(pkg *ast.Package) error {
 func checkRuleName(s *stage, rule *ast.Rule, helpers map[string]string) error {
 	name, file := ruleName(rule), rule.Location.File
 	switch {
+	case slices.Contains(s.rules, name) && isTest(file):
+		return mistakeAt(rule.Location, "the server never loads a test file, so this %s would hold only in tests; move it to another file", name)
+	case s == loginStage && name == "limit" && asksToHold(rule):
+		return mistakeAt(rule.Location, `only postern.request can ask a person; remove "over"`)
 	case slices.Contains(s.rules, name), isTestRule(name):
 		return nil
-	case name == "hold" && s == requestStage:
-		return mistakeAt(rule.Location, "this version of Postern cannot hold a call for approval; use deny in place of hold")
 	case !strings.HasPrefix(name, "_"):
 		return mistakeAt(rule.Location, "postern.%s has no rule %q, and a helper's name starts with _%s", s.name, name, suggest(name, s.rules))
 	}
@@ -56,6 +55,10 @@ func checkRuleName(s *stage, rule *ast.Rule, helpers map[string]string) error {
 	}
 	helpers[key] = file
 	return nil
+}
+
+func asksToHold(limit *ast.Rule) bool {
+	return limit.Head.Key != nil && textOf(member(limit.Head.Key, "over")) == "hold"
 }
 
 // checkProfileRules refuses a profile's rule that neither Postern nor another rule reads.

@@ -21,7 +21,8 @@ const (
 
 // Watch reloads the policy when its files change, until ctx ends. After each
 // reload it calls report with the revision in force, and the error if the edit
-// was refused. It follows the paths of the latest successful [Engine.Reload].
+// was refused. A broken trial is left out until it is mended, and holds up no
+// edit of the live files. Watch follows the paths of the latest successful [Engine.Reload].
 func (e *Engine) Watch(ctx context.Context, report func(revision string, err error)) error {
 	notifier, err := fsnotify.NewWatcher()
 	if err != nil {
@@ -74,12 +75,12 @@ func (w *watcher) matters(event fsnotify.Event) bool {
 func (w *watcher) check() (again bool) {
 	e := w.engine
 	e.mu.Lock()
-	found, err := readSources(e.options.Paths, false)
+	found, err := readSources(e.options, false)
 	again, watchErr := w.follow(found)
-	changed := err == nil && found.digest() != e.Current().digest
+	changed := err == nil && found.wholeDigest() != e.Current().digest
 	if changed {
 		var set *Set
-		if set, err = newSet(found, e.options); err == nil {
+		if set, err = loadSet(found, e.options); set != nil {
 			e.current.Store(set)
 		}
 	}
@@ -88,7 +89,7 @@ func (w *watcher) check() (again bool) {
 
 	refused := ""
 	if err = errors.Join(err, watchErr); err != nil {
-		refused = found.digest() + err.Error()
+		refused = found.wholeDigest() + err.Error()
 	}
 	if refused != w.refused || (changed && err == nil) {
 		w.report(revision, err)

@@ -3,7 +3,7 @@ package postern.request
 import data.postern.lib.match
 import data.postern.lib.path
 
-limit contains object.union(object.filter(cap, ["max", "per"]), {
+limit contains object.union(object.filter(cap, ["max", "per", "over"]), {
 	"rule": cap.name,
 	"key": _cap_key(cap),
 	"cost": cost,

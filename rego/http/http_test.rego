@@ -1,0 +1,49 @@
+package postern.http_test
+
+import data.postern.http
+
+denied(host, origin) := rules if {
+	server := {"hosts": ["10.0.0.5:8780", ":443", "mcp.example.com"], "public_url": "https://mcp.example.com"}
+	entries := http.deny with input as {"host": host, "origin": origin} with data.server as server
+	rules := {entry.rule | some entry in entries}
+}
+
+test_own_hosts_in_any_spelling if {
+	every host in ["127.0.0.1:1", "LocalHost", "localhost.:80", "[::1]", "[::1]:9", "10.0.0.5", "MCP.example.com.:443"] {
+		denied(host, "") == set()
+	}
+}
+
+test_other_hosts if {
+	every host in ["", ":443", "other.example", "localhost.other.example", "localhost:80.other.example", "[::2]", "*"] {
+		denied(host, "") == {"host"}
+	}
+}
+
+test_extra_hosts if {
+	denied("a.tunnel.example", "") == set() with data.settings.hosts as ["*.Tunnel.example"]
+	denied("atunnel.example", "") == {"host"} with data.settings.hosts as ["*.Tunnel.example"]
+}
+
+test_own_origins if {
+	denied("127.0.0.1:8780", "https://mcp.example.com") == set()
+	denied("mcp.example.com:443", "https://mcp.example.com") == set()
+	denied("localhost:8780", "http://localhost:8780") == set()
+}
+
+test_other_origins if {
+	denied("localhost:8780", "http://localhost:3000") == {"origin"}
+	every origin in ["null", "https://claude.ai", "http://mcp.example.com", "https://mcp.example.com:8443"] {
+		denied("mcp.example.com", origin) == {"origin"}
+	}
+}
+
+test_listed_origins if {
+	origins := ["https://Claude.ai:443/", "http://localhost:*", "https://*.example.org"]
+	every origin in ["https://claude.ai", "http://localhost:6274", "https://a.example.org"] {
+		denied("mcp.example.com", origin) == set() with data.settings.origins as origins
+	}
+	every origin in ["https://claude.ai.other.example", "http://claude.ai", "https://aexample.org"] {
+		denied("mcp.example.com", origin) == {"origin"} with data.settings.origins as origins
+	}
+}

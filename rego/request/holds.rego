@@ -1,0 +1,21 @@
+package postern.request
+
+import data.postern.lib.match
+
+hold contains object.union(object.filter(entry, ["release_after"]), {
+	"rule": object.get(entry, "name", "approval"),
+	"message": object.get(entry, "message", "This call needs a person's approval."),
+}) if {
+	some entry in data.settings.holds
+	input.method == "tools/call"
+	match.applies(entry)
+	_risky_enough(entry)
+}
+
+_risky_enough(entry) if not entry.risk
+
+# Asking about writes includes the destructive ones.
+_risky_enough(entry) if {
+	least := entry.risk
+	input.action.risk in {least, "destructive"}
+}
