@@ -87,10 +87,16 @@ func (c *auditVerifyCommand) Run() error {
 		return err
 	}
 	fmt.Printf("The chain is whole.\nRecords: %d\nFiles:   %d\nHead:    %s\n", summary.Records, summary.Files, summary.Head)
+	if summary.Pruned > 0 {
+		fmt.Printf("Retention deleted the %d records before these, as record %d says.\n", summary.Pruned, summary.PrunedBy)
+	}
 	if head == "" {
 		fmt.Println("Only --head can show that the end was not cut off or rewritten.")
 	} else {
 		fmt.Printf("The given head is that of record %d: nothing up to there was cut off or rewritten.\n", summary.HeadSeq)
+		if summary.PrunedBy > summary.HeadSeq {
+			fmt.Printf("Record %d is later, so only a later head can show that the deletion was Postern's.\n", summary.PrunedBy)
+		}
 	}
 	if summary.Unfinished > 0 {
 		fmt.Printf("The last %d bytes are not a whole line: a write is in progress, or a crash tore it and the next start will record that.\n", summary.Unfinished)

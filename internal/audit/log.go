@@ -14,10 +14,7 @@ import (
 	"time"
 )
 
-const (
-	rotateBytes = 10 << 20
-	upkeepEvery = time.Minute
-)
+const rotateBytes = 10 << 20
 
 var errClosed = errors.New("the audit log is closed")
 
@@ -25,23 +22,29 @@ var errClosed = errors.New("the audit log is closed")
 type Log struct {
 	dir         string
 	log         *slog.Logger
-	lock        *os.File
 	rotateBytes int64
 	refusals    refusals
 	stop        chan struct{}
+	pruneNow    chan struct{}
+	unrecorded  []pruned // used by keepUp alone, and after it by finish
+	upkeep      sync.WaitGroup
 	background  sync.WaitGroup
 	close       func() error
 
-	mu       sync.Mutex
-	file     *os.File // nil until it can be opened again
-	size     int64    // of its whole lines
-	torn     bool     // a failed write may have left more than that
-	firstSeq uint64   // of its first record
-	seq      uint64
-	head     hash
-	line     []byte
-	failing  bool // the last write did
-	closed   bool
+	mu        sync.Mutex
+	lock      *os.File
+	retention Retention
+	copier    *copier
+	file      *os.File // nil until it can be opened again
+	size      int64    // of its whole lines
+	torn      int      // bytes that a failed write left after those
+	firstSeq  uint64   // of its first record
+	firstTime time.Time
+	seq       uint64
+	head      hash
+	line      []byte
+	failing   bool // the last write did
+	closed    bool
 }
 
 // Open locks the folder, making it if need be, and carries on its chain.
@@ -50,14 +53,14 @@ func Open(dir string, log *slog.Logger) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir, log: log, lock: lock, rotateBytes: rotateBytes, stop: make(chan struct{})}
+	l := &Log{dir: dir, log: log, lock: lock, rotateBytes: rotateBytes, stop: make(chan struct{}), pruneNow: make(chan struct{}, 1)}
 	l.close = sync.OnceValue(l.finish)
 	if err := l.resume(); err != nil {
 		l.file.Close()
 		lock.Close()
 		return nil, fmt.Errorf("opening the audit log: %w", err)
 	}
-	l.background.Go(l.keepUp)
+	l.upkeep.Go(l.keepUp)
 	return l, nil
 }
 
@@ -96,19 +99,35 @@ func (l *Log) Append(event string, fields any) error {
 		l.mu.Unlock()
 	}
 	if err != nil {
-		return fmt.Errorf("writing a %s event to the audit log: %w", event, err)
+		return fmt.Errorf("writing a %s event to the audit log: %w%s", event, err, mendFor(err))
 	}
 	return nil
 }
 
+func mendFor(err error) string {
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return "; free some space, or set audit.max_size and reload"
+	case errors.Is(err, syscall.EROFS), errors.Is(err, os.ErrPermission):
+		return "; make the folder writable for the user that Postern runs as"
+	}
+	return ""
+}
+
 func (l *Log) write(event string, body []byte) error {
-	l.line = appendLine(l.line[:0], l.seq+1, time.Now(), event, l.head, body)
+	now := time.Now()
+	l.line = appendLine(l.line[:0], l.seq+1, now, event, l.head, body)
 	if err := l.makeRoom(int64(len(l.line))); err != nil {
 		return err
 	}
 	if n, err := l.file.Write(l.line); err != nil {
-		l.torn = n > 0
+		l.torn = n
+		// A file that was deleted to make room holds its space until it is closed.
+		l.letGoIfMoved()
 		return errors.Join(err, l.dropTorn())
+	}
+	if l.size == 0 {
+		l.firstTime = now
 	}
 	l.size += int64(len(l.line))
 	l.seq++
@@ -136,12 +155,20 @@ func (l *Log) makeRoom(length int64) error {
 }
 
 func (l *Log) dropTorn() error {
-	if !l.torn {
+	if l.torn == 0 {
 		return nil
 	}
-	err := l.file.Truncate(l.size)
-	l.torn = err != nil
-	return err
+	// Measured anew, since someone may have emptied the file to make room.
+	info, err := l.file.Stat()
+	if err != nil {
+		return err
+	}
+	size := max(0, info.Size()-int64(l.torn))
+	if err := l.file.Truncate(size); err != nil {
+		return err
+	}
+	l.size, l.torn = size, 0
+	return nil
 }
 
 func (l *Log) rotate() error {
@@ -156,18 +183,27 @@ func (l *Log) rotate() error {
 		return err
 	}
 	l.letGo()
+	l.pruneSoon()
 	return nil
 }
 
 // letGo closes the file in the background, since syncing it takes a while.
 func (l *Log) letGo() {
 	file := l.file
-	l.file, l.torn = nil, false
+	l.file, l.torn = nil, 0
 	l.background.Go(func() {
-		if err := errors.Join(file.Sync(), file.Close(), l.lock.Sync()); err != nil {
+		if err := errors.Join(file.Sync(), file.Close(), syncFolder(l.dir)); err != nil {
 			l.log.Error("a full audit file may not have reached the disk", "error", err)
 		}
 	})
+}
+
+func syncFolder(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // letGoIfMoved stops writing to a file that someone has deleted or renamed.
@@ -182,6 +218,15 @@ func (l *Log) letGoIfMoved() bool {
 }
 
 func (l *Log) openCurrent() error {
+	if !isAt(l.lock, l.dir) {
+		// The folder was deleted, or another disk was mounted in its place.
+		lock, err := lockFolder(l.dir)
+		if err != nil {
+			return err
+		}
+		l.lock.Close()
+		l.lock = lock
+	}
 	file, err := os.OpenFile(filepath.Join(l.dir, currentName), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -194,44 +239,7 @@ func (l *Log) openCurrent() error {
 		file.Close()
 		return err
 	}
-	l.file, l.size, l.firstSeq = file, info.Size(), l.seq+1
-	return nil
-}
-
-func (l *Log) keepUp() {
-	ticker := time.NewTicker(upkeepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-l.stop:
-			return
-		case <-ticker.C:
-		}
-		l.mu.Lock()
-		if !l.closed && l.letGoIfMoved() {
-			_ = l.openCurrent() // the next Append tries again, and says why it cannot
-		}
-		l.mu.Unlock()
-		if err := errors.Join(l.writeRefusals(), l.publishHead()); err != nil {
-			l.log.Error("the audit log cannot be written", "error", err)
-		}
-	}
-}
-
-// publishHead syncs the file and puts the chain's head in the service log,
-// which whoever can rewrite the audit folder may be unable to reach.
-func (l *Log) publishHead() error {
-	l.mu.Lock()
-	file, seq, head := l.file, l.seq, l.head
-	l.mu.Unlock()
-	if seq > 0 {
-		l.log.Info("audit head", "seq", seq, "head", head.String())
-	}
-	if file != nil {
-		if err := file.Sync(); !errors.Is(err, os.ErrClosed) {
-			return err
-		}
-	}
+	l.file, l.size, l.firstSeq, l.firstTime = file, info.Size(), l.seq+1, time.Now()
 	return nil
 }
 
@@ -242,11 +250,13 @@ func (l *Log) Close() error {
 
 func (l *Log) finish() error {
 	close(l.stop)
-	err := l.writeRefusals()
+	l.upkeep.Wait()
+	err := errors.Join(l.writeUnrecorded(), l.writeRefusals())
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
 	l.background.Wait()
+	l.endCopy()
 	err = errors.Join(err, l.publishHead())
 	if l.file != nil {
 		err = errors.Join(err, l.file.Close())

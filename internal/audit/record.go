@@ -26,11 +26,13 @@ type hash [sha256.Size]byte
 
 func (h hash) String() string { return hex.EncodeToString(h[:]) }
 
-// header holds the fields of a record that the chain rests on.
+// header holds the fields that every record starts with.
 type header struct {
-	V    int    `json:"v"`
-	Seq  uint64 `json:"seq"`
-	Prev string `json:"prev"`
+	V     int       `json:"v"`
+	Seq   uint64    `json:"seq"`
+	Time  time.Time `json:"time"`
+	Event string    `json:"event"`
+	Prev  string    `json:"prev"`
 }
 
 var errNoRecord = errors.New("is not an audit record")

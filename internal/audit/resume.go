@@ -31,7 +31,7 @@ func (l *Log) resume() error {
 		}
 		whole, torn = append(content, '\n'), nil
 	}
-	l.size, l.torn = int64(len(whole)), len(torn) > 0
+	l.size, l.torn = int64(len(whole)), len(torn)
 	if len(whole) > 0 {
 		err = l.resumeAfter(l.file.Name(), whole)
 	} else {
@@ -62,7 +62,7 @@ func (l *Log) resumeAfterRotated() error {
 
 func (l *Log) resumeAfter(path string, lines []byte) error {
 	first, _, _ := bytes.Cut(lines, []byte("\n"))
-	_, last := splitTorn(bytes.TrimSuffix(lines, []byte("\n")))
+	last := lastLine(lines)
 	h, err := parseHeader(last)
 	if err != nil {
 		return fmt.Errorf("the last line of %s %w; run `postern audit verify`, then restore the file, or move %s away to start a new log",
@@ -70,7 +70,7 @@ func (l *Log) resumeAfter(path string, lines []byte) error {
 	}
 	l.seq, l.head, l.firstSeq = h.Seq, sha256.Sum256(last), h.Seq
 	if h, err := parseHeader(first); err == nil {
-		l.firstSeq = h.Seq
+		l.firstSeq, l.firstTime = h.Seq, h.Time
 	}
 	return nil
 }

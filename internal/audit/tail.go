@@ -2,6 +2,9 @@ package audit
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"slices"
 	"time"
 )
 
@@ -28,7 +31,7 @@ func Tail(ctx context.Context, dir string, n int, follow bool, each func(line []
 		}
 		return each(line)
 	}
-	if err := t.readFrom(first); err != nil || !follow {
+	if err := t.readFrom(t.files.rotated[first:]); err != nil || !follow {
 		return err
 	}
 	for {
@@ -59,14 +62,23 @@ func (t *tail) findStart(n int) (first, skip int, err error) {
 	_, _, err = t.lines.read(t.files.current, 0, count)
 	for first = len(t.files.rotated); err == nil && total < n && first > 0; {
 		first--
-		_, err = t.lines.readPath(t.files.rotated[first], count)
+		err = t.readUnlessPruned(t.files.rotated[first], count)
 	}
 	return first, max(0, total-n), err
 }
 
-func (t *tail) readFrom(first int) (err error) {
-	for _, path := range t.files.rotated[first:] {
-		if _, err := t.lines.readPath(path, t.each); err != nil {
+func (t *tail) readUnlessPruned(path string, each func(line []byte) error) error {
+	if _, err := t.lines.readPath(path, each); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// readFrom reads some of the rotated files, and then the current one.
+func (t *tail) readFrom(rotated []string) (err error) {
+	t.offset = 0
+	for _, path := range rotated {
+		if err := t.readUnlessPruned(path, t.each); err != nil {
 			return err
 		}
 	}
@@ -78,6 +90,9 @@ func (t *tail) readNew() (err error) {
 	old := t.files.current
 	// Asked before reading, so that no line written just before a rotation is lost.
 	rotated := !isAt(old, old.Name())
+	if info, err := old.Stat(); err == nil && info.Size() < t.offset {
+		t.offset = 0 // someone emptied it
+	}
 	if t.offset, _, err = t.lines.read(old, t.offset, t.each); err != nil || !rotated {
 		return err
 	}
@@ -86,9 +101,9 @@ func (t *tail) readNew() (err error) {
 		return err
 	}
 	defer old.Close()
+	known := t.files.rotated
 	t.files = files
-	if i := indexOf(old, files.rotated); i >= 0 {
-		return t.readFrom(i + 1)
-	}
-	return t.readFrom(len(files.rotated))
+	return t.readFrom(slices.DeleteFunc(slices.Clone(files.rotated), func(path string) bool {
+		return len(known) > 0 && path <= known[len(known)-1] || isAt(old, path)
+	}))
 }

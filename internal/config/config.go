@@ -31,6 +31,7 @@ type Config struct {
 	TLS            *TLS      `yaml:"tls"` // nil for plain HTTP
 	Auth           Auth      `yaml:"auth"`
 	Policy         Policy    `yaml:"policy"`
+	Audit          Audit     `yaml:"audit"`
 	Upstreams      Upstreams `yaml:"upstreams"`
 
 	// File is where this was read from. It is empty for [Flags].
@@ -50,6 +51,7 @@ type Limits struct {
 // Policy adds to the shipped policies and their settings.
 type Policy struct {
 	Paths    []string        `yaml:"paths,path"`
+	Trial    []string        `yaml:"trial,path"`
 	Settings json.RawMessage `yaml:"settings"`
 }
 

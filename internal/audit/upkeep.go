@@ -1,0 +1,61 @@
+package audit
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+const upkeepEvery = time.Minute
+
+func (l *Log) keepUp() {
+	ticker := time.NewTicker(upkeepEvery)
+	defer ticker.Stop()
+	for {
+		var err error
+		select {
+		case <-l.stop:
+			return
+		case <-l.pruneNow:
+			err = l.prune()
+		case <-ticker.C:
+			l.reopenIfMoved()
+			err = errors.Join(l.prune(), l.writeRefusals(), l.publishHead())
+		}
+		if err != nil {
+			l.log.Error("the audit log cannot be written", "error", err)
+		}
+	}
+}
+
+func (l *Log) reopenIfMoved() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.letGoIfMoved() {
+		_ = l.openCurrent() // the next Append tries again, and says why it cannot
+	}
+}
+
+// publishHead syncs the file and puts the chain's head in the service log,
+// which whoever can rewrite the audit folder may be unable to reach.
+func (l *Log) publishHead() error {
+	l.mu.Lock()
+	seq, head := l.seq, l.head
+	l.mu.Unlock()
+	if seq > 0 {
+		l.log.Info("audit head", "seq", seq, "head", head.String())
+	}
+	return l.sync()
+}
+
+func (l *Log) sync() error {
+	l.mu.Lock()
+	file := l.file
+	l.mu.Unlock()
+	if file != nil {
+		if err := file.Sync(); !errors.Is(err, os.ErrClosed) {
+			return err
+		}
+	}
+	return nil
+}
