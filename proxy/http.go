@@ -15,7 +15,10 @@ import (
 // How often an open stream's sign-in is looked at again.
 const admissionCheck = time.Second
 
-var errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
+var (
+	errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
+	errDraining  = wire.Errorf(wire.CodeRefused, "Postern is shutting down, and did not take this request. Send it again in a moment.")
+)
 
 // exchange is one HTTP request to /mcp or /mcp/NAME.
 type exchange struct {
@@ -85,6 +88,8 @@ func (x *exchange) post(place *place) {
 	case x.method == wire.Cancelled:
 		x.p.flights.cancel(flightOf(&x.request, x.params.Get("requestId")))
 		x.conclude(nil)
+	case wire.IsRequest(x.message) && x.p.listening.Err() != nil:
+		x.failWith(http.StatusServiceUnavailable, "Retry-After", "2", errDraining.Response(x.message.ID))
 	case x.listens() && !x.accepts.events && !x.accepts.anything:
 		x.reject(http.StatusNotAcceptable, wire.Errorf(wire.CodeInvalidRequest, "To listen, accept text/event-stream."))
 	default:

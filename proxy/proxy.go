@@ -61,7 +61,8 @@ func New(options Options) (*Proxy, error) {
 }
 
 // Drain ends the streams on which clients only listen, which would otherwise
-// keep an HTTP server from shutting down. Calls go on.
+// keep an HTTP server from shutting down, and refuses new requests with 503.
+// Calls under way go on, and can still be answered and cancelled.
 func (p *Proxy) Drain() { p.drain() }
 
 // Close closes every upstream, without waiting for calls.

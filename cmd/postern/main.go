@@ -15,6 +15,9 @@ import (
 // commands lists the commands in the order of --help. Each has a file of its
 // own, with a Run method that may take a context.Context.
 type commands struct {
+	Demo       demoCommand       `cmd:"" help:"See Postern guard a sample app, with nothing to set up."`
+	Serve      serveCommand      `cmd:"" help:"Run the proxy."`
+	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
 	Audit      auditCommand      `cmd:"" help:"Read the audit log, and check that it is whole."`
 	Off        offCommand        `cmd:"" help:"Shut every client out, without stopping the server."`

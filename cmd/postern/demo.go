@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/postern-mcp/postern/examples/board"
+	"github.com/postern-mcp/postern/internal/config"
+)
+
+const anyLoopbackPort = "127.0.0.1:0"
+
+const demoConfig = `listen: %q
+data_dir: data
+auth:
+  password: %q
+policy:
+  paths: [policy]
+upstreams:
+  board: {type: mcp, url: %q}
+`
+
+const demoRule = `package postern.request
+
+deny contains {"rule": "no-deleting", "message": "Only people delete tasks. Move it to done."} if {
+	input.action.name == "delete_task"
+}
+`
+
+type demoCommand struct {
+	Listen string `placeholder:"ADDR" help:"A loopback address and port (default: 127.0.0.1:8780, or a free port if that is taken)."`
+}
+
+func (*demoCommand) Help() string {
+	return `It starts a sample task board behind Postern, shows one allowed, one masked and one refused call, and keeps serving until Ctrl-C. Its files are in a temporary folder, which it removes.`
+}
+
+// demo is a board, and the files of a server in front of it.
+type demo struct {
+	boardURL, password   string
+	configFile, ruleFile string
+}
+
+func (c *demoCommand) Run(ctx context.Context) error {
+	signals := catchSignals()
+	listener, err := c.listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	boardListener, err := listen(anyLoopbackPort)
+	if err != nil {
+		return err
+	}
+	app := &http.Server{Handler: board.Handler(), ReadTimeout: readPatience}
+	go app.Serve(boardListener) //nolint:errcheck // a failure shows in the calls
+	defer app.Close()
+
+	dir, err := os.MkdirTemp("", "postern-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	d := demo{
+		boardURL: "http://" + boardListener.Addr().String() + "/mcp", password: rand.Text(),
+		configFile: filepath.Join(dir, config.DefaultFile), ruleFile: filepath.Join(dir, "policy", "demo.rego"),
+	}
+	if err := d.writeFiles(listener.Addr().String()); err != nil {
+		return err
+	}
+	load := func() (*config.Config, error) { return config.Load(d.configFile) }
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
+	s, err := openServer(ctx, cfg, listener, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	if err != nil {
+		return err
+	}
+	if err := d.tour(ctx, cfg); err != nil {
+		return errors.Join(err, s.stop(signals.stop))
+	}
+	s.background(func(ctx context.Context) { followAudit(ctx, cfg) })
+	// SIGHUP is also what a closed terminal sends, and nobody would be left to stop the demo.
+	select {
+	case <-signals.stop:
+	case <-signals.reload:
+	case err = <-s.failed:
+	}
+	return errors.Join(err, s.stop(signals.stop))
+}
+
+func (c *demoCommand) listen() (net.Listener, error) {
+	address := cmp.Or(c.Listen, config.DefaultListen)
+	if !(&config.Config{Listen: address}).ListensOnLoopback() {
+		return nil, errors.New("--listen: the demo is plain HTTP, so give a loopback address and a port, such as 127.0.0.1:8780")
+	}
+	listener, err := listen(address)
+	if err != nil && c.Listen == "" {
+		return listen(anyLoopbackPort)
+	}
+	return listener, err
+}
+
+func (d demo) writeFiles(address string) error {
+	return errors.Join(
+		os.WriteFile(d.configFile, fmt.Appendf(nil, demoConfig, address, d.password, d.boardURL), 0o600),
+		os.Mkdir(filepath.Dir(d.ruleFile), 0o700),
+		os.WriteFile(d.ruleFile, []byte(demoRule), 0o600),
+	)
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"reflect"
+
+	"github.com/postern-mcp/postern/internal/config"
+)
+
+type serveCommand struct {
+	Config    string     `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml)."`
+	LogLevel  slog.Level `placeholder:"LEVEL" help:"debug, info, warn or error (default: info)."`
+	LogFormat string     `placeholder:"FORMAT" enum:"text,json" default:"text" help:"text or json (default: text)."`
+
+	Flags serveFlags `embed:"" group:"Without a configuration file:"`
+}
+
+type serveFlags struct {
+	Upstream       string   `placeholder:"URL" help:"The MCP server to guard."`
+	Domain         string   `placeholder:"NAME" help:"Serve HTTPS under this name, with a certificate from Let's Encrypt. This accepts its terms of service."`
+	Listen         string   `placeholder:"ADDR" help:"The address and port (default: 127.0.0.1:8780, or :443 with --domain)."`
+	DataDir        string   `placeholder:"DIR" help:"Where state, certificates and the audit log are kept (default: postern-data)."`
+	PublicURL      string   `placeholder:"URL" help:"The address that clients use, when a tunnel or proxy ends TLS."`
+	TrustedProxy   []string `placeholder:"CIDR" help:"A proxy whose X-Forwarded-For is believed. Repeatable."`
+	ACMEEmail      string   `name:"acme-email" placeholder:"EMAIL" help:"A contact for the certificate authority."`
+	ACMEDirectory  string   `name:"acme-directory" placeholder:"URL" help:"Another authority than Let's Encrypt."`
+	ACMECAFile     string   `name:"acme-ca-file" placeholder:"FILE" help:"The roots of that directory's own TLS, if they are private."`
+	ACMEHTTPListen string   `name:"acme-http-listen" placeholder:"ADDR" help:"For the HTTP challenge and the redirect, or off (default: :80)."`
+}
+
+func (*serveCommand) Help() string {
+	return `With --upstream no file is read. The password is then POSTERN_PASSWORD, or one that the first start generates and shows once.
+
+SIGHUP reloads the configuration. SIGTERM lets the calls under way finish, then exits.
+
+Examples:
+  postern serve --upstream http://127.0.0.1:3000/mcp
+  postern serve --upstream http://127.0.0.1:3000/mcp --domain mcp.example.com
+  postern serve --config /etc/postern/postern.yaml`
+}
+
+func (c *serveCommand) Validate() error {
+	switch {
+	case c.Flags.Upstream != "" && c.Config != "":
+		return errors.New("--upstream is for a server without a file, but --config or POSTERN_CONFIG names one; keep one of them")
+	case c.Flags.Upstream == "" && !reflect.ValueOf(c.Flags).IsZero():
+		return errors.New("--domain, --listen, --data-dir and the like go with --upstream; with a configuration file, set them there")
+	}
+	return nil
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	signals := catchSignals()
+	cfg, err := c.load()
+	if err != nil {
+		return err
+	}
+	listener, err := listen(cfg.Listen)
+	if err != nil {
+		return err
+	}
+	s, err := openServer(ctx, cfg, listener, c.logger())
+	if err != nil {
+		return err
+	}
+	return s.run(signals, c.load)
+}
+
+func (c *serveCommand) load() (*config.Config, error) {
+	f := c.Flags
+	if f.Upstream != "" {
+		return config.Flags{
+			Upstream: f.Upstream, Domain: f.Domain, Listen: f.Listen, PublicURL: f.PublicURL, DataDir: f.DataDir,
+			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"),
+			ACME: config.ACME{Email: f.ACMEEmail, Directory: f.ACMEDirectory, CAFile: f.ACMECAFile, HTTPListen: f.ACMEHTTPListen},
+		}.Config()
+	}
+	if (location{Config: c.Config}).file() == "" {
+		return nil, fmt.Errorf("there is no %s here; name a file with --config, or an MCP server with --upstream URL", config.DefaultFile)
+	}
+	return config.Load(cmp.Or(c.Config, config.DefaultFile))
+}
+
+func (c *serveCommand) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/config"
+)
+
+const (
+	drainFor = time.Minute
+	lastWord = time.Second // for the end of an answer to leave
+)
+
+type signals struct {
+	reload, stop chan os.Signal
+}
+
+// catchSignals comes before a server opens, so that an early signal waits its turn.
+func catchSignals() signals {
+	caught := signals{make(chan os.Signal, 1), make(chan os.Signal, 2)}
+	signal.Notify(caught.reload, syscall.SIGHUP)
+	signal.Notify(caught.stop, syscall.SIGINT, syscall.SIGTERM)
+	return caught
+}
+
+// run obeys signals until one stops the server, and then closes it.
+func (s *server) run(caught signals, load func() (*config.Config, error)) error {
+	for {
+		select {
+		case <-caught.reload:
+			s.reload(load)
+		case <-caught.stop:
+			return s.stop(caught.stop)
+		case err := <-s.failed:
+			return errors.Join(fmt.Errorf("the listener failed: %w", err), s.stop(caught.stop))
+		}
+	}
+}
+
+// stop refuses new calls and waits for those under way, unless hurry tells it not to.
+// The listener stays open meanwhile, for /readyz and for answers to those calls' questions.
+func (s *server) stop(hurry <-chan os.Signal) (err error) {
+	s.proxy.Drain()
+	s.draining.Store(true)
+	s.http.SetKeepAlivesEnabled(false)
+	s.log.Info("draining; signal again to stop at once", "requests", s.underWay.Load(), "at_most", drainFor)
+	if left := s.awaitRequests(drainFor, hurry); left > 0 {
+		err = fmt.Errorf("stopped with requests still under way: %d", left)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lastWord)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+		s.awaitRequests(5*time.Second, hurry) // they audit their end
+	}
+	err = errors.Join(err, s.close())
+	s.log.Info("stopped")
+	return err
+}
+
+func (s *server) awaitRequests(patience time.Duration, hurry <-chan os.Signal) (left int64) {
+	giveUp := time.After(patience)
+	for s.underWay.Load() > 0 {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-giveUp:
+			return s.underWay.Load()
+		case <-hurry:
+			return s.underWay.Load()
+		}
+	}
+	return 0
+}
