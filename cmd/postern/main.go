@@ -19,12 +19,15 @@ type commands struct {
 	Serve      serveCommand      `cmd:"" help:"Run the proxy."`
 	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
+	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
 	Audit      auditCommand      `cmd:"" help:"Read the audit log, and check that it is whole."`
 	Off        offCommand        `cmd:"" help:"Shut every client out, without stopping the server."`
 	On         onCommand         `cmd:"" help:"Let clients in again."`
 	Token      tokenCommand      `cmd:"" help:"Create, list and revoke named tokens."`
+	Client     clientCommand     `cmd:"" help:"Create, list and revoke OAuth clients and agents."`
 	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
+	Keys       keysCommand       `cmd:"" help:"List and rotate the keys that sign access tokens."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
