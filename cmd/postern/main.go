@@ -26,8 +26,8 @@ type commands struct {
 	Token      tokenCommand      `cmd:"" help:"Create, list and revoke named tokens."`
 	Client     clientCommand     `cmd:"" help:"Create, list and revoke OAuth clients and agents."`
 	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
-	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 	Keys       keysCommand       `cmd:"" help:"List and rotate the keys that sign access tokens."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 

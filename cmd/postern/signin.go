@@ -7,6 +7,8 @@ import (
 
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/fetch"
+	"github.com/postern-mcp/postern/internal/oauth"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -28,6 +30,7 @@ type signIn struct {
 	// Generated is the password, if this start made it. It has to be shown, once.
 	Generated string
 
+	oauth   *oauth.Server
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -37,7 +40,11 @@ func newSignIn(ctx context.Context, cfg *config.Config, parts signInParts) (*sig
 	guard := auth.NewGuard(auth.Parts{
 		Store: parts.Store, Throttle: auth.NewThrottle(parts.Rules, parts.Ledger), Audit: parts.Audit, Log: parts.Log,
 	})
-	s := &signIn{Guard: guard, Handler: http.NotFoundHandler(), stopped: make(chan struct{})}
+	server, err := oauth.New(ctx, oauth.Parts{Guard: guard, Strangers: fetch.PublicOnly(), Providers: http.DefaultTransport})
+	if err != nil {
+		return nil, err
+	}
+	s := &signIn{Guard: guard, Handler: server, oauth: server, stopped: make(chan struct{})}
 	if err := s.Reload(cfg); err != nil {
 		return nil, err
 	}
@@ -60,16 +67,30 @@ func newSignIn(ctx context.Context, cfg *config.Config, parts signInParts) (*sig
 
 // Reload applies cfg, or returns an error and changes nothing. Calls under way go on.
 func (s *signIn) Reload(cfg *config.Config) error {
+	ctx := context.Background()
+	pinned, err := oauth.ReadPinned(cfg)
+	if err != nil {
+		return err
+	}
+	if admin := cfg.Auth.AdminPassword; admin != "" {
+		shared, err := s.IsCredential(ctx, admin, cfg.Auth.Password == "")
+		if shared {
+			err = cfg.Mistake(config.SharedAdminPassword, "auth", "admin_password")
+		}
+		if err != nil {
+			return err
+		}
+	}
 	// With no file, POSTERN_PASSWORD has to be given only once.
 	if password := cfg.Auth.Password; password != "" || cfg.File != "" {
-		if err := s.UsePassword(context.Background(), password); err != nil {
+		if err := s.UsePassword(ctx, password); err != nil {
 			return err
 		}
 		if password != "" && len(password) < shortPassword {
 			s.Log.Warn("the password is short enough to be guessed from many addresses; use a longer one", "at_least", shortPassword)
 		}
 	}
-	s.Configure(auth.Settings{PublicURL: cfg.PublicURL, Scopes: func(store.Access) []string { return auth.AllScopes }})
+	s.oauth.Configure(cfg, pinned)
 	return nil
 }
 

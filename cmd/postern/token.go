@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/inert"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -157,9 +159,16 @@ func (c *tokenRevokeCommand) Run(ctx context.Context) error {
 // printRecords prints a JSON array, or a table under a header with tabs in it.
 func printRecords[T any](records []T, asJSON bool, header string, cells func(T) []string) error {
 	if asJSON {
-		out := json.NewEncoder(os.Stdout)
-		out.SetIndent("", "  ")
-		return out.Encode(append([]T{}, records...))
+		text, err := json.Marshal(append([]T{}, records...))
+		if err != nil {
+			return err
+		}
+		var out bytes.Buffer
+		if err := json.Indent(&out, inert.Append(nil, text), "", "  "); err != nil {
+			return err
+		}
+		_, err = fmt.Println(&out)
+		return err
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, header)

@@ -38,6 +38,9 @@ func New(transport http.RoundTripper) *Client {
 // HTTP is the client underneath, for libraries that send their own requests.
 func (c *Client) HTTP() *http.Client { return c.http }
 
+// ErrTooLarge refuses an answer past its limit.
+var ErrTooLarge = errors.New("the answer is too large")
+
 // StatusError is an answer other than 200.
 type StatusError int
 
@@ -75,7 +78,7 @@ func (c *Client) Get(ctx context.Context, address string, limit int64) ([]byte, 
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if int64(len(body)) > limit {
-		return nil, nil, fmt.Errorf("the answer is larger than %d KiB", limit>>10)
+		return nil, nil, fmt.Errorf("%w (over %d KiB)", ErrTooLarge, limit>>10)
 	}
 	return body, response.Header, err
 }

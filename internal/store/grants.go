@@ -31,7 +31,7 @@ type Grant struct {
 	ClientID   string `json:"client_id"`
 	ClientName string `json:"client_name"`
 	Caller     string `json:"caller"`
-	// These three are of a person from an outside provider.
+	// Issuer and Email are of a person from an outside provider.
 	Issuer  string `json:"issuer,omitempty"`
 	Subject string `json:"subject,omitempty"`
 	Email   string `json:"email,omitempty"`

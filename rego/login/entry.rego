@@ -1,0 +1,68 @@
+# Who may enter, of those whom an outside provider vouches for. This is asked again
+# while their tokens are in use, so taking someone off a list shuts them out.
+package postern.login
+
+import data.postern.lib.match
+
+deny contains {
+	"rule": "login-people",
+	"message": "This account may not sign in here. An administrator can add it to policy.settings.login.people.",
+} if {
+	input.kind == "person"
+	not _listed(data.settings.login.people)
+}
+
+deny contains {
+	"rule": "login-token-holders",
+	"message": "This account's tokens are not accepted here. An administrator can add it to policy.settings.login.token_holders.",
+} if {
+	input.kind == "issuer_token"
+	not _listed(data.settings.login.token_holders)
+}
+
+# Supabase gives real tokens to visitors who have no account.
+deny contains {"rule": "login-anonymous", "message": "Anonymous accounts may not sign in here."} if {
+	input.kind in {"person", "issuer_token"}
+	input.caller.attributes.is_anonymous == true
+}
+
+# Entra leaves out all groups above 200, which would slip past every rule that denies by group.
+deny contains {
+	"rule": "login-groups-left-out",
+	"message": "The provider left out this account's groups. Have it send only those assigned to this application.",
+} if {
+	input.kind in {"person", "issuer_token"}
+	count(input.caller.groups) == 0
+	_groups_left_out
+}
+
+_groups_left_out if input.caller.attributes.hasgroups
+
+_groups_left_out if input.caller.attributes._claim_names.groups
+
+# An entry lets in those who fit each selector that it has.
+_listed(entries) if {
+	some entry in entries
+	object.get(entry, "issuer", input.issuer) == input.issuer
+	_fits(entry, "subjects", [input.caller.subject])
+	_fits(entry, "groups", input.caller.groups)
+	_email_fits(entry)
+}
+
+_fits(entry, selector, _) if not entry[selector]
+
+_fits(entry, selector, texts) if match.any_pattern(entry[selector], texts)
+
+_email_fits(entry) if not entry.emails
+
+# Only ASCII is lowered: the Kelvin sign would otherwise pass for a k.
+_email_fits(entry) if {
+	regex.match(`^[!-~]+$`, input.caller.email)
+	some wanted in entry.emails
+	match.pattern(lower(wanted), lower(input.caller.email))
+}
+
+_email_fits(entry) if {
+	input.caller.email != ""
+	match.any_pattern(entry.emails, [input.caller.email])
+}
