@@ -18,6 +18,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp"
 )
@@ -55,10 +56,21 @@ func New(options Options) (upstream.Upstream, error) {
 	return connected{served, a.client}, nil
 }
 
-// connected closes the connection to Kanna along with the server.
+// connected is the server together with its connection to Kanna.
 type connected struct {
 	upstream.Upstream
 	client *client
+}
+
+// Send tells the proxy when Kanna cannot be reached, so that the call counts
+// against no limit, and a policy's look-up can give the cause.
+func (c connected) Send(ctx context.Context, from *upstream.Client, message upstream.Message, to upstream.Receiver) error {
+	if message.Method == wire.CallTool {
+		if _, err := c.client.connect(ctx); err != nil {
+			return fmt.Errorf("%w: %w", upstream.ErrNotSent, err)
+		}
+	}
+	return c.Upstream.Send(ctx, from, message, to)
 }
 
 // Launch is empty, since Kanna gives no sign of having been restarted.

@@ -51,7 +51,7 @@ func (a *adapter) newServer() *sdk.Server {
 }
 
 // listOnlyServed leaves out the tools that this Kanna cannot serve. While it is
-// away the list stays as it last was.
+// away the list stays as it last was, or as 1.41.6 has it, so that a call can say what is wrong.
 func (a *adapter) listOnlyServed(needs map[string]string) sdk.Middleware {
 	return func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
@@ -60,13 +60,12 @@ func (a *adapter) listOnlyServed(needs map[string]string) sdk.Middleware {
 			if err != nil || !ok {
 				return result, err
 			}
-			s, err := a.client.connect(ctx)
-			if err != nil {
-				if s = a.client.latest(); s == nil {
-					return nil, internalError(err)
-				}
+			_, _ = a.client.connect(ctx) // a failure is in the log
+			var known features
+			if s := a.client.latest(); s != nil {
+				known = s.features
 			}
-			list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return !s.features.has(needs[t.Name]) })
+			list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return !known.has(needs[t.Name]) })
 			return list, nil
 		}
 	}

@@ -97,7 +97,7 @@ func (s *StandIn) run(c *socket, id string, command Value) {
 		c.conn.CloseNow()
 	}
 	domain, _, _ := strings.Cut(name, ".")
-	if fault == Ignored || fault == LostBefore || name == "board.sync.unbind" || name == "project.listPaths" {
+	if fault == Ignored || fault == LostBefore || !s.options.Later && (name == "board.sync.unbind" || name == "project.listPaths") {
 		return
 	}
 	defer func() {
@@ -123,8 +123,11 @@ func (s *StandIn) run(c *socket, id string, command Value) {
 			return
 		}
 	}
-	if slices.Contains(unmodelled, domain) { // an unknown command gets no reply at all
+	switch { // 1.41.6 gives an unknown command no reply at all
+	case slices.Contains(unmodelled, domain):
 		c.send("ack", id, nil)
+	case s.options.Later:
+		c.send("error", id, Object{"message": "Unknown command: " + name})
 	}
 }
 

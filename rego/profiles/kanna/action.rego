@@ -14,7 +14,7 @@ action := {"name": _door.name, "arguments": _door.arguments, "risk": _risk(_door
 # METADATA
 # description: The typed tool by whose name the settings may also select an action.
 # entrypoint: true
-aliases := {name: [tool] | some tool, name in _twins}
+aliases[name] := [tool] if some tool, name in _twins
 
 # METADATA
 # description: These exist to hand over a link or a code.

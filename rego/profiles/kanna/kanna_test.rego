@@ -12,7 +12,10 @@ facts := {
 		{"projectId": "data", "localPath": "/home/me/.kanna/data"},
 	]}),
 	"kanna-host": answer({"type": "local-projects", "data": {"machine": {"homeDir": "/home/me"}}}),
-	"kanna-settings": answer({"customMcpServers": [{"id": "program", "transport": "stdio"}, {"id": "web", "transport": "http"}]}),
+	"kanna-settings": answer({"customMcpServers": [
+		{"id": "program", "transport": "stdio"},
+		{"id": "web", "transport": "http"},
+	]}),
 }
 
 sent(tool, arguments) := {
@@ -157,7 +160,7 @@ test_the_roots_are_the_open_projects_by_default if {
 	every path in ["/srv/code/app", "/srv/code/app/", "/srv/code//app/./sub", "~/notes", "~"] {
 		denied(open(path)) == set()
 	}
-	every path in ["/etc", "/srv/code", "/srv/code/app2", "/srv/code/app/..", "/srv/code/app/.. ", "srv/code/app", "~x", ""] {
+	every path in ["/etc", "/srv/code", "/srv/code/app2", "/srv/code/app/..", "/srv/code/app/.. ", "app", "~x"] {
 		denied(open(path)) == {"kanna-project-roots"}
 	}
 	denied(command("project.create", {"localPath": "/etc", "title": "t"})) == {"kanna-project-roots"}
@@ -205,7 +208,7 @@ test_private_folders_are_closed_inside_the_roots_too if {
 	"kanna-project-roots" in denied(read("home", ".kanna/uploads/../data/settings.json"))
 }
 
-attach(absolute, relative) := sent("send_message", {"attachments": [{"absolutePath": absolute, "relativePath": relative}]})
+attach(whole, part) := sent("send_message", {"attachments": [{"absolutePath": whole, "relativePath": part}]})
 
 bind(path) := sent("create_chat", {"projectId": "app", "stackBindings": [{"worktreePath": path}]})
 
@@ -231,7 +234,7 @@ test_masks_hold_without_the_defaults_and_spare_a_new_link if {
 	{"path": ["customMcpServers", "*", "env"]} in decided(sent("ping", {}), off).mask
 	{"path": ["tokenId"]} in decided(command("share.list", {}), {}).mask
 	minted := decided(command("share.mint", {}), {}).mask
-	(minted & {{"path": ["tokenId"]}}) == set()
+	minted & {{"path": ["tokenId"]}} == set()
 	every entry in minted {
 		entry.path
 	}

@@ -21,6 +21,18 @@ mask contains {"path": path} if {
 	some path in {["tokenId"], ["shares", "*", "url"]}
 }
 
+# A test's answer is the text that Kanna then keeps as lastTest.message.
+mask contains {"path": ["message"]} if {
+	input.upstream.profile == "kanna"
+	input.action.name == "settings.testMcpServer"
+}
+
+# The token to try would reach the audit log.
+mask contains {"path": ["token"]} if {
+	input.upstream.profile == "kanna"
+	input.action.name == "appSettings.testOAuthToken"
+}
+
 _kanna_secrets := {
 	"accountInfo.email",
 	"accountInfo.organization",
@@ -57,16 +69,4 @@ _kanna_server_secrets := {
 	"oauth.tokens.refresh_token",
 	"result.message",
 	"url",
-}
-
-# A test's answer is the text that Kanna then keeps as lastTest.message.
-mask contains {"path": ["message"]} if {
-	input.upstream.profile == "kanna"
-	input.action.name == "settings.testMcpServer"
-}
-
-# The token to try would reach the audit log.
-mask contains {"path": ["token"]} if {
-	input.upstream.profile == "kanna"
-	input.action.name == "appSettings.testOAuthToken"
 }

@@ -32,7 +32,7 @@ deny contains {
 
 deny contains {
 	"rule": "kanna-project-roots",
-	"message": "Importing sessions opens their folders as projects, wherever they are. See policy.settings.kanna.project_roots.",
+	"message": "Importing sessions opens projects anywhere. See policy.settings.kanna.project_roots.",
 } if {
 	input.upstream.profile == "kanna"
 	startswith(input.action.name, "sessions.import")
@@ -41,7 +41,7 @@ deny contains {
 
 deny contains {
 	"rule": "kanna-private-folder",
-	"message": sprintf("A folder named %s may hold secrets, and is closed. See policy.settings.kanna.private_folders.", [name]),
+	"message": sprintf("%s may hold secrets, and is closed. See policy.settings.kanna.private_folders.", [name]),
 } if {
 	input.upstream.profile == "kanna"
 	some name in places.private

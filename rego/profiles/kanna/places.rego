@@ -3,23 +3,26 @@
 package postern.lib.kanna.places
 
 import data.postern.lib.kanna.app
-import input.action.arguments
+
+_arguments := input.action.arguments
 
 # Paths as they were written. What is not text is kept, and is inside no root.
-named contains arguments.localPath if input.action.name in {"project.create", "project.open", "system.openExternal"}
+named contains object.get(_arguments, "localPath", "") if {
+	input.action.name in {"project.create", "project.open", "system.openExternal"}
+}
 
 named contains object.get(attachment, "absolutePath", "") if {
 	input.action.name in {"chat.send", "message.enqueue"}
-	some attachment in arguments.attachments
+	some attachment in _arguments.attachments
 }
 
 worktrees contains object.get(binding, "worktreePath", "") if {
 	input.action.name == "chat.create"
-	some binding in arguments.stackBindings
+	some binding in _arguments.stackBindings
 }
 
 # Paths relative to the folder of the project that the request names.
-in_project contains arguments.path if input.action.name in {"project.readDiffPatch", "read_project_file"}
+in_project contains _arguments.path if input.action.name in {"project.readDiffPatch", "read_project_file"}
 
 in_project contains ".kanna/uploads" if input.action.name in {"upload.delete", "upload_attachment"}
 
@@ -29,13 +32,13 @@ in_project contains "." if input.action.name == "project.listPaths"
 in_project contains "." if {
 	data.settings.kanna.project_roots != []
 	input.action.name in {"chat.create", "chat.send", "terminal.create"}
-	is_string(arguments.projectId)
+	is_string(_arguments.projectId)
 }
 
 # An attachment also tells the agent its path within the project.
 relative contains attachment.relativePath if {
 	input.action.name in {"chat.send", "message.enqueue"}
-	some attachment in arguments.attachments
+	some attachment in _arguments.attachments
 }
 
 _whole := named | worktrees
@@ -57,7 +60,7 @@ _projects := app.fact("kanna-projects").projects
 
 _home := object.get(host, "data", host).machine.homeDir if host := app.fact("kanna-host")
 
-folder := [project.localPath | some project in _projects; project.projectId == arguments.projectId][0]
+folder := [project.localPath | some project in _projects; project.projectId == _arguments.projectId][0]
 
 _joined contains concat("/", [folder, path]) if some path in in_project
 

@@ -36,17 +36,18 @@ deny contains {
 	processes.terminal
 }
 
-lookup["kanna-settings"] := {"tool": "read_app_settings"} if {
-	input.upstream.profile == "kanna"
-	not data.settings.kanna.process_settings
-	processes.changed_servers != set()
-}
-
 deny contains {
 	"rule": "kanna-process-settings",
-	"message": sprintf("%s starts a program on Kanna's host, and is off. See policy.settings.kanna.process_settings.", [what]),
+	"message": sprintf("%s starts a program, and is off. See policy.settings.kanna.process_settings.", [what]),
 } if {
 	input.upstream.profile == "kanna"
 	not data.settings.kanna.process_settings
 	some what in processes.settings
+}
+
+# A patch does not say whether the server that it changes is a program.
+lookup["kanna-settings"] := {"tool": "read_app_settings"} if {
+	input.upstream.profile == "kanna"
+	not data.settings.kanna.process_settings
+	processes.changed_servers != set()
 }
