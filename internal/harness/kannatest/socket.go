@@ -1,6 +1,7 @@
 package kannatest
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ func (s *StandIn) serveSocket(w http.ResponseWriter, r *http.Request) {
 		var data []byte
 		_, data, err = conn.Read(s.ctx)
 		s.mu.Lock()
-		if err == nil {
+		if err = cmp.Or(err, s.ctx.Err()); err == nil {
 			s.take(c, Parse(string(data)))
 		} else {
 			delete(s.sockets, c)

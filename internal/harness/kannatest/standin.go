@@ -70,8 +70,9 @@ const (
 // Start starts a stand-in, which the test's end stops.
 func Start(t testing.TB, options Options) *StandIn {
 	t.Helper()
+	ctx, cancel := context.WithCancel(context.Background()) // the test's own ends before its cleanups, which still need Kanna
 	s := &StandIn{
-		options: options, address: harness.FreeAddr(t), Home: t.TempDir(), ctx: t.Context(),
+		options: options, address: harness.FreeAddr(t), Home: t.TempDir(), ctx: ctx,
 		sessions: map[string]bool{}, sockets: map[*socket]bool{}, faults: map[string]Fault{},
 		state: state{settings: defaultSettings(), provider: Object{"provider": "openai", "apiKey": ""}, uploads: map[string]upload{}},
 	}
@@ -82,6 +83,9 @@ func Start(t testing.TB, options Options) *StandIn {
 	s.Resume()
 	t.Cleanup(func() {
 		s.Stop()
+		s.mu.Lock()
+		cancel() // under the lock, so that no turn begins after it
+		s.mu.Unlock()
 		s.turns.Wait()
 	})
 	return s
