@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/policy"
 )
 
 type checkCommand struct {
@@ -26,9 +27,8 @@ func (c *checkCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	engine, err := loadPolicy(cfg)
-	_, upstreamsErr := newUpstreams(upstreamParts{Policy: engine, Log: slog.Default()}).build(cfg)
-	if err := errors.Join(err, upstreamsErr, checkTLS(cfg)); err != nil {
+	engine, err := checkParts(cfg)
+	if err := errors.Join(err, checkTLS(cfg)); err != nil {
 		return err
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",
@@ -37,6 +37,13 @@ func (c *checkCommand) Run() error {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}
 	return nil
+}
+
+// checkParts builds the policy and the upstreams, without using them.
+func checkParts(cfg *config.Config) (*policy.Engine, error) {
+	engine, policyErr := loadPolicy(cfg)
+	_, upstreamsErr := newUpstreams(upstreamParts{Policy: engine, Log: slog.Default()}).build(cfg)
+	return engine, errors.Join(policyErr, upstreamsErr)
 }
 
 func checkTLS(cfg *config.Config) (err error) {

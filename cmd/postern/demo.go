@@ -30,7 +30,7 @@ upstreams:
 
 const demoRule = `package postern.request
 
-deny contains {"rule": "no-deleting", "message": "Only people delete tasks. Move it to done."} if {
+deny contains {"rule": "no-deleting", "message": "Only people may delete tasks."} if {
 	input.action.name == "delete_task"
 }
 `

@@ -35,8 +35,8 @@ func (d demo) tour(ctx context.Context, cfg *config.Config) error {
 	defer direct.Close()
 
 	fmt.Printf("\n%s\n\n", paint(bold, "Postern demo"))
-	fmt.Println("A sample task board, with no sign-in and no guards of its own, is now running behind Postern.")
-	fmt.Println("Here are three real calls to it.")
+	fmt.Println("A sample task board, with no sign-in and no guards of its own, is now running behind")
+	fmt.Println("Postern. Here are three real calls to it.")
 
 	for i, step := range []demoStep{
 		{green, "Allowed", "The caller is signed in, and no rule objects.", "add_task", `{"title":"Try Postern"}`, nil},
@@ -57,10 +57,10 @@ func (d demo) tour(ctx context.Context, cfg *config.Config) error {
 	fmt.Printf("\n%s\n", paint(bold, "Connect your own client"))
 	printRow("URL", endpoint)
 	printRow("Password", d.password)
-	fmt.Printf("\n   claude mcp add --transport http board %s --header 'Authorization: Bearer %s'\n", endpoint, d.password)
+	fmt.Printf("\n   claude mcp add --transport http board %s \\\n     --header 'Authorization: Bearer %s'\n", endpoint, d.password)
 	fmt.Printf("\n   For other clients: postern connect --url %s\n", endpoint)
 	fmt.Printf("\n%s\n   postern serve --upstream http://127.0.0.1:3000/mcp --domain mcp.example.com\n", paint(bold, "Then guard a server of your own"))
-	fmt.Print("\nStill serving. New audit lines appear below; Ctrl-C stops the demo and removes its files.\n\n")
+	fmt.Print("\nStill serving. Your calls will appear below. Ctrl-C stops the demo and removes its files.\n\n")
 	return nil
 }
 
@@ -87,10 +87,10 @@ func (step demoStep) show(ctx context.Context, guarded *mcp.ClientSession, cfg *
 		return err
 	}
 	// A call is audited before it is answered, so its line is there.
-	return audit.Tail(ctx, auditDir(cfg), 1, false, func(line []byte) error {
-		printRow("Audit log", paint(faint, briefly(line)))
-		return nil
-	})
+	var last string
+	err := eachCall(ctx, cfg, 100, false, func(line string) { last = line })
+	printRow("Audit log", paint(faint, last))
+	return err
 }
 
 func (step demoStep) call(ctx context.Context, session *mcp.ClientSession, label string) error {
@@ -100,29 +100,44 @@ func (step demoStep) call(ctx context.Context, session *mcp.ClientSession, label
 	}
 	for _, content := range result.Content {
 		if text, ok := content.(*mcp.TextContent); ok {
-			printRow(label, text.Text)
+			printRow(label, describeTask(text.Text))
 			return nil
 		}
 	}
 	return errors.New("the answer has no text")
 }
 
+// describeTask spells out an answer that is a task, and leaves any other as it is.
+func describeTask(answer string) string {
+	var task struct {
+		ID           int
+		Title, Notes string
+	}
+	if json.Unmarshal([]byte(answer), &task) != nil {
+		return answer
+	}
+	return strings.TrimSuffix(fmt.Sprintf("#%d %s: %s", task.ID, task.Title, task.Notes), ": ")
+}
+
 func printRow(label, text string) {
 	fmt.Printf("   %s %s\n", paint(faint, fmt.Sprintf("%-12s", label)), text)
 }
 
-// briefly is an audit line up to its call id, which with the arguments would not fit a terminal.
-func briefly(line []byte) string {
-	text, _, _ := strings.Cut(audit.Readable(line), " call_id=")
-	return text
+// eachCall passes on the calls among the last n audit lines, without the fields that would not fit a terminal.
+func eachCall(ctx context.Context, cfg *config.Config, n int, follow bool, each func(line string)) error {
+	return audit.Tail(ctx, auditDir(cfg), n, follow, func(line []byte) error {
+		var record struct{ Event string }
+		if json.Unmarshal(line, &record) == nil && record.Event == "call" {
+			text, _, _ := strings.Cut(audit.Readable(line), " call_id=")
+			text, _, _ = strings.Cut(text, " reason=")
+			each(text)
+		}
+		return nil
+	})
 }
 
 func followAudit(ctx context.Context, cfg *config.Config) {
-	err := audit.Tail(ctx, auditDir(cfg), 0, true, func(line []byte) error {
-		_, err := fmt.Println("   " + briefly(line))
-		return err
-	})
-	if err != nil {
+	if err := eachCall(ctx, cfg, 0, true, func(line string) { fmt.Println("   " + line) }); err != nil {
 		fmt.Fprintln(os.Stderr, "postern: following the audit log:", err)
 	}
 }

@@ -24,6 +24,10 @@ type onCommand struct {
 	location
 }
 
+func (*onCommand) Help() string {
+	return `This undoes "postern off". Clients carry on with the tokens and grants that they had.`
+}
+
 func (c *onCommand) Run(ctx context.Context) error {
 	return setOff(ctx, c.location, false, "Postern is on: within two seconds clients can sign in again.")
 }

@@ -20,7 +20,7 @@ func (s *server) apply(next *config.Config) error {
 	if err := next.CanReplace(s.cfg); err != nil {
 		return err
 	}
-	if _, err := loadPolicy(next); err != nil {
+	if _, err := checkParts(next); err != nil {
 		return err
 	}
 	// Each step changes nothing if it fails. The policy comes before the upstreams

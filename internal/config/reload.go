@@ -7,9 +7,9 @@ import (
 
 // CanReplace reports the keys that differ from a running server's, and that only a restart can change.
 func (c *Config) CanReplace(running *Config) (err error) {
-	fixed := func(same bool, path ...string) {
+	fixed := func(same bool, key string) {
 		if !same {
-			err = errors.Join(err, c.Mistake("a running server cannot change this; restart Postern, or undo the change", path...))
+			err = errors.Join(err, c.Mistake("a running server cannot change this; restart Postern, or undo the change", key))
 		}
 	}
 	fixed(c.Listen == running.Listen, "listen")
@@ -17,6 +17,6 @@ func (c *Config) CanReplace(running *Config) (err error) {
 	fixed(c.PublicURL == running.PublicURL || c.lines["public_url"] == 0 && err != nil, "public_url")
 	fixed(c.DataDir == running.DataDir, "data_dir")
 	fixed(reflect.DeepEqual(c.TLS, running.TLS), "tls")
-	fixed(c.Limits.RequestBytes == running.Limits.RequestBytes, "limits", "request_bytes")
+	fixed(c.Limits == running.Limits, "limits")
 	return err
 }
