@@ -1,0 +1,1 @@
+eval "$(postern completion bash)"

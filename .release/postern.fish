@@ -1,0 +1,1 @@
+postern completion fish | source
