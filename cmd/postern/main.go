@@ -20,6 +20,7 @@ type commands struct {
 	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
 	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
+	Doctor     doctorCommand     `cmd:"" help:"Find out why clients cannot connect to an MCP server."`
 	Audit      auditCommand      `cmd:"" help:"Read the audit log, and check that it is whole."`
 	Off        offCommand        `cmd:"" help:"Shut every client out, without stopping the server."`
 	On         onCommand         `cmd:"" help:"Let clients in again."`
