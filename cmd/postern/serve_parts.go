@@ -100,6 +100,9 @@ func (s *server) openState(ctx context.Context) (err error) {
 		return err
 	}
 	s.atClose(s.audit.Close)
+	if err := configureAudit(s.audit, s.cfg.Audit); err != nil {
+		return err
+	}
 	s.ledger = ledger.New(s.store)
 	return os.WriteFile(filepath.Join(s.cfg.DataDir, urlFile), []byte(s.cfg.PublicURL+"\n"), 0o600)
 }

@@ -40,6 +40,9 @@ func (s *server) apply(next *config.Config) error {
 	}
 	s.cfg = next
 	s.setRoutes()
+	if err := configureAudit(s.audit, next.Audit); err != nil {
+		s.log.Error("the audit log is not being copied; reload to try again", "error", err)
+	}
 	return nil
 }
 
