@@ -94,5 +94,6 @@ _numbers(result) := [to_number(cell) | some cell in split(row, " | ")] if {
 
 # The groups of a pattern at the start of an answer, after the line that names another project.
 _start(pattern, result) := array.slice(found, 1, count(found)) if {
-	[found] := regex.find_all_string_submatch_n(concat("", [`^(?:\[Project: .*\]\n)?`, pattern]), result.content[0].text, 1)
+	anchored := concat("", [`^(?:\[Project: .*\]\n)?`, pattern])
+	[found] := regex.find_all_string_submatch_n(anchored, result.content[0].text, 1)
 }

@@ -7,14 +7,13 @@ limit contains {
 	"rule": "kangentic-task-cap",
 	"key": _kangentic_launch,
 	"max": most,
-	"cost": cost,
+	"cost": _kangentic_new_tasks,
 	"message": sprintf(
-		"At most %v tasks may be created in one launch of Kangentic, and this call counts as %v. Ask the user to restart Kangentic.",
-		[most, cost],
+		"One launch of Kangentic may create %v tasks, and this call counts as %v. Ask the user to restart Kangentic.",
+		[most, _kangentic_new_tasks],
 	),
 } if {
-	cost := _kangentic_new_tasks
-	cost > 0
+	_kangentic_new_tasks > 0
 	most := data.settings.kangentic.tasks_per_launch
 }
 

@@ -5,7 +5,10 @@ import data.postern.lib.kangentic.board
 import data.postern.lib.kangentic.call
 import data.postern.lib.kangentic.reach
 
-_kangentic_needs_column if call.tool == "delete_column"
+_kangentic_needs_column if {
+	call.tool == "delete_column"
+	call.spelled("name", call.arguments.column)
+}
 
 _kangentic_needs_column if {
 	data.settings.kangentic.refuse_agent_start

@@ -20,11 +20,11 @@ annotations := {
 
 _name := trim_prefix(input.tool.name, "kangentic_") if startswith(input.tool.name, "kangentic_")
 
-_risk := "read" if {
-	_name in _reads
-} else := "write" if {
-	_name in _writes
-} else := "destructive"
+default _risk := "destructive"
+
+_risk := "read" if _name in _reads
+
+_risk := "write" if _name in _writes
 
 _reads := {
 	"board_summary",

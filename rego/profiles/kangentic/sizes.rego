@@ -5,7 +5,7 @@ import data.postern.lib.kangentic.call
 
 deny contains {
 	"rule": "kangentic-size",
-	"message": sprintf("A %s may have %v characters, and this one has %v. Shorten it.", [replace(kind, "_", " "), most, size]),
+	"message": sprintf("A %s may have %v characters, not %v. Shorten it.", [replace(kind, "_", " "), most, size]),
 } if {
 	call.tool
 	input.action.risk != "read"
@@ -14,6 +14,15 @@ deny contains {
 	most := data.settings.kangentic.sizes[kind]
 	size := _kangentic_size(text, most)
 	size > most
+}
+
+deny contains {
+	"rule": "kangentic-size",
+	"message": sprintf("A task description may have %v characters, not %v. Add less.", [most, _kangentic_grown]),
+} if {
+	call.growth > 0
+	most := data.settings.kangentic.sizes.task_description
+	_kangentic_grown > most
 }
 
 _kangentic_texts contains ["title", call.arguments.title]
@@ -39,13 +48,3 @@ _kangentic_grown := call.growth + count(call.arguments.description) if {
 	is_string(call.arguments.description)
 	count(call.arguments.description) > board.task.characters
 } else := call.growth + board.task.characters
-
-deny contains {
-	"rule": "kangentic-size",
-	"message": sprintf("A task description may have %v characters, and this one would grow to %v. Add less.", [most, size]),
-} if {
-	call.growth > 0
-	most := data.settings.kangentic.sizes.task_description
-	size := _kangentic_grown
-	size > most
-}

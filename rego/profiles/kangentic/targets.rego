@@ -41,13 +41,6 @@ deny contains _kangentic_misnamed(sprintf("Each item of the list %s", [key]), sp
 	not _kangentic_all_spelled(spelling, object.get(call.arguments, key, null))
 }
 
-_kangentic_all_spelled(spelling, values) if {
-	is_array(values)
-	every value in values {
-		call.spelled(spelling, value)
-	}
-}
-
 deny contains _kangentic_misnamed(key, spelling) if {
 	call.tool == "send_session_message"
 	some key, spelling in {"taskId": "task", "sessionId": "id"}
@@ -67,4 +60,11 @@ deny contains {
 	call.tool == "move_task"
 	is_string(call.arguments.column)
 	lower(call.arguments.column) == "next"
+}
+
+_kangentic_all_spelled(spelling, values) if {
+	is_array(values)
+	every value in values {
+		call.spelled(spelling, value)
+	}
 }

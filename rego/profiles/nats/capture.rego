@@ -37,20 +37,19 @@ deny contains {
 
 deny contains {
 	"rule": "nats-allowed",
-	"message": sprintf("%q does not lie inside an allowed subject. Choose one from list_subjects, or narrow it.", [subject]),
+	"message": sprintf("%q lies inside no allowed subject. Choose one from list_subjects.", [_nats_subject]),
 } if {
-	subject := _nats_subject
+	_nats_subject
 	not _nats_allowed
 }
 
 deny contains {
 	"rule": "nats-denied",
-	"message": sprintf("%q overlaps the denied subject %q. Narrow it so that it does not.", [subject, pattern]),
+	"message": sprintf("%q overlaps the denied subject %q. Narrow it so that it does not.", [_nats_subject, pattern]),
 } if {
-	subject := _nats_subject
 	_nats_allowed
 	some pattern in _nats_listed("denied")
-	subjects.overlap(subject, pattern)
+	subjects.overlap(_nats_subject, pattern)
 }
 
 # The seed is the secret in a creds file.
