@@ -47,10 +47,14 @@ type Coverage struct {
 // A team's tests see the whole policy and the team's settings. The shipped tests
 // see the shipped guards, or the files that replace them, with default settings.
 func Test(ctx context.Context, options Options) (*TestReport, error) {
-	if _, err := Load(options); err != nil { // test files must not mend what the server would refuse
+	found, err := readSources(options, false)
+	if err == nil { // test files must not mend what the server would refuse
+		_, err = compile(cmp.Or(found.trial, found), options)
+	}
+	if err != nil {
 		return nil, err
 	}
-	found, err := readSources(options, true)
+	found, err = readSources(options, true)
 	if err = cmp.Or(err, found.trialErr); err != nil {
 		return nil, err
 	}

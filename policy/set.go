@@ -55,7 +55,7 @@ func loadSet(found *sources, options Options) (*Set, error) {
 		}
 	}
 	if err != nil {
-		return set, fmt.Errorf("on trial: %w", err)
+		return set, err
 	}
 	if err := checkSettingsAreRead(p.settings.given, p.read); err != nil {
 		return nil, err

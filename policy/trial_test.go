@@ -77,7 +77,7 @@ func TestBrokenTrialHoldsUpNoLiveEdit(t *testing.T) {
 	w.until(true, "")
 	files{"b.rego": denying("b")}.writeTo(t, live)
 	w.until(true, "b")
-	wantError(t, w.engine.Reload(options), "on trial", "denny")
+	wantError(t, w.engine.Reload(options), "denny")
 
 	must(t, os.Remove(filepath.Join(trial, "own.rego")))
 	w.until(false, "b")

@@ -82,6 +82,9 @@ func (w *watcher) check() (again bool) {
 		var set *Set
 		if set, err = loadSet(found, e.options); set != nil {
 			e.current.Store(set)
+			if err != nil {
+				err = fmt.Errorf("the live files are in force, but the trial is left out: %w", err)
+			}
 		}
 	}
 	revision := e.Current().Revision()

@@ -38,6 +38,7 @@ type call struct {
 	began    time.Time
 	record   record
 	lookups  []record // written once their arguments can be masked
+	left     bool     // for the upstream
 	answered bool
 
 	hasAsked bool
@@ -154,6 +155,7 @@ func (c *call) refund() {
 }
 
 func (c *call) send() (err error) {
+	c.left = true
 	defer func() {
 		if c.hasAsked {
 			c.p.questions.forget(c)

@@ -26,9 +26,11 @@ func (c *call) decide() error {
 	for round := 0; ; round++ {
 		decision, err := c.set.Request(c.ctx, &c.input)
 		if err != nil {
+			c.recordTrial(nil)
 			return policyError(err)
 		}
 		if len(decision.Lookups) == 0 {
+			c.recordTrial(decision)
 			return c.adopt(decision)
 		}
 		if round == maxLookupRounds || len(c.input.Facts)+len(decision.Lookups) > maxLookups {

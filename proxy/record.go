@@ -34,6 +34,10 @@ type record struct {
 	Action       string          `json:"action"`
 	Risk         string          `json:"risk,omitempty"`
 	Caller       string          `json:"caller"`
+	Scopes       []string        `json:"scopes,omitzero"` // this and the next three are for replays
+	Groups       []string        `json:"groups,omitempty"`
+	Marks        []string        `json:"marks,omitempty"`
+	ToolStatus   string          `json:"tool_status,omitempty"` // unless accepted
 	ClientID     string          `json:"client_id"`
 	ClientName   string          `json:"client_name"`
 	Via          string          `json:"via"`
@@ -41,6 +45,7 @@ type record struct {
 	Protocol     string          `json:"protocol"`
 	DurationMS   json.Number     `json:"duration_ms,omitempty"`
 	Outcome      string          `json:"outcome,omitempty"`
+	Admitted     bool            `json:"admitted,omitempty"` // it was denied only after it had left
 	Rules        []string        `json:"rules"`
 	Reason       string          `json:"reason,omitempty"`
 	Policy       string          `json:"policy"`
@@ -122,6 +127,7 @@ func (c *call) recordEnd(outcome, reason string) error {
 	err := c.recordLookups()
 	c.fillRecord()
 	c.record.finish(c.began, outcome, reason)
+	c.noteStanding(outcome)
 	if err == nil {
 		err = c.p.audit("call", &c.record)
 	}
@@ -129,6 +135,18 @@ func (c *call) recordEnd(outcome, reason string) error {
 		c.p.options.Log.Error("a call is missing from the audit log", "call_id", c.client.ID, "outcome", outcome, "error", err)
 	}
 	return err
+}
+
+// noteStanding adds what a replay needs to decide the call again.
+func (c *call) noteStanding(outcome string) {
+	r, caller := &c.record, &c.input.Caller
+	r.Scopes, r.Groups, r.Marks, r.Admitted = caller.Scopes, caller.Groups, caller.Marks, c.left && outcome == outcomeDenied
+	if r.Scopes == nil {
+		r.Scopes = []string{}
+	}
+	if c.input.Tool.Status != "accepted" {
+		r.ToolStatus = c.input.Tool.Status
+	}
 }
 
 func (c *call) recordLookups() error {

@@ -11,7 +11,7 @@ import (
 
 func policyOptions(cfg *config.Config) policy.Options {
 	return policy.Options{
-		Paths: cfg.Policy.Paths, Settings: cfg.Policy.Settings, Location: cfg.Location,
+		Paths: cfg.Policy.Paths, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
 		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(),
 	}
 }
