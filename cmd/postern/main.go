@@ -21,6 +21,7 @@ type commands struct {
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
 	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
 	Doctor     doctorCommand     `cmd:"" help:"Find out why clients cannot connect to an MCP server."`
+	Policy     policyCommand     `cmd:"" help:"Start, test, try and replay policies."`
 	Audit      auditCommand      `cmd:"" help:"Read the audit log, and check that it is whole."`
 	Off        offCommand        `cmd:"" help:"Shut every client out, without stopping the server."`
 	On         onCommand         `cmd:"" help:"Let clients in again."`
@@ -35,6 +36,7 @@ type commands struct {
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitFinding = 3
 )
 
 func main() {
@@ -49,8 +51,13 @@ func run(args []string) int {
 		kong.BindTo(context.Background(), (*context.Context)(nil)),
 	)
 	kongplete.Complete(parser) // exits, if a shell is asking
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args = []string{"version"}
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
@@ -60,6 +67,9 @@ func run(args []string) int {
 	if err := command.Run(); err != nil {
 		for line := range strings.SplitSeq(strings.TrimRight(err.Error(), "\n"), "\n") {
 			fmt.Fprintln(os.Stderr, "postern:", line)
+		}
+		if _, found := errors.AsType[finding](err); found {
+			return exitFinding
 		}
 		return exitFailure
 	}

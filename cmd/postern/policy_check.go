@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/postern-mcp/postern/internal/workbench"
+	"github.com/postern-mcp/postern/policy"
+)
+
+type policyTestCommand struct {
+	candidate
+	Verbose     bool    `short:"v" help:"Name every test, and show the coverage of the shipped files too."`
+	MinCoverage float64 `placeholder:"PERCENT" help:"Fail if the tests reach less of your own files."`
+}
+
+func (*policyTestCommand) Help() string {
+	return `Your tests see the whole policy, with your settings. The shipped tests see the shipped guards, or your copies of them, with the default settings.
+
+Examples:
+  postern policy test
+  postern policy test draft --min-coverage 100`
+}
+
+func (c *policyTestCommand) Run(ctx context.Context) error {
+	cfg, _, err := c.load(c.file())
+	if err != nil {
+		return err
+	}
+	options := policyOptions(cfg)
+	if !c.adds(cfg) {
+		options.Trial = nil
+	}
+	report, err := policy.Test(ctx, options)
+	if err != nil {
+		return err
+	}
+	summary, err := workbench.WriteTests(os.Stdout, report, c.Verbose)
+	switch {
+	case err != nil:
+		return err
+	case summary.Failed > 0:
+		return errors.New("some tests failed")
+	case summary.Coverage < c.MinCoverage:
+		return fmt.Errorf("the coverage is below %v%%; test the lines that were not reached", c.MinCoverage)
+	}
+	return nil
+}
