@@ -49,7 +49,7 @@ func (s *server) stop(hurry <-chan os.Signal) (err error) {
 	s.proxy.Drain()
 	s.draining.Store(true)
 	s.http.SetKeepAlivesEnabled(false)
-	s.log.Info("draining; signal again to stop at once", "requests", s.underWay.Load(), "at_most", drainFor)
+	s.log.Info("draining; signal again to stop at once", "requests", s.underWay.Load(), "at_most", drainFor.String())
 	if left := s.awaitRequests(drainFor, hurry); left > 0 {
 		err = fmt.Errorf("stopped with requests still under way: %d", left)
 	}
