@@ -75,8 +75,13 @@ func (f *follower) turn() turn {
 			twins--
 		}
 	}
-	if i := slices.IndexFunc(f.entries[t.from:], entry.endsTurn); i >= 0 {
-		t.to, t.ended = t.from+i+1, true
+	for i := t.from + 1; i < len(f.entries) && !t.ended; i++ {
+		switch e := f.entries[i]; {
+		case e.endsTurn():
+			t.to, t.ended = i+1, true
+		case e.Kind == kindPrompt: // a restart of Kanna leaves a turn without an end
+			t.to, t.ended = i, true
+		}
 	}
 	return t
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -96,6 +97,9 @@ func (c *call) underWay(ctx context.Context, s *sent) (bool, error) {
 		return false, err
 	}
 	t := f.turn()
+	if s.BuiltIn { // it has no turn of its own, and the chat may be busy with a later one
+		t.ended = slices.ContainsFunc(f.entries, func(e entry) bool { return e.endsTurn() || e.Kind == "context_cleared" })
+	}
 	return t.queued || !t.ended && !f.chat.atRest() && (t.started || f.chat.Runtime.Status == "starting"), nil
 }
 

@@ -63,6 +63,20 @@ func TestEveryWayToSendKnowsARepeat(t *testing.T) {
 	u.fails("kanna_command", args{"type": "system.ping", "idempotencyKey": "key"}, "cannot guard system.ping")
 }
 
+func TestALaterTurnIsNotTakenForTheOriginal(t *testing.T) {
+	u, k, p := withStandIn(t, kannatest.Options{})
+	hold, _ := kannatest.Hold(t)
+	chatID := p.NewChat()
+	clearing, cutOff := args{"chatId": chatID, "content": "/clear", "wait": false}, args{"chatId": chatID, "content": hold, "wait": false}
+	u.call("send_message", clearing)
+	u.call("send_message", cutOff)
+	u.call("send_message", clearing, "duplicate", "", "queued", "true")
+	u.call("send_message", clearing, "duplicate", "true")
+
+	k.Append(chatID, args{"kind": "user_prompt", "content": "Sent after a restart of Kanna"})
+	u.call("send_message", cutOff, "duplicate", "", "queued", "true")
+}
+
 func TestRacingRepeatsSendOnce(t *testing.T) {
 	u, k, p := withStandIn(t, kannatest.Options{})
 	var answers []func() value

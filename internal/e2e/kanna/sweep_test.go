@@ -56,9 +56,13 @@ func plantSettings(t *testing.T, k *kannatest.Kanna, session *mcp.ClientSession)
 		patch(args{"update": args{"id": id, "patch": server}})
 		serverID = id
 	}
-	harness.Eventually(t, "Kanna to have tried the servers", func() bool { return !strings.Contains(k.Read("app-settings", nil).String(), `"pending"`) })
-	patch(args{"setOAuthState": args{"id": serverID, "oauth": oauthState(k)}})
-	patch(args{"setTestResult": args{"id": serverID, "result": args{"status": "error", "testedAt": "2026-01-01T00:00:00Z", "message": planted + "test"}}})
+	// Kanna tries a server after saving it, and the outcome may overwrite these.
+	harness.Eventually(t, "Kanna to keep the server's state", func() bool {
+		patch(args{"setOAuthState": args{"id": serverID, "oauth": oauthState(k)}})
+		patch(args{"setTestResult": args{"id": serverID, "result": args{"status": "error", "testedAt": "2026-01-01T00:00:00Z", "message": planted + "test"}}})
+		kept := k.Read("app-settings", nil).String()
+		return strings.Contains(kept, planted+"test") && strings.Contains(kept, planted+"access")
+	})
 
 	tokens := args{"tokens": []args{{
 		"id": "t1", "label": "work", "token": planted + "claude", "status": "active", "addedAt": 1,
