@@ -37,3 +37,7 @@ nfpms:
 
 checksum:
   name_template: checksums.txt
+
+release:
+  draft: true
+  github: {owner: postern-mcp, name: postern}
