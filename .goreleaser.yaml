@@ -5,7 +5,7 @@ dist: .release/dist
 builds:
   - main: ./cmd/postern
     env: [CGO_ENABLED=0]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true] # the tag becomes `postern version`
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]

@@ -192,3 +192,20 @@ func TestUpstreamGetsItsOwnCredentialOnly(t *testing.T) {
 		t.Errorf("the app's credential came back as %q", got)
 	}
 }
+
+func TestSessionOutlastsARestartAndBelongsToItsCaller(t *testing.T) {
+	t.Parallel()
+	app := newApp(t)
+	s := harness.Start(t, harness.Options{Config: app.Config()})
+	greeting := s.Post("/mcp", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":`+
+		`{"protocolVersion":"`+harness.Revision2025+`","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`)
+	session := "Mcp-Session-Id: " + greeting.Header.Get("Mcp-Session-Id")
+	wantStatus(t, s.Post("/mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, session), http.StatusAccepted, "")
+	s.Restart()
+
+	const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"hello"}}}`
+	wantStatus(t, s.Post("/mcp", call, session, bearer(s.Token("other"))), http.StatusNotFound, "initialize")
+	wantStatus(t, s.Post("/mcp", call, "Mcp-Session-Id: unknown"), http.StatusNotFound, "initialize")
+	wantCalls(t, app)
+	wantStatus(t, s.Post("/mcp", call, session), http.StatusOK, "hello")
+}
