@@ -144,7 +144,8 @@ func (r *Replay) decide(ctx context.Context, call *record) Change {
 	if in.Method == callTool && (call.Risk == "" || before.set != r.changed) {
 		j.gaps.riskUnknown = ignoresAnnotations(ctx, before.set, in, call.Risk) && !ignoresAnnotations(ctx, set, in, action.Risk)
 	}
-	if j.gaps.arguments, in.Action = action.Arguments, action; call.Risk != "" && (action.Risk != call.Risk || action.Name != call.Action) {
+	j.gaps.arguments, in.Action = action.Arguments, action
+	if call.Risk != "" && (j.gaps.riskUnknown || action.Risk != call.Risk || action.Name != call.Action) {
 		j.shared = nil // the same rules are being asked about something else
 	}
 

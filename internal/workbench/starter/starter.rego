@@ -1,8 +1,6 @@
 # Every file in this folder adds to the shipped guards. The fields of input are in schemas/request.json.
 package postern.request
 
-import input.action
-
 deny contains {"rule": "no-drop", "message": "Databases are not dropped through this server."} if {
-	action.name == "drop_database"
+	input.action.name == "drop_database"
 }
