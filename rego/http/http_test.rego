@@ -1,10 +1,8 @@
 package postern.http_test
 
-import data.postern.http
-
 denied(host, origin) := rules if {
 	server := {"hosts": ["10.0.0.5:8780", ":443", "mcp.example.com"], "public_url": "https://mcp.example.com"}
-	entries := http.deny with input as {"host": host, "origin": origin} with data.server as server
+	entries := data.postern.http.deny with input as {"host": host, "origin": origin} with data.server as server
 	rules := {entry.rule | some entry in entries}
 }
 

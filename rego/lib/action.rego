@@ -18,6 +18,8 @@ default _mapped := {}
 
 _mapped := data.postern.profile[input.upstream.profile].action
 
+default _risk := "destructive"
+
 _risk := _set_risks[0] if {
 	_is_tool
 } else := _mapped.risk if {
@@ -26,7 +28,7 @@ _risk := _set_risks[0] if {
 	_is_tool
 } else := "read" if {
 	_method_reads
-} else := "destructive"
+}
 
 _is_tool if {
 	input.method == "tools/call"
@@ -45,11 +47,13 @@ _selects(entry) if {
 	match.any_pattern(entry.tools, array.concat([input.tool.name, name], match.aliases(name)))
 }
 
+default _annotated_risk := "destructive"
+
 _annotated_risk := "read" if {
 	input.tool.annotations.readOnlyHint == true
 } else := "write" if {
 	input.tool.annotations.destructiveHint == false
-} else := "destructive"
+}
 
 _method_reads if startswith(input.method, "notifications/")
 

@@ -12,9 +12,9 @@ forbidden if {
 
 forbidden if {
 	some entry in data.settings.tools
-	allowed := entry.allow
+	entry.allow
 	match.applies(entry)
-	not match.tool(allowed)
+	not match.tool(entry.allow)
 }
 
 withheld if {

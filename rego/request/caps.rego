@@ -13,10 +13,11 @@ limit contains object.union(object.filter(cap, ["max", "per", "over"]), {
 }
 
 # A call that cannot be weighed is refused, or leaving the argument out would dodge the cap.
-deny contains {"rule": cap.name, "message": sprintf(_cap_needs[measure], [argument])} if {
+deny contains {"rule": cap.name, "message": message} if {
 	some cap in _caps_in_force
 	some measure, argument in cap.weight
 	not _cap_cost(cap.weight)
+	message := sprintf(object.get(_cap_needs, measure, "The argument %v cannot be weighed."), [argument])
 }
 
 _cap_needs := {
@@ -25,8 +26,8 @@ _cap_needs := {
 }
 
 _caps_in_force contains cap if {
-	some cap in data.settings.caps
 	input.method == "tools/call"
+	some cap in data.settings.caps
 	match.applies(cap)
 }
 

@@ -6,8 +6,8 @@ hold contains object.union(object.filter(entry, ["release_after"]), {
 	"rule": object.get(entry, "name", "approval"),
 	"message": object.get(entry, "message", "This call needs a person's approval."),
 }) if {
-	some entry in data.settings.holds
 	input.method == "tools/call"
+	some entry in data.settings.holds
 	match.applies(entry)
 	_risky_enough(entry)
 }

@@ -19,7 +19,7 @@ mask contains {"path": split(dotted, ".")} if some dotted in data.settings.masks
 _unmasked_on_purpose if data.postern.profile[input.upstream.profile].unmasked == true
 
 _unmasked_on_purpose if {
-	some entry in data.settings.masks.unmasked
 	input.method == "tools/call"
+	some entry in data.settings.masks.unmasked
 	match.applies(entry)
 }

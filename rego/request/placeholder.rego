@@ -3,7 +3,10 @@ package postern.request
 
 deny contains {
 	"rule": "placeholder",
-	"message": "The arguments contain the placeholder of a masked secret, and writing it would destroy that secret. Leave that part unchanged.",
+	"message": concat(" ", [
+		"The arguments contain the placeholder of a masked secret, and writing it would destroy that secret.",
+		"Leave that part unchanged.",
+	]),
 } if {
 	data.settings.refuse_placeholder
 	input.action.risk != "read"

@@ -66,9 +66,9 @@ test_unaccepted_tools if {
 }
 
 test_calls_per_minute_counts_tool_calls if {
+	charges_of({"method": "ping"}, {"calls_per_minute": 60}) == set()
 	some entry in effects_of({}, {"calls_per_minute": 60}).limit
 	[entry.rule, entry.key, entry.max, entry.per] == ["calls-per-minute", "token:ci", 60, "1m"]
-	charges_of({"method": "ping"}, {"calls_per_minute": 60}) == set()
 }
 
 capped(more) := {"caps": [object.union({"name": "tasks", "tools": ["create"], "max": 50}, more)]}

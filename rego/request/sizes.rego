@@ -7,8 +7,8 @@ deny contains {
 	"rule": "size",
 	"message": sprintf("The argument %s has %d characters; the most is %v. Shorten it.", [argument, longest, most]),
 } if {
-	some entry in data.settings.sizes
 	input.method == "tools/call"
+	some entry in data.settings.sizes
 	match.applies(entry)
 	some argument, most in entry.arguments
 	longest := max([_size_of(value) | some value in path.values(input.action.arguments, argument)])
