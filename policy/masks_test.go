@@ -40,7 +40,7 @@ func TestDefaultPatternsFindCredentials(t *testing.T) {
 		"sk-" + random(48), "sk-proj-" + random(40) + "_-a", "sk-ant-api03-" + random(80), "xoxb-1234-" + random(24),
 		"sk_live_" + random(24), "whsec_" + random(32), "AIza" + random(35), "ya29." + random(60), "npm_" + random(36),
 		"hf_" + strings.Repeat("aB", 17), "pypi-AgE" + random(60), "SG." + random(22) + "." + random(43),
-		"pst_" + random(43), "psr_" + random(42) + "-", "pss_" + random(43),
+		"pst_" + random(43), "prt_" + random(42) + "-", "pcs_" + random(43), "pac_" + random(43),
 		"eyJ" + random(20) + ".eyJ" + random(20) + "." + random(43),
 		pem + "\r\n" + random(64) + "\r\nab==\r\n-----END RSA PRIVATE KEY-----",
 		pem + `\n` + random(64) + `\n-----END RSA PRIVATE KEY-----`,

@@ -27,7 +27,7 @@ patterns := {
 	"jwt": `\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*`,
 	"npm": `\bnpm_[A-Za-z0-9]{36}\b`,
 	"openai": `\bsk-(?:(?:proj|svcacct|admin|or-v1)-[A-Za-z0-9_-]{20,}|[A-Za-z0-9]{32,})`,
-	"postern": `(?P<secret>(?:pst_|psr_|pss_)[A-Za-z0-9_-]{43})(?:[^A-Za-z0-9_-]|$)`,
+	"postern": `(?P<secret>(?:pst_|prt_|pcs_|pac_)[A-Za-z0-9_-]{43})(?:[^A-Za-z0-9_-]|$)`,
 	"private-key": concat("", [_pem_begin, `(?:`, _pem_whole, `|`, _pem_cut_short, `)`]),
 	"pypi": `\bpypi-AgE[A-Za-z0-9_-]{50,}`,
 	"sendgrid": `\bSG\.[A-Za-z0-9_-]{22}\.[A-Za-z0-9_-]{43}`,
