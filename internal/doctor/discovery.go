@@ -38,7 +38,7 @@ func (e *exam) checkDiscovery(ctx context.Context) {
 		}
 	}
 	if e.step.Status == Pass {
-		e.note("resource %s, issued for by %s", metadata.Resource, strings.Join(e.listed, ", "))
+		e.note("resource %s; tokens from %s", metadata.Resource, strings.Join(e.listed, ", "))
 	}
 }
 

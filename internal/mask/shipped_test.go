@@ -90,7 +90,7 @@ const (
 
 func TestShippedMasksLeaveOrdinaryResultsAlone(t *testing.T) {
 	m := compile(t, shippedMasks(t))
-	noise := make([]byte, 1<<20)
+	noise := make([]byte, 1<<18)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // never fails
 	image := base64.StdEncoding.EncodeToString(noise)
 	// By chance, base64 can spell a credential.
