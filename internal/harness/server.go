@@ -81,6 +81,13 @@ func New(t testing.TB, options Options) *Server {
 	return s
 }
 
+// For lends a running server to a subtest, which must not stop or start it.
+func (s *Server) For(t testing.TB) *Server {
+	lent := *s
+	lent.t = t
+	return &lent
+}
+
 // WriteFile replaces a file in the server's folder, in one step.
 func (s *Server) WriteFile(name, content string) {
 	s.t.Helper()

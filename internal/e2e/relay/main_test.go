@@ -1,0 +1,17 @@
+// Package relay tests, through the binary, what happens to MCP messages between a client and an app.
+package relay
+
+import (
+	"os"
+	"testing"
+
+	"github.com/postern-mcp/postern/internal/harness"
+)
+
+func TestMain(m *testing.M) {
+	if era := os.Getenv(childVariable); era != "" {
+		runChild(era)
+		return
+	}
+	harness.Main(m)
+}
