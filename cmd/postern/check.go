@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/oauth"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -43,7 +44,8 @@ func (c *checkCommand) Run() error {
 func checkParts(cfg *config.Config) (*policy.Engine, error) {
 	engine, policyErr := loadPolicy(cfg)
 	_, upstreamsErr := newUpstreams(upstreamParts{Policy: engine, Log: slog.Default()}).build(cfg)
-	return engine, errors.Join(policyErr, upstreamsErr)
+	_, pinnedErr := oauth.ReadPinned(cfg)
+	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr)
 }
 
 func checkTLS(cfg *config.Config) (err error) {

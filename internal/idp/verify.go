@@ -69,7 +69,7 @@ func (i *Issuer) verify(ctx context.Context, token, publicURL string) (*auth.Pas
 		return nil, err
 	}
 	if i.isIDToken(token, all) {
-		return nil, auth.InvalidToken("id-token", "This is an ID token. Send the access token.")
+		return nil, auth.InvalidToken("id-token", "This looks like an ID token. Send the access token, which has a scope and names its client.")
 	}
 	paths, ok := i.endpoints(all, publicURL)
 	if !ok {
@@ -121,8 +121,9 @@ func (i *Issuer) isIDToken(token string, c claims) bool {
 	if c.text("nonce", "at_hash", "c_hash") != "" {
 		return true
 	}
-	forClient := slices.Contains(i.Clients, i.Audience) || c.client() == i.Audience || i.Login != nil && i.Login.ClientID == i.Audience
-	return forClient && len(c.scopes()) == 0 && (c.client() == "" || c.client() == i.Audience)
+	// A bare ID token has no scope, and names no client but its audience.
+	mayBeClient := !strings.Contains(i.Audience, "://") || slices.Contains(i.Clients, i.Audience) || c.client() == i.Audience
+	return mayBeClient && len(c.scopes()) == 0 && (c.client() == "" || c.client() == i.Audience)
 }
 
 // endpoints says where a token is good. An audience that is one of our own

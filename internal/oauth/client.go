@@ -102,18 +102,16 @@ func checkJWKS(text []byte) error {
 			Shared  string `json:"k"`
 		} `json:"keys"`
 	}
-	if _, err := fetch.ParseKeys(text); err != nil {
-		return err
-	}
 	if len(text) > maxBodyBytes || decodeJSON(text, &set) != nil {
-		return fmt.Errorf("the key set is not plain JSON of up to %d KiB", maxBodyBytes>>10)
+		return fmt.Errorf("the key set is not a JSON Web Key Set of up to %d KiB", maxBodyBytes>>10)
 	}
 	for _, key := range set.Keys {
 		if key.Private+key.Shared != "" {
 			return errors.New("the key set has a private key in it; give the public keys only")
 		}
 	}
-	return nil
+	_, err := fetch.ParseKeys(text)
+	return err
 }
 
 // findClient finds a client of any origin.
