@@ -29,7 +29,8 @@ func (l *Log) resume() error {
 		if _, err := l.file.WriteString("\n"); err != nil {
 			return err
 		}
-		whole, torn = append(content, '\n'), nil
+		content = append(content, '\n')
+		whole, torn = content, nil
 	}
 	l.size, l.torn = int64(len(whole)), len(torn)
 	if len(whole) > 0 {

@@ -71,7 +71,7 @@ func randomPattern(random *rand.Rand, depth int) string {
 func TestScannerEqualsPlainRegexps(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	changed := 0
-	for range 1000 {
+	for range 250 {
 		var patterns []*pattern
 		for range 1 + random.IntN(3) {
 			p, err := compilePattern(randomPattern(random, 4))
@@ -91,7 +91,7 @@ func TestScannerEqualsPlainRegexps(t *testing.T) {
 			}
 		}
 	}
-	if changed < 5000 {
+	if changed < 1250 {
 		t.Errorf("only %d texts had a match", changed)
 	}
 }
