@@ -19,21 +19,19 @@ const maxCallBytes = 16 << 20
 
 type policyEvalCommand struct {
 	candidate
-	File      string            `short:"f" placeholder:"FILE" help:"The call, as a part of the input of postern.request in JSON; - is standard input. Flags come before it."`
-	Tool      string            `placeholder:"NAME" help:"The tool, under the upstream's own name."`
-	Arguments string            `aliases:"args" placeholder:"JSON" help:"Its arguments, or another method's params."`
-	Risk      string            `enum:",read,write,destructive" default:"" placeholder:"RISK" help:"What its annotations say: read, write or destructive (the default)."`
-	Method    string            `placeholder:"NAME" help:"The MCP method (default: tools/call)."`
-	Upstream  string            `placeholder:"NAME" help:"The upstream (default: the only one)."`
-	Caller    string            `placeholder:"ID" help:"The caller, such as token:ci (default: password)."`
-	Group     []string          `placeholder:"NAME" sep:"none" help:"One of the caller's groups."`
-	Scope     []string          `placeholder:"NAME" help:"One of the caller's scopes (default: mcp:read and mcp:write)."`
-	Mark      []string          `placeholder:"NAME" help:"A mark that the caller bears."`
-	Attribute map[string]string `placeholder:"KEY=TEXT" mapsep:"none" help:"One of the caller's attributes."`
-	Fact      map[string]string `placeholder:"NAME=JSON" mapsep:"none" help:"The result of a look-up."`
-	At        time.Time         `placeholder:"TIME" help:"When, such as 2026-01-05T09:00:00+01:00 (default: now)."`
-	Expect    string            `enum:",allowed,refused,held" default:"" placeholder:"VERDICT" help:"Exit with 3 unless the call is allowed, refused or held."`
-	JSON      bool              `help:"Print the decision as JSON."`
+	File      string `short:"f" placeholder:"FILE" help:"The call, as a part of the input of postern.request in JSON; - is standard input. Flags come before it."`
+	Tool      string `placeholder:"NAME" help:"The tool, under the upstream's own name."`
+	Arguments string `aliases:"args" placeholder:"JSON" help:"Its arguments, or another method's params."`
+	Risk      string `enum:",read,write,destructive" default:"" placeholder:"RISK" help:"What its annotations say: read, write or destructive (the default)."`
+	Method    string `placeholder:"NAME" help:"The MCP method (default: tools/call)."`
+	Upstream  string `placeholder:"NAME" help:"The upstream (default: the only one)."`
+	Caller    string `placeholder:"ID" help:"The caller, such as token:ci (default: password)."`
+	rightsFlags
+	Mark   []string          `placeholder:"NAME" help:"A mark that the caller bears."`
+	Fact   map[string]string `placeholder:"NAME=JSON" mapsep:"none" help:"The result of a look-up."`
+	At     time.Time         `placeholder:"TIME" help:"When, such as 2026-01-05T09:00:00+01:00 (default: now)."`
+	Expect string            `enum:",allowed,refused,held" default:"" placeholder:"VERDICT" help:"Exit with 3 unless the call is allowed, refused or held."`
+	JSON   bool              `help:"Print the decision as JSON."`
 }
 
 func (*policyEvalCommand) Help() string {
@@ -96,7 +94,11 @@ func (c *policyEvalCommand) readCall() (_ *workbench.Call, err error) {
 	return call, nil
 }
 
-func (c *policyEvalCommand) applyFlags(call *workbench.Call) (err error) {
+func (c *policyEvalCommand) applyFlags(call *workbench.Call) error {
+	rights, err := c.rights()
+	if err != nil {
+		return err
+	}
 	call.Tool.Name, call.Method = cmp.Or(c.Tool, call.Tool.Name), cmp.Or(c.Method, call.Method)
 	call.Upstream.Name, call.Caller.ID = cmp.Or(c.Upstream, call.Upstream.Name), cmp.Or(c.Caller, call.Caller.ID)
 	call.Caller.Groups, call.Caller.Marks = append(call.Caller.Groups, c.Group...), append(call.Caller.Marks, c.Mark...)
@@ -107,13 +109,13 @@ func (c *policyEvalCommand) applyFlags(call *workbench.Call) (err error) {
 		call.SetRisk(c.Risk)
 	}
 	if len(c.Scope) > 0 {
-		call.Caller.Scopes = c.Scope
+		call.Caller.Scopes = rights.Scopes
 	}
 	if !c.At.IsZero() {
 		call.Time.Unix = c.At.Unix()
 	}
 	if len(c.Attribute) > 0 {
-		call.Caller.Attributes, err = json.Marshal(c.Attribute)
+		call.Caller.Attributes = rights.Attributes
 	}
 	if call.Facts == nil {
 		call.Facts = map[string]json.RawMessage{}
@@ -123,7 +125,7 @@ func (c *policyEvalCommand) applyFlags(call *workbench.Call) (err error) {
 			return fmt.Errorf("--fact %s is not JSON; give the tool's whole result, such as %s", name, `{"structuredContent": {"owner": "ana"}}`)
 		}
 	}
-	return err
+	return nil
 }
 
 func findUpstream(call *workbench.Call, cfg *config.Config) error {
