@@ -14,7 +14,7 @@ deny contains {
 
 deny contains {
 	"rule": "login-token-holders",
-	"message": "This account's tokens are not accepted here. An administrator can add it to policy.settings.login.token_holders.",
+	"message": "This account's tokens are not accepted here. An administrator can add it to login.token_holders.",
 } if {
 	input.kind == "issuer_token"
 	not _listed(data.settings.login.token_holders)
@@ -38,16 +38,18 @@ deny contains {
 
 _groups_left_out if input.caller.attributes.hasgroups
 
-_groups_left_out if input.caller.attributes._claim_names.groups
+_groups_left_out if input.caller.attributes._claim_names.groups # regal ignore:leaked-internal-reference
 
 # An entry lets in those who fit each selector that it has.
 _listed(entries) if {
 	some entry in entries
-	object.get(entry, "issuer", input.issuer) == input.issuer
+	_issuer_fits(entry)
 	_fits(entry, "subjects", [input.caller.subject])
 	_fits(entry, "groups", input.caller.groups)
 	_email_fits(entry)
 }
+
+_issuer_fits(entry) if object.get(entry, "issuer", input.issuer) == input.issuer
 
 _fits(entry, selector, _) if not entry[selector]
 

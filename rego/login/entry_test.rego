@@ -5,7 +5,8 @@ import data.postern.login
 ann := {"subject": "u1", "email": "Ann@Example.com", "groups": ["staff"], "attributes": {}}
 
 refusals(kind, changes) := {entry.rule | some entry in entries} if {
-	entries := login.deny with input as {"kind": kind, "issuer": "https://id.example", "caller": object.union(ann, changes)}
+	caller := object.union(ann, changes)
+	entries := login.deny with input as {"kind": kind, "issuer": "https://id.example", "caller": caller}
 }
 
 enters(entries, changes) if {

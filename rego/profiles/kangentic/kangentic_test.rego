@@ -110,9 +110,9 @@ test_sizes if {
 
 test_a_description_cannot_grow_past_its_size if {
 	eight := task("1 | 0 | 8 | 0")
-	edits := [{"find": "a", "replace": "abc"}]
 	denied_by("update_task", {"taskId": "1", "appendDescription": "ab"}, eight) == set()
 	denied_by("update_task", {"taskId": "1", "appendDescription": "abc"}, eight) == {"size"}
+	edits := [{"find": "a", "replace": "abc"}]
 	denied_by("update_task", {"taskId": "1", "descriptionEdits": edits}, eight) == set()
 	denied_by("update_task", {"taskId": "1", "descriptionEdits": edits, "appendDescription": "a"}, eight) == {"size"}
 	denied_by("update_task", {"taskId": "1", "description": "0123456789", "appendDescription": "a"}, eight) == {"size"}

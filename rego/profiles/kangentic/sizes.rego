@@ -41,7 +41,7 @@ _kangentic_description_kind := "backlog_description" if call.tool == "update_bac
 
 # The app cuts text silently, and counts an emoji as two when it does. So must this, or it would let a cut through.
 _kangentic_size(text, most) := count(text) if {
-	true in {count(text) > most, count(text) * 2 <= most}
+	true in {count(text) > most, (count(text) * 2) <= most}
 } else := count(regex.replace(text, `[\x{10000}-\x{10FFFF}]`, "xx"))
 
 _kangentic_grown := call.growth + count(call.arguments.description) if {

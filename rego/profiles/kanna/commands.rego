@@ -158,8 +158,8 @@ local := {
 # Reads that only a later Kanna's own MCP server offers.
 later_read := {"inbox.page", "plugins.list"}
 
-risk(name) := "read" if {
-	name in (read | later_read)
-} else := "write" if {
-	name in write
-} else := "destructive"
+risk[name] := "read" if some name in (read | later_read)
+
+risk[name] := "write" if some name in write
+
+risk[name] := "destructive" if some name in (destructive | local)
