@@ -22,7 +22,7 @@ type (
 )
 
 var briskPace = pace{
-	poll: 50 * time.Millisecond, gap: 2 * time.Millisecond, grace: 500 * time.Millisecond, settle: 20 * time.Millisecond,
+	poll: 50 * time.Millisecond, gap: 2 * time.Millisecond, grace: time.Second, settle: 20 * time.Millisecond,
 	outage: harness.Patience, progress: 20 * time.Millisecond, taskOutput: harness.Patience,
 }
 

@@ -17,14 +17,14 @@ import (
 func checkLinks(folder, relative string) error {
 	root, err := filepath.EvalSymlinks(folder)
 	if err != nil {
-		return nil //nolint:nilerr // the folder is on another host, or closed to Postern's user
+		return nil // the folder is on another host, or closed to Postern's user
 	}
 	at := root
 	for part := range strings.SplitSeq(relative, "/") {
 		at = filepath.Join(at, part)
 		info, err := os.Lstat(at)
 		if err != nil {
-			return nil //nolint:nilerr // Kanna reports or creates what is missing
+			return nil // Kanna reports or creates what is missing
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			continue

@@ -64,9 +64,8 @@ type exchange struct {
 	socket *socket
 	id     string
 	topic  bool
-	// replies holds one frame; later ones are dropped until it is taken. That
-	// suits commands, which an error may follow after the ack, and
-	// subscriptions, whose later frames are only signs of change.
+	// replies holds two frames, and drops more until one is taken. A command needs
+	// only its first, a task's output two, and a chat's events are only signs of change.
 	replies chan reply
 }
 
@@ -106,7 +105,7 @@ func (s *socket) close(cause error) {
 	if s.cause == nil {
 		s.cause = cause
 		close(s.lost)
-		go s.conn.CloseNow()
+		go func() { _ = s.conn.CloseNow() }() // it waits for the reader, which may be the caller
 	}
 }
 
@@ -136,7 +135,7 @@ func (s *socket) begin(r request) (*exchange, error) {
 		return nil, fmt.Errorf("%d requests to Kanna are under way already; try again shortly", maxExchanges)
 	}
 	s.lastID++
-	e := &exchange{socket: s, id: "p" + strconv.Itoa(s.lastID), replies: make(chan reply, 1)}
+	e := &exchange{socket: s, id: "p" + strconv.Itoa(s.lastID), replies: make(chan reply, 2)}
 	s.exchanges[e.id] = e
 	s.mu.Unlock()
 

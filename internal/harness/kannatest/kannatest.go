@@ -90,7 +90,7 @@ func (k *Kanna) ask(kind, member, name string, params Object) Value {
 	login.Body.Close()
 	conn, _, err := websocket.Dial(ctx, k.URL+"/ws", &websocket.DialOptions{HTTPClient: web}) //nolint:bodyclose // the connection owns it
 	k.must(err)
-	defer conn.CloseNow()
+	defer hangUp(conn)
 	conn.SetReadLimit(-1)
 	k.must(wsjson.Write(ctx, conn, Object{"v": 1, "type": kind, "id": "own", member: with(params, Object{"type": name})}))
 	for {

@@ -24,16 +24,18 @@ func (c *socket) send(kind, id string, fields Object) {
 	select {
 	case c.frames <- toJSON(frame):
 	default:
-		c.conn.CloseNow() // it has stopped reading
+		hangUp(c.conn) // it has stopped reading
 	}
 }
+
+func hangUp(conn *websocket.Conn) { _ = conn.CloseNow() }
 
 func (s *StandIn) serveSocket(w http.ResponseWriter, r *http.Request) {
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer hangUp(conn)
 	conn.SetReadLimit(16 << 20)
 	c := &socket{conn: conn, topics: map[string]Value{}, frames: make(chan string, 4096)}
 	go func() {
@@ -95,7 +97,7 @@ func (s *StandIn) run(c *socket, id string, command Value) {
 	fault := s.faults[name]
 	delete(s.faults, name)
 	if fault == LostBefore || fault == LostAfter {
-		c.conn.CloseNow()
+		hangUp(c.conn)
 	}
 	domain, _, _ := strings.Cut(name, ".")
 	if fault == Ignored || fault == LostBefore || !s.options.Later && (name == "board.sync.unbind" || name == "project.listPaths") {

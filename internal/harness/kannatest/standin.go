@@ -97,7 +97,7 @@ func (s *StandIn) Stop() {
 	defer s.mu.Unlock()
 	s.server.Close()
 	for socket := range s.sockets {
-		socket.conn.CloseNow()
+		hangUp(socket.conn)
 	}
 }
 

@@ -9,7 +9,7 @@ import data.postern.lib.kanna.commands
 # METADATA
 # description: What the request really does.
 # entrypoint: true
-action := {"name": _door.name, "arguments": _door.arguments, "risk": _risk(_door.name)} if _door
+action := {"name": _door.name, "arguments": _door.arguments, "risk": _risk} if _door
 
 # METADATA
 # description: The typed tool by whose name the settings may also select an action.
@@ -21,9 +21,11 @@ aliases[name] := [tool] if some tool, name in _twins
 # entrypoint: true
 unmasked if input.action.name in {"beacons.mintPairingCode", "settings.startMcpOAuth", "share.mint"}
 
-_risk(name) := "read" if {
-	startswith(name, "topic.")
-} else := commands.risk(name)
+default _risk := "destructive"
+
+_risk := "read" if startswith(_door.name, "topic.")
+
+_risk := commands.risk[_door.name]
 
 _sent := input.action.arguments
 

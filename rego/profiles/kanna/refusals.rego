@@ -13,10 +13,11 @@ deny contains {"rule": "kanna-excluded", "message": sprintf("%s is refused. %s",
 # Without a command or topic, the profile cannot tell what would run.
 deny contains {
 	"rule": "kanna-command",
-	"message": "This names an unknown command or topic, or its params are not an object. kanna_commands lists them.",
+	"message": sprintf("Unknown command or topic %.100s, or params is not an object. See kanna_commands.", [asked]),
 } if {
 	input.upstream.profile == "kanna"
 	input.action.name in {"kanna_command", "kanna_read"}
+	asked := json.marshal(object.get(input.action.arguments, "type", ""))
 }
 
 # Kanna's frame holds the type and the parameters side by side.
