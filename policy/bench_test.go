@@ -39,7 +39,9 @@ func BenchmarkToolCall(b *testing.B) {
 		{name: "weighted cap", settings: `{"caps": [{"name": "euros", "tools": ["create_task"], "max": 500, "weight": {"sum": "euros"}}]}`},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			ask := wholeCall(b, load(b, inRequest(c.rules), c.settings))
+			engine, err := Load(inRequest(c.rules).options(b, c.settings))
+			must(b, err)
+			ask := wholeCall(b, engine.Current())
 			b.ReportAllocs()
 			for b.Loop() {
 				ask()

@@ -266,6 +266,11 @@ func TestAwkwardRulesGoBothWays(t *testing.T) {
 
 func TestDefaultsAreAnsweredFromTheCache(t *testing.T) {
 	set := load(t, nil, "")
+	for _, f := range set.Explain(t.Context(), call("t", `{}`)) {
+		if slices.ContainsFunc(f.Reads, func(read string) bool { return strings.HasPrefix(read, "action.arguments") || read == "facts" }) {
+			t.Errorf("the shipped %s %q reads %v of every call; test the profile or the tool first", f.Effect, f.Name, f.Reads)
+		}
+	}
 	ask := wholeCall(t, set)
 	ask()
 	set.compiler = nil // any evaluation would now fail

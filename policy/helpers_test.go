@@ -32,9 +32,27 @@ func (f files) options(t testing.TB, settings string) Options {
 	}
 }
 
+// lean is options with the apps' profiles replaced by empty files. It loads faster.
+func (f files) lean(t testing.TB, settings string) Options {
+	t.Helper()
+	blanks := files{}
+	must(t, walkShipped(func(name string) bool { return strings.HasPrefix(name, "profiles/") && isRego(name) && !isTest(name) },
+		func(name string, _ []byte) error {
+			blanks[name] = "package postern.lib.blank"
+			return nil
+		}))
+	options := f.options(t, settings)
+	options.Paths = append(options.Paths, blanks.writeTo(t, t.TempDir()))
+	return options
+}
+
 func load(t testing.TB, f files, settings string) *Set {
 	t.Helper()
-	engine, err := Load(f.options(t, settings))
+	options := f.options
+	if len(f) > 0 { // the test is about its own rules
+		options = f.lean
+	}
+	engine, err := Load(options(t, settings))
 	must(t, err)
 	return engine.Current()
 }

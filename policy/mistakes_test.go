@@ -65,7 +65,7 @@ func TestMistakesInRulesFailTheLoad(t *testing.T) {
 	} {
 		t.Run(rules, func(t *testing.T) {
 			t.Parallel()
-			_, err := Load(inRequest(rules).options(t, ""))
+			_, err := Load(inRequest(rules).lean(t, ""))
 			wantError(t, err, "own.rego:2: ", want)
 		})
 	}
@@ -105,7 +105,7 @@ func TestMistakesAcrossFilesFailTheLoad(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, err := Load(c.files.options(t, ""))
+			_, err := Load(c.files.lean(t, ""))
 			wantError(t, err, c.want...)
 		})
 	}
@@ -200,7 +200,7 @@ func TestMistakesInSettingsNameTheirPath(t *testing.T) {
 	} {
 		t.Run(c.settings, func(t *testing.T) {
 			t.Parallel()
-			_, err := Load(files{}.options(t, c.settings))
+			_, err := Load(files{}.lean(t, c.settings))
 			wantError(t, err, c.want)
 			if mistake, ok := errors.AsType[*SettingError](err); !ok || !slices.Equal(mistake.Path, strings.Fields(c.path)) {
 				t.Errorf("got %#v, want a SettingError at %q", mistake, c.path)

@@ -20,6 +20,7 @@ lookup["nats_subjects"] := {"tool": "list_subjects"} if _nats_subject
 _nats_listed(key) := object.get(input.facts, ["nats_subjects", "structuredContent", key], [])
 
 _nats_allowed if {
+	_nats_subject # first, since a rule that reads facts is not cached
 	some pattern in _nats_listed("subjects")
 	subjects.inside(_nats_subject, pattern)
 }
