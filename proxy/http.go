@@ -12,8 +12,12 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// How often an open stream's sign-in is looked at again.
-const admissionCheck = time.Second
+const (
+	// How often an open stream's sign-in is looked at again.
+	admissionCheck = time.Second
+	// A 2025 client that hangs up has not cancelled, but often does so just afterwards.
+	lingerAfterHangUp = 5 * time.Second
+)
 
 var (
 	errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
@@ -176,15 +180,19 @@ func (x *exchange) findSession() bool {
 func (x *exchange) serve() {
 	ctx := x.http.Context()
 	x.streams = x.accepts.events || x.listens()
-	if x.listens() || x.session.Key != "" && wire.IsRequest(x.message) {
-		var cancel context.CancelCauseFunc
+	var cancel context.CancelCauseFunc
+	if x.listens() {
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
-		if x.listens() {
-			go x.watch(ctx, cancel)
-		} else {
-			defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), cancel))
-		}
+		go x.watch(ctx, cancel)
+	} else if x.session.Key != "" && wire.IsRequest(x.message) {
+		ctx, cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+		defer cancel(nil)
+		defer context.AfterFunc(x.http.Context(), func() {
+			pause(ctx, lingerAfterHangUp)
+			cancel(nil)
+		})()
+		defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), cancel))
 	}
 	var to upstream.Receiver = &x.reply
 	switch {

@@ -126,7 +126,10 @@ func (r *reply) Receive(m wire.Message) error {
 		if !r.canStream {
 			return nil
 		}
-		return r.sendEvent(m, false)
+		if err := r.sendEvent(m, false); wire.IsRequest(m) {
+			return err
+		}
+		return nil // a failed write also ends the request's context
 	}
 	status := r.statusOf(m)
 	if r.state == streaming || r.state == unopened && status == http.StatusOK && r.accepts.events && !r.accepts.json && !r.accepts.anything {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -142,8 +141,8 @@ func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
 		e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
 		return e, nil
 	}
-	// An endpoint of the old transport takes no POST at all.
-	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil && rejected.status != http.StatusBadRequest {
+	// An endpoint of the old transport takes no POST without a session.
+	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil {
 		if old, ok := a.fallback.(*sseLink); ok && old.offered(quick, from) {
 			e.link = old
 		}

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -15,9 +16,12 @@ const ownSession = "="
 // initialize lets a legacy client open its own session with the app.
 func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	var id string
-	return a.exchange(ctx, hop{link: e.link, revision: from.Revision, from: from}, message, receiver{
+	err := a.exchange(ctx, hop{link: e.link, revision: from.Revision, from: from}, message, receiver{
 		session: func(given string) { id = given },
 		receive: func(m wire.Message) error {
+			if m.Error != nil && e.modern {
+				return &rejection{response: m}
+			}
 			// Without a session an app can neither ask questions nor send
 			// notices in the old way. If it knows the new way, the bridge does better.
 			if m.Result != nil && (id != "" || !e.modern) {
@@ -26,6 +30,11 @@ func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, mes
 			return to.Receive(m)
 		},
 	})
+	// Some apps list the old revisions, and refuse them all the same.
+	if _, rejected := errors.AsType[*rejection](err); rejected && e.modern {
+		return a.sendUp(ctx, e, from, message, to)
+	}
+	return err
 }
 
 func hasOwnSession(e *era, from *upstream.Client) bool { return e.legacy && from.Session != "" }

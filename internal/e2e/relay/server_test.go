@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -42,8 +43,11 @@ func newServerWith(options mcp.ServerOptions) *server {
 	s.tool("greet", s.greet)
 	s.tool("wait", func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		s.waiting.Add(1)
-		<-ctx.Done()
-		s.cancelled.Add(1)
+		select {
+		case <-ctx.Done():
+			s.cancelled.Add(1)
+		case <-time.After(2 * harness.Patience):
+		}
 		return nil, ctx.Err()
 	})
 	s.tool("progress", func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
