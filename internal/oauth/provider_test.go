@@ -194,7 +194,7 @@ func TestOutsideTokensAreRefusedUnlessEverythingFits(t *testing.T) {
 		{one.Token(claims{"aud": origin + "/mcp", "exp": nil}), "needs an exp"},
 		{one.Token(good.With(claims{"nbf": time.Now().Unix() + 3600})), "not valid yet"},
 		{one.Token(good.With(claims{"azp": "other"})), "not among this issuer's clients"},
-		{one.Token(good.With(claims{"sub": nil})), "no sub claim"},
+		{one.Token(good.With(claims{"sub": ""})), "no sub claim"},
 		{one.Token(good.With(claims{"groups": 7})), "groups_claim"},
 		{"opaque", "Opaque and encrypted"},
 	} {

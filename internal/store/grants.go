@@ -18,7 +18,7 @@ const (
 	maxGrants = 200_000
 	// Past these, the ones used longest ago make way.
 	maxGrantsPerHolder = 10_000 // of one caller with one client
-	maxRefreshTokens   = 100    // of one grant
+	maxRefreshTokens   = 100    // of one grant, unused; and as many in their grace
 )
 
 // ErrSpent means that a step which may happen once has happened already.
@@ -181,11 +181,14 @@ func (s *Store) RefreshGrant(ctx context.Context, g Grant, oldHash, newHash stri
 	})
 }
 
+// addRefreshToken bounds the used and the unused tokens apart. Racing clients
+// leave unused ones behind, which must not crowd out one that is in its grace.
 func addRefreshToken(ctx context.Context, tx *sql.Tx, g Grant, hash string) error {
 	_, err := tx.ExecContext(ctx,
-		`DELETE FROM refresh_tokens WHERE hash =
-		 (SELECT hash FROM refresh_tokens WHERE grant_id = $1 ORDER BY used_at > 0, created_at DESC LIMIT 1 OFFSET $2)`,
-		g.ID, maxRefreshTokens-1)
+		`DELETE FROM refresh_tokens WHERE hash IN (
+		   (SELECT hash FROM refresh_tokens WHERE grant_id = $1 AND used_at = 0 ORDER BY created_at DESC LIMIT 1 OFFSET $2),
+		   (SELECT hash FROM refresh_tokens WHERE grant_id = $1 AND used_at > 0 ORDER BY used_at DESC LIMIT 1 OFFSET $3))`,
+		g.ID, maxRefreshTokens-1, maxRefreshTokens)
 	if err != nil {
 		return err
 	}
