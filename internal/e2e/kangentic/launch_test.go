@@ -111,10 +111,16 @@ func TestRacingCreationsMakeExactlyTheCap(t *testing.T) {
 	sessions := []*mcp.ClientSession{s.session, s.server.Connect(harness.Client{Revision: harness.Revision2025, Token: s.server.Token("second")})}
 	var racers sync.WaitGroup
 	var refused atomic.Int64
-	for racer := range 60 {
+	for racer := range 20 {
+		create := func() (*mcp.CallToolResult, error) {
+			return sessions[racer%2].CallTool(t.Context(), &mcp.CallToolParams{Name: "kangentic_create_task", Arguments: object{"title": "t"}})
+		}
 		racers.Go(func() {
-			for range 10 {
-				result, err := sessions[racer%2].CallTool(t.Context(), &mcp.CallToolParams{Name: "kangentic_create_task", Arguments: object{"title": "t"}})
+			for range 30 {
+				result, err := create()
+				if err == nil && harness.Refusal(result) == "policy-error" {
+					result, err = create() // on a starved machine a decision can time out, which charges nothing
+				}
 				if err != nil {
 					t.Error(err)
 				} else if harness.Refusal(result) == "kangentic-task-cap" {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -131,6 +133,29 @@ func TestASecretInABinaryPayloadIsMasked(t *testing.T) {
 			t.Errorf("%s is %s, want %s", m.Subject, m.Payload, want)
 		}
 	}
+}
+
+func TestCapturesAtOnceAreBounded(t *testing.T) {
+	t.Parallel()
+	b, s := newOpenBus(t, "", "")
+	session := s.Connect(harness.Client{})
+	var captures sync.WaitGroup
+	var refused atomic.Int64
+	for range 64 {
+		captures.Go(func() {
+			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "capture_messages", Arguments: object{"subject": "B.x", "durationMs": 5000, "maxMessages": 1}})
+			if err == nil && result.IsError && strings.Contains(harness.Text(result), "32 captures are running") {
+				refused.Add(1)
+			}
+		})
+	}
+	harness.Eventually(t, "a capture to be refused", func() bool { return refused.Load() > 0 })
+	harness.Eventually(t, "the others to end", func() bool { return b.publisher.Publish("B.x", nil) == nil && b.NumClients() == 1 })
+	captures.Wait()
+	if refused.Load() > 32 {
+		t.Errorf("%d of 64 were refused", refused.Load())
+	}
+	answerOf[captured](t, harness.Call(t, session, "capture_messages", `{"subject":"B.x","durationMs":100}`))
 }
 
 func TestABusThatStopsIsNotSilence(t *testing.T) {
