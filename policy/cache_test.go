@@ -209,7 +209,10 @@ func TestCacheAgreesWithPlainEvaluation(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options := c.files.options(t, c.settings)
+			options := c.files.lean(t, c.settings)
+			if c.files == nil {
+				options = Options{}
+			}
 			found, err := readSources(options, false)
 			must(t, err)
 			program, err := compile(found, options)

@@ -36,7 +36,7 @@ func (f files) options(t testing.TB, settings string) Options {
 func (f files) lean(t testing.TB, settings string) Options {
 	t.Helper()
 	blanks := files{}
-	must(t, walkShipped(func(name string) bool { return strings.HasPrefix(name, "profiles/") && isRego(name) && !isTest(name) },
+	must(t, walkShipped(func(name string) bool { return strings.HasPrefix(name, "profiles/") && isRego(name) },
 		func(name string, _ []byte) error {
 			blanks[name] = "package postern.lib.blank"
 			return nil

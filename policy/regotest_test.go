@@ -37,7 +37,7 @@ func TestTeamTestsRunUnderTheServersRules(t *testing.T) {
 		test_undefined if costs == set() with input.action.arguments as {}
 		test_sees_the_settings if data.settings.default_allow == false
 		test_cases[name] if { some name in ["good", "bad"]; name == "good" }`
-	report, err := Test(t.Context(), own.options(t, `{"default_allow": false}`))
+	report, err := Test(t.Context(), own.lean(t, `{"default_allow": false}`))
 	must(t, err)
 
 	failures := map[string]TestResult{}
@@ -58,7 +58,7 @@ func TestTeamTestsRunUnderTheServersRules(t *testing.T) {
 
 func TestShippedTestsCoverAReplacedFile(t *testing.T) {
 	t.Parallel()
-	report, err := Test(t.Context(), files{"request/scopes.rego": "package postern.request"}.options(t, ""))
+	report, err := Test(t.Context(), files{"request/scopes.rego": "package postern.request"}.lean(t, ""))
 	must(t, err)
 	if !slices.ContainsFunc(report.Tests, func(r TestResult) bool { return r.Shipped && r.Err != nil }) {
 		t.Error("the scope guard is gone, and no shipped test noticed")
@@ -67,11 +67,11 @@ func TestShippedTestsCoverAReplacedFile(t *testing.T) {
 
 func TestTestFilesCannotStandInForPolicies(t *testing.T) {
 	t.Parallel()
-	_, err := Test(t.Context(), files{"a_test.rego": denying("a")}.options(t, ""))
+	_, err := Test(t.Context(), files{"a_test.rego": denying("a")}.lean(t, ""))
 	wantError(t, err, "a_test.rego:2", "never loads a test file")
 
 	own := inRequest(denyIf + "data.postern.lib.mine.ok")
 	own["mine_test.rego"] = "package postern.lib.mine\nok := true"
-	_, err = Test(t.Context(), own.options(t, ""))
+	_, err = Test(t.Context(), own.lean(t, ""))
 	wantError(t, err, "own.rego:2", "mine")
 }

@@ -100,7 +100,7 @@ func (s *sources) readRoot(root string) error {
 	info, err := os.Stat(root)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the policy path %s does not exist; create it, or remove it from the configuration", root)
+		return fmt.Errorf("the policy path %s does not exist; check its spelling, or create it", root)
 	case err != nil:
 		return err
 	case info.IsDir():

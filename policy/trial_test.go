@@ -10,7 +10,7 @@ import (
 )
 
 func withTrial(t *testing.T, live, trial files, settings string) Options {
-	options := live.options(t, settings)
+	options := live.lean(t, settings)
 	options.Trial = []string{trial.writeTo(t, t.TempDir())}
 	return options
 }

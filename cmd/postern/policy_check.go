@@ -29,6 +29,12 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Right after `postern policy init`, passing with none of its tests run would mislead.
+	if info, err := os.Stat("policy"); err == nil && info.IsDir() && len(cfg.Policy.Paths) == 0 && !c.adds(cfg) {
+		fmt.Fprintln(os.Stderr, "Testing the folder policy. It is not live until policy.paths names it.")
+		c.Paths = []string{"policy"}
+		return c.Run(ctx)
+	}
 	options := policyOptions(cfg)
 	if !c.adds(cfg) {
 		options.Trial = nil

@@ -19,7 +19,7 @@ const maxCallBytes = 16 << 20
 
 type policyEvalCommand struct {
 	candidate
-	File      string `short:"f" placeholder:"FILE" help:"The call, as a part of the input of postern.request in JSON; - is standard input. Flags come before it."`
+	File      string `short:"f" placeholder:"FILE" help:"The call, as a part of the input of postern.request in JSON; - is standard input. Flags override it."`
 	Tool      string `placeholder:"NAME" help:"The tool, under the upstream's own name."`
 	Arguments string `aliases:"args" placeholder:"JSON" help:"Its arguments, or another method's params."`
 	Risk      string `enum:",read,write,destructive" default:"" placeholder:"RISK" help:"What its annotations say: read, write or destructive (the default)."`

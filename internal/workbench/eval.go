@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -65,8 +66,13 @@ func Evaluate(ctx context.Context, set *policy.Set, call *Call) (*Evaluation, er
 			e.Fired = append(e.Fired, firingsOf(f)...)
 		}
 	}
+	slices.SortStableFunc(e.Fired, func(a, b Firing) int {
+		return slices.Index(effectOrder, a.Effect) - slices.Index(effectOrder, b.Effect)
+	})
 	return e, nil
 }
+
+var effectOrder = []string{"allow", "deny", "hold", "limit", "lookup", "mark", "filter", "mask"}
 
 func policyFailure(err error) error {
 	if err == nil {
