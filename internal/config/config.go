@@ -32,7 +32,11 @@ type Config struct {
 	Auth           Auth      `yaml:"auth"`
 	Policy         Policy    `yaml:"policy"`
 	Audit          Audit     `yaml:"audit"`
+	Approvals      Approvals `yaml:"approvals"`
+	Notify         Notify    `yaml:"notify"`
 	Upstreams      Upstreams `yaml:"upstreams"`
+
+	Sources map[string]*Source `yaml:"sources"`
 
 	// File is where this was read from. It is empty for [Flags].
 	File string
@@ -84,6 +88,7 @@ func (c *Config) complete(at place) {
 	}
 	c.checkListen(at)
 	c.checkPublicURL(at)
+	c.completeSources(at)
 }
 
 func (p *Policy) check(at place) {

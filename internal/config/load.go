@@ -35,7 +35,7 @@ func LoadKeys(file string, keys ...string) (*Config, error) {
 
 // LoadForPolicy is [LoadKeys] for a command that asks the policy. Its upstreams have no App.
 func LoadForPolicy(file string) (*Config, error) {
-	return LoadKeys(file, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams")
+	return LoadKeys(file, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams", "sources")
 }
 
 func readFile(file string) ([]byte, error) {
@@ -82,7 +82,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 
 // SettingMistake words a mistake in policy.settings like any other in the file.
 func (c *Config) SettingMistake(path []string, message string) error {
-	return c.Mistake(message, append([]string{"policy", "settings"}, path...)...)
+	return c.Mistake(message, settingPlace(path)...)
 }
 
 // Mistake words a mistake that was found after loading like any other in the file.

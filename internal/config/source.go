@@ -1,0 +1,186 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/jsonpath"
+	"github.com/postern-mcp/postern/internal/wire"
+)
+
+// What a source does with each message.
+const (
+	ActionNotify    = "notify"
+	ActionRunInChat = "run_in_chat"
+	ActionNewChat   = "new_chat"
+)
+
+// The levels of autonomy, which say what becomes of an agent's proposal.
+const (
+	LevelOff     = "off"
+	LevelSuggest = "suggest"
+	LevelApprove = "approve"
+	LevelAuto    = "auto"
+)
+
+const (
+	shortestInterval = 5 * time.Second
+	longestInterval  = time.Hour
+	defaultKeep      = 30 * 24 * time.Hour
+	maxURIs          = 100
+)
+
+// Source brings messages in from an upstream. Equal entries are [reflect.DeepEqual].
+type Source struct {
+	Upstream   string          `yaml:"upstream"`
+	Preset     string          `yaml:"preset"`
+	Disabled   bool            `yaml:"disabled"`
+	Subscribe  *Subscribe      `yaml:"subscribe"` // exactly one of this and Poll is set
+	Poll       *Poll           `yaml:"poll"`
+	Paths      Paths           `yaml:"paths"`
+	Action     string          `yaml:"action"`
+	Handler    *Handler        `yaml:"handler"` // nil exactly when Action is notify
+	Reply      *Reply          `yaml:"reply"`
+	Autonomy   string          `yaml:"autonomy"`
+	Guardrails json.RawMessage `yaml:"guardrails"` // for the policy, which checks them
+	SendButton bool            `yaml:"send_button"`
+	// SendingTools are the upstream's tools that clients may not call. The reply tool is among them.
+	SendingTools []string      `yaml:"sending_tools"`
+	Keep         time.Duration `yaml:"keep"`
+}
+
+// Subscribe reads resources when the app says that they have changed.
+type Subscribe struct {
+	URIs   []string      `yaml:"uris"`
+	Resync time.Duration `yaml:"resync"` // zero for never
+}
+
+// Poll calls a tool again and again.
+type Poll struct {
+	Tool           string          `yaml:"tool"`
+	Every          time.Duration   `yaml:"every"`
+	Arguments      json.RawMessage `yaml:"arguments"`
+	CursorArgument string          `yaml:"cursor_argument"`
+	CursorPath     jsonpath.Path   `yaml:"cursor_path"`
+}
+
+// Paths find the items in what the app gives, and the fields in an item.
+type Paths struct {
+	Items  jsonpath.Path `yaml:"items"`
+	Key    jsonpath.Path `yaml:"key"`
+	Thread jsonpath.Path `yaml:"thread"`
+	Sender jsonpath.Path `yaml:"sender"`
+	Text   jsonpath.Path `yaml:"text"`
+}
+
+// Levels lists the levels that the source's threads can have.
+func (s *Source) Levels() []string {
+	if s.Reply == nil {
+		return []string{LevelOff, LevelSuggest}
+	}
+	return []string{LevelOff, LevelSuggest, LevelApprove, LevelAuto}
+}
+
+func (s *Source) check(at place) {
+	if !upstreamName.MatchString(strings.TrimPrefix(at.path, "sources.")) {
+		at.fail("the name becomes part of a URL; use up to 64 letters, digits, - and _, starting with a letter or digit")
+	}
+	if s.Preset != "" && oneOf(&s.Preset, at.key("preset"), "zalo") {
+		s.presetZalo()
+	}
+	switch {
+	case (s.Subscribe == nil) == (s.Poll == nil):
+		at.fail("give exactly one of subscribe and poll, or a preset")
+	case s.Poll != nil:
+		s.Poll.complete(at.key("poll"))
+	default:
+		s.Subscribe.complete(at.key("subscribe"))
+	}
+
+	s.Action = cmp.Or(s.Action, ActionNotify)
+	switch {
+	case !oneOf(&s.Action, at.key("action"), ActionNotify, ActionRunInChat, ActionNewChat):
+	case s.Action != ActionNotify:
+		s.Handler = cmp.Or(s.Handler, &Handler{})
+		s.Handler.complete(s, at.key("handler"))
+	case s.Handler != nil:
+		at.key("handler").fail("the action notify has no handler; set action to new_chat or run_in_chat, or remove this")
+	}
+
+	if s.Reply != nil {
+		s.Reply.complete(s.Paths, at.key("reply"))
+		s.SendingTools = append(s.SendingTools, s.Reply.Tool)
+	}
+	s.Autonomy = cmp.Or(s.Autonomy, LevelSuggest)
+	if oneOf(&s.Autonomy, at.key("autonomy"), LevelOff, LevelSuggest, LevelApprove, LevelAuto) && !slices.Contains(s.Levels(), s.Autonomy) {
+		at.key("autonomy").fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use suggest", s.Autonomy)
+	}
+	if s.Keep = cmp.Or(s.Keep, defaultKeep); s.Keep < time.Hour {
+		at.key("keep").fail("keep messages for 1h or longer")
+	}
+}
+
+// oneOf puts a word in lower case, and reports whether it is known.
+func oneOf(word *string, at place, known ...string) bool {
+	if *word = strings.ToLower(*word); !slices.Contains(known, *word) {
+		at.fail("unknown value; %s", suggest(*word, known))
+		return false
+	}
+	return true
+}
+
+// presetZalo fills in what the entry leaves out, for `zalo-agent mcp start`.
+func (s *Source) presetZalo() {
+	if s.Poll == nil {
+		s.Subscribe = cmp.Or(s.Subscribe, &Subscribe{})
+		if s.Subscribe.URIs == nil {
+			s.Subscribe.URIs = []string{"zalo://inbox"}
+		}
+		s.Subscribe.Resync = cmp.Or(s.Subscribe.Resync, 5*time.Minute)
+	}
+	p := s.Paths
+	s.Paths = Paths{
+		Items: cmp.Or(p.Items, "messages"), Key: cmp.Or(p.Key, "id"),
+		Thread: cmp.Or(p.Thread, "threadId"), Sender: cmp.Or(p.Sender, "senderName"), Text: cmp.Or(p.Text, "text"),
+	}
+	s.Action = cmp.Or(s.Action, ActionNewChat)
+	s.Reply = cmp.Or(s.Reply, &Reply{})
+	s.Reply.Tool, s.Reply.IDPath = cmp.Or(s.Reply.Tool, "zalo_send_message"), cmp.Or(s.Reply.IDPath, "messageId")
+	if s.Reply.Arguments == nil {
+		s.Reply.Arguments = []byte(`{"threadId": "{{message.threadId}}", "text": "{{reply.text}}",
+			"threadType": {"from": "message.threadType", "map": {"dm": 0, "group": 1}}}`)
+	}
+	s.SendingTools = append(s.SendingTools, "zalo_send_*", "zalo_react")
+}
+
+func (s *Subscribe) complete(at place) {
+	if len(s.URIs) == 0 || len(s.URIs) > maxURIs {
+		at.key("uris").fail("list 1 to %d resources, such as [zalo://inbox]", maxURIs)
+	}
+	if s.Resync != 0 {
+		checkInterval(s.Resync, at.key("resync"))
+	}
+}
+
+func (p *Poll) complete(at place) {
+	if p.Tool == "" {
+		at.key("tool").fail("this is missing; name the tool that returns the messages")
+	}
+	p.Every = cmp.Or(p.Every, time.Minute)
+	checkInterval(p.Every, at.key("every"))
+	if p.Arguments != nil && !wire.IsObject(p.Arguments) {
+		at.key("arguments").fail("expected the tool's arguments, as keys with values")
+	}
+	if (p.CursorArgument == "") != (p.CursorPath == "") {
+		at.fail("cursor_argument and cursor_path go together; give both, or neither")
+	}
+}
+
+func checkInterval(interval time.Duration, at place) {
+	if interval < shortestInterval || interval > longestInterval {
+		at.fail("expected between 5s and 1h")
+	}
+}

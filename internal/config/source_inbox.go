@@ -1,0 +1,73 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/postern-mcp/postern/internal/wire"
+)
+
+// InboxName is the upstream, and the profile, that serves the agents' tools while there are sources.
+const InboxName = "inbox"
+
+// Inbox is the app of that upstream. No file names it.
+type Inbox struct{}
+
+// Secrets lists nothing.
+func (*Inbox) Secrets() []string { return nil }
+
+func (*Inbox) check(place) {}
+
+// completeSources ties the sources to their upstreams, adds the inbox's, and tells the policy of them.
+func (c *Config) completeSources(at place) {
+	settings := wire.ObjectOf(c.Policy.Settings)
+	if settings.Object(InboxName).Get("sources") != nil {
+		at.key("policy").key("settings").key(InboxName).key("sources").fail("Postern fills this in; write a source's own values under sources.NAME.guardrails")
+	}
+	if len(c.Sources) == 0 || len(c.Upstreams) == 0 {
+		return
+	}
+	var described wire.Object
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		s, here := c.Sources[name], at.key("sources").key(name)
+		c.checkUpstreamName(s.Upstream, here.key("upstream"))
+		if s.Handler != nil {
+			if s.Handler.Upstream == "" {
+				s.Handler.Upstream = c.onlyKanna()
+			}
+			c.checkUpstreamName(s.Handler.Upstream, here.key("handler").key("upstream"))
+		}
+		described = described.With(name, wire.Object{}.With("upstream", wire.Quote(s.Upstream)).
+			With("sending_tools", wire.Strings(s.SendingTools)).With("guardrails", s.Guardrails).Bytes())
+	}
+	if given := settings.Value(InboxName); given == nil || wire.IsObject(given) { // anything else is for the policy to refuse
+		c.Policy.Settings = settings.WithObject(InboxName, settings.Object(InboxName).WithObject("sources", described)).Bytes()
+	}
+	if _, taken := c.Upstreams[InboxName]; taken {
+		at.key("upstreams").key(InboxName).fail("with sources, this name is taken by the inbox's own tools; choose another")
+	}
+	c.Upstreams[InboxName] = Upstream{Type: InboxName, Profile: InboxName, App: &Inbox{}}
+}
+
+func (c *Config) checkUpstreamName(name string, at place) {
+	if _, found := c.Upstreams[name]; !found {
+		at.fail("name one of the upstreams; %s", suggest(name, c.Upstreams.Names()))
+	}
+}
+
+// onlyKanna names the upstream that is a Kanna, if just one is.
+func (c *Config) onlyKanna() string {
+	names := slices.DeleteFunc(c.Upstreams.Names(), func(name string) bool { return c.Upstreams[name].Profile != "kanna" })
+	if len(names) != 1 {
+		return ""
+	}
+	return names[0]
+}
+
+// settingPlace is where in the file the setting at a path was written.
+func settingPlace(path []string) []string {
+	if len(path) > 2 && path[0] == InboxName && path[1] == "sources" {
+		return path[1:]
+	}
+	return append([]string{"policy", "settings"}, path...)
+}
