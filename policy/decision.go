@@ -42,6 +42,7 @@ type Limit struct {
 	Per     time.Duration // the sliding window; zero counts for good
 	Message string        // optional, for the caller who is over the limit
 	Hold    bool          // over the limit, ask a person in place of refusing
+	Waived  bool          // a person has let the call pass: it is counted, even past Max
 }
 
 // Lookup asks for a tool's result, to decide again with it in input.facts.

@@ -35,11 +35,18 @@ type call struct {
 	resumed  *continuation // set if this is a later round of a call
 	unlisted bool          // the resource that it names is in no list
 
+	own        *Call       // set if Postern makes the call itself
+	approvalID string      // of the hold that it has made, joined or been released from
+	repeats    bool        // it has joined that hold
+	approved   []shownRule // the holds that it has passed
+
 	began    time.Time
 	record   record
 	lookups  []record // written once their arguments can be masked
 	left     bool     // for the upstream
 	answered bool
+	refused  *refusal // as it was answered
+	failure  string   // likewise
 
 	hasAsked bool
 	asked    map[string]string // open questions, from the app's id to the client's; guarded by p.questions
@@ -49,12 +56,21 @@ type call struct {
 // receiver, whatever happens, unless the error is [upstream.ErrSessionLost].
 // For any other message the error says why it was not delivered.
 func (p *Proxy) run(ctx context.Context, table *routeTable, to *route, r *request, receiver upstream.Receiver) error {
-	to.calls.Add(1)
-	defer to.calls.Add(-1)
-	c := p.newCall(ctx, table, to, r, receiver)
+	return p.newCall(ctx, table, to, r, receiver).run()
+}
+
+func (c *call) run() error {
+	c.route.calls.Add(1)
+	defer c.route.calls.Add(-1)
 	err := c.admit()
 	if err == nil {
 		err = c.reserve()
+	}
+	if held, ok := errors.AsType[*needsApproval](err); ok {
+		c.refund()
+		if err = c.park(held); err == nil {
+			return c.follow(held)
+		}
 	}
 	if err == nil {
 		err = c.recordStart()
@@ -66,8 +82,9 @@ func (p *Proxy) run(ctx context.Context, table *routeTable, to *route, r *reques
 	err = c.send()
 	sent := !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost)
 	if !sent {
+		c.left = false
 		c.refund()
-		to.forgetCatalogs()
+		c.route.forgetCatalogs()
 	}
 	return c.conclude(err, sent)
 }
@@ -103,31 +120,24 @@ func (c *call) admit() (err error) {
 	if err := c.resume(); err != nil {
 		return err
 	}
-	return c.decide()
+	return c.decideOrJoin()
 }
 
 func (c *call) reserve() error {
-	ledger, limits := c.p.options.Ledger, c.decision.Limits
-	if c.resumed != nil && len(limits) > 0 {
-		// The first round paid for this one, but not for a replay of it.
+	limits := c.decision.Limits
+	if c.resumed != nil && len(limits)+len(c.resumed.Approved) > 0 {
+		// The first round paid and was approved for this one, but not for a replay of it.
 		ticket := c.resumed.ticket()
-		spent, _, err := ledger.Reserve(c.ctx, ticket)
+		spent, _, err := c.p.options.Ledger.Reserve(c.ctx, ticket)
 		if err != nil {
 			return storeError(err)
 		}
 		if spent == nil {
-			c.charged, limits = ticket, nil
+			c.charged, c.approved, limits = ticket, c.resumed.Approved, nil
 		}
 	}
-	if len(limits) > 0 {
-		over, retryAfter, err := ledger.Reserve(c.ctx, limits)
-		if err != nil {
-			return storeError(err)
-		}
-		if over != nil {
-			return overLimit(over, retryAfter)
-		}
-		c.charged = limits
+	if err := c.charge(limits); err != nil {
+		return err
 	}
 	for _, limit := range limits {
 		c.noteRules(limit.Rule)
@@ -152,6 +162,7 @@ func (c *call) refund() {
 	if err := c.p.options.Ledger.Refund(context.WithoutCancel(c.ctx), c.charged); err != nil {
 		c.p.options.Log.Error("a call that never left stays counted against its limits", "call_id", c.client.ID, "error", err)
 	}
+	c.charged = nil
 }
 
 func (c *call) send() (err error) {
@@ -167,7 +178,7 @@ func (c *call) send() (err error) {
 	case methodEnd:
 		return c.route.Upstream.End(c.ctx, &c.client)
 	}
-	err = c.route.Upstream.Send(c.ctx, &c.client, c.message, c)
+	err = c.sendInTime()
 	if err == nil && !c.answered && wire.IsRequest(c.message) {
 		return errNoResponse
 	}
@@ -194,10 +205,14 @@ func (c *call) conclude(err error, sent bool) error {
 	outcome, text := outcomeError, c.maskText(failureText(c.route, err))
 	if cause := context.Cause(c.ctx); errors.Is(cause, upstream.ErrCancelled) || errors.Is(cause, context.Canceled) {
 		text = "The client cancelled the request, or hung up."
+		if c.own != nil {
+			text = "Postern stopped waiting for the answer."
+		}
 	}
 	if sent && c.input.Action.Risk != policy.RiskRead {
 		outcome, text = outcomeUnknown, text+" The call may have run, so check before you repeat it."
 	}
+	c.failure = text
 	_ = c.recordEnd(outcome, text) // the answer is an error either way
 	switch {
 	case errors.Is(err, upstream.ErrSessionLost):
@@ -218,7 +233,7 @@ func failureText(of *route, err error) string {
 }
 
 func (c *call) refuse(refused *refusal) error {
-	c.record.Rules = nil
+	c.refused, c.record.Rules = refused, nil
 	c.noteRules(refused.rules()...)
 	_ = c.recordEnd(outcomeDenied, refused.message) // the answer is a refusal either way
 	if !wire.IsRequest(c.message) {

@@ -19,10 +19,11 @@ const (
 
 // continuation is a later round of a 2026 call whose app had questions. It travels sealed in requestState.
 type continuation struct {
-	CallID  string `json:"c"`
-	Nonce   string `json:"n"`
-	Expires int64  `json:"e"`
-	State   string `json:"s,omitempty"` // the app's own
+	CallID   string      `json:"c"`
+	Nonce    string      `json:"n"`
+	Expires  int64       `json:"e"`
+	State    string      `json:"s,omitempty"` // the app's own
+	Approved []shownRule `json:"a,omitempty"`
 }
 
 // ticket is a limit that only the first use of the continuation passes.
@@ -32,7 +33,7 @@ func (c *continuation) ticket() []policy.Limit {
 
 func (c *call) sealState(state string) (string, error) {
 	return c.p.box.Seal(c.statePurpose(), continuation{
-		CallID: c.client.ID, Nonce: rand.Text(), Expires: time.Now().Add(continuationLife).Unix(), State: state,
+		CallID: c.client.ID, Nonce: rand.Text(), Expires: time.Now().Add(continuationLife).Unix(), State: state, Approved: c.approved,
 	})
 }
 

@@ -72,8 +72,8 @@ func (c *call) adopt(decision *policy.Decision) error {
 	if len(decision.Denials) > 0 {
 		return denied(decision.Denials)
 	}
-	if len(decision.Holds) > 0 {
-		return &refusal{rule: decision.Holds[0].Rule, message: decision.Holds[0].Message + " It needs a person's approval, and nobody can be asked."}
+	if len(decision.Holds) > 0 && !c.canWait() {
+		return cannotWait(decision.Holds, "Only tools/call, prompts/get and resources/read can wait for approval, so this request is refused.")
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ type Options struct {
 	SignIn       SignIn
 	Ledger       Ledger
 	Pins         Pins
+	Holds        Holds
 	Audit        Auditor
 	SealKey      []byte // 32 bytes that last across restarts
 	RequestBytes int64  // the largest message that a client may send
@@ -31,6 +32,8 @@ type Route struct {
 	Prefix   string // put before the names of its tools and prompts
 	Upstream upstream.Upstream
 	Secrets  []string // its credentials, which are always masked
+	// CallTimeout is how long one call may take; half an hour if zero.
+	CallTimeout time.Duration
 }
 
 // SignIn says who sent a request.

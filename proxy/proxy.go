@@ -44,7 +44,8 @@ type Proxy struct {
 
 // New returns a proxy that has no routes yet.
 func New(options Options) (*Proxy, error) {
-	if options.Policy == nil || options.SignIn == nil || options.Ledger == nil || options.Pins == nil || options.Audit == nil || options.Log == nil || options.RequestBytes <= 0 {
+	if options.Policy == nil || options.SignIn == nil || options.Ledger == nil || options.Pins == nil || options.Holds == nil ||
+		options.Audit == nil || options.Log == nil || options.RequestBytes <= 0 {
 		return nil, errors.New("proxy.Options lacks a required part")
 	}
 	box, err := seal.New(options.SealKey)

@@ -18,6 +18,7 @@ const (
 	outcomeError     = "error"
 	outcomeDuplicate = "duplicate"
 	outcomeDenied    = "denied"
+	outcomeHeld      = "held"
 	outcomeUnknown   = "unknown"
 
 	maxRecordedRunes = 500
@@ -46,6 +47,8 @@ type record struct {
 	DurationMS   json.Number     `json:"duration_ms,omitempty"`
 	Outcome      string          `json:"outcome,omitempty"`
 	Admitted     bool            `json:"admitted,omitempty"` // it was denied only after it had left
+	ApprovalID   string          `json:"approval_id,omitempty"`
+	ApprovedBy   string          `json:"approved_by,omitempty"` // of a released call; "timer" if its time released it
 	Rules        []string        `json:"rules"`
 	Reason       string          `json:"reason,omitempty"`
 	Policy       string          `json:"policy"`
@@ -91,6 +94,10 @@ func (c *call) fillRecord() {
 	before := c.record
 	c.record = c.newRecord(&c.request, c.client.ID)
 	c.record.Tool, c.record.Action, c.record.Risk = clip(c.input.Tool.Name), clip(c.input.Action.Name), c.input.Action.Risk
+	c.record.ApprovalID = c.approvalID
+	if approval := c.released(); approval != nil && approval.ID == c.approvalID {
+		c.record.ApprovedBy = cmp.Or(approval.By, "timer")
+	}
 	if before.Rules != nil {
 		c.record.Rules = before.Rules
 	}

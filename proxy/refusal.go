@@ -15,15 +15,17 @@ const refusalKey = "postern/refusal"
 
 // The rules of refusals that no Rego rule makes.
 const (
-	ruleProtocol    = "protocol"
-	ruleUnknown     = "unknown"
-	ruleHidden      = "hidden"
-	ruleSchema      = "schema"
-	ruleLookup      = "lookup"
-	ruleFilter      = "filter"
-	rulePolicyError = "policy-error"
-	ruleStoreError  = "store-error"
-	ruleAuditError  = "audit-error"
+	ruleProtocol     = "protocol"
+	ruleUnknown      = "unknown"
+	ruleHidden       = "hidden"
+	ruleSchema       = "schema"
+	ruleLookup       = "lookup"
+	ruleFilter       = "filter"
+	ruleApproval     = "approval"
+	ruleTooManyHolds = "max-pending-holds"
+	rulePolicyError  = "policy-error"
+	ruleStoreError   = "store-error"
+	ruleAuditError   = "audit-error"
 )
 
 // refusal is Postern's own no.
@@ -33,6 +35,7 @@ type refusal struct {
 	message    string
 	unrecorded string // the rest of the message, for the caller alone
 	retryAfter time.Duration
+	approvalID string
 	// disguise is sent in the refusal's place, and tells nothing of policy.
 	disguise *wire.Error
 	cause    error // for the log alone
@@ -110,6 +113,9 @@ func (r *refusal) details(callID string) []byte {
 	}
 	if r.retryAfter > 0 {
 		details = details.With("retry_after", wire.Int(r.retrySeconds()))
+	}
+	if r.approvalID != "" {
+		details = details.With("approval_id", wire.Quote(r.approvalID))
 	}
 	return details.Bytes()
 }

@@ -12,10 +12,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
@@ -35,6 +37,8 @@ type server struct {
 	signIn    *signIn
 	proxy     *proxy.Proxy
 	upstreams *upstreams
+	approvals *approval.Service
+	notifier  *notify.Notifier
 	http      *http.Server
 
 	routes   atomic.Pointer[http.Handler]
@@ -52,7 +56,9 @@ func openServer(ctx context.Context, cfg *config.Config, listener net.Listener, 
 		s.openState,
 		s.watchPolicy,
 		s.openSignIn,
+		s.openApprovals,
 		s.openProxy,
+		s.releaseHolds,
 		s.openHTTP,
 	} {
 		if err := open(ctx); err != nil {
@@ -130,7 +136,7 @@ func (s *server) openProxy(ctx context.Context) error {
 	}
 	s.upstreams = newUpstreams(upstreamParts{Store: s.store, Policy: s.policy, Log: s.log, Version: version()})
 	s.proxy, err = proxy.New(proxy.Options{
-		Policy: s.policy, SignIn: s.signIn, Ledger: s.ledger, Pins: pins.Open(s.store), Audit: s.audit,
+		Policy: s.policy, SignIn: s.signIn, Ledger: s.ledger, Pins: pins.Open(s.store), Holds: s.approvals, Audit: s.audit,
 		SealKey: sealKey, RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: version(), Log: s.log,
 	})
 	if err != nil {

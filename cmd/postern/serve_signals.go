@@ -47,9 +47,10 @@ func (s *server) run(caught signals, load func() (*config.Config, error)) error 
 // The listener stays open meanwhile, for /readyz and for answers to those calls' questions.
 func (s *server) stop(hurry <-chan os.Signal) (err error) {
 	s.proxy.Drain()
+	s.approvals.Drain()
 	s.draining.Store(true)
 	s.http.SetKeepAlivesEnabled(false)
-	s.log.Info("draining; signal again to stop at once", "requests", s.underWay.Load(), "at_most", drainFor.String())
+	s.log.Info("draining; signal again to stop at once", "requests", s.busy(), "at_most", drainFor.String())
 	if left := s.awaitRequests(drainFor, hurry); left > 0 {
 		err = fmt.Errorf("stopped with requests still under way: %d", left)
 	}
@@ -64,15 +65,18 @@ func (s *server) stop(hurry <-chan os.Signal) (err error) {
 	return err
 }
 
+// busy counts the requests and the released holds that are under way.
+func (s *server) busy() int64 { return s.underWay.Load() + s.approvals.Running() }
+
 func (s *server) awaitRequests(patience time.Duration, hurry <-chan os.Signal) (left int64) {
 	giveUp := time.After(patience)
-	for s.underWay.Load() > 0 {
+	for s.busy() > 0 {
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-giveUp:
-			return s.underWay.Load()
+			return s.busy()
 		case <-hurry:
-			return s.underWay.Load()
+			return s.busy()
 		}
 	}
 	return 0

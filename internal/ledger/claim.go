@@ -47,7 +47,7 @@ func claimsOf(limits []policy.Limit) (brief, lasting []claim, err error) {
 		}
 		shared := &claims[at]
 		shared.cost = shared.cost.Add(c.cost)
-		if c.max.LessThan(shared.max) {
+		if shared.limit.Waived || !c.limit.Waived && c.max.LessThan(shared.max) {
 			shared.limit, shared.max = c.limit, c.max
 		}
 	}
@@ -100,7 +100,7 @@ type refusal struct {
 // check keeps whichever has longer to wait: r, or c if t has no room for it.
 func (r *refusal) check(t *tally, c *claim, now time.Time) {
 	fits, wait := t.room(c, now)
-	if !fits && (r.limit == nil || r.wait != 0 && (wait == 0 || wait > r.wait)) {
+	if !fits && !c.limit.Waived && (r.limit == nil || r.wait != 0 && (wait == 0 || wait > r.wait)) {
 		*r = refusal{c.limit, wait}
 	}
 }

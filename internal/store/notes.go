@@ -20,6 +20,12 @@ type NoteFields struct {
 	Key         string    `json:"key,omitempty"`
 	Upstream    string    `json:"upstream,omitempty"`
 	Tools       []string  `json:"tools,omitempty"`
+	ApprovalID  string    `json:"approval_id,omitempty"`
+	State       string    `json:"state,omitempty"`
+	By          string    `json:"by,omitempty"`
+	CallID      string    `json:"call_id,omitempty"`
+	Tool        string    `json:"tool,omitempty"`
+	Rules       []string  `json:"rules,omitempty"`
 	Count       int       `json:"count,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`
 }

@@ -1,0 +1,37 @@
+package approval
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/notify"
+)
+
+// Decorator may change the announcement of a hold that has a Ref.
+type Decorator func(context.Context, Hold, *notify.Announcement)
+
+// Decorate sets the one [Decorator].
+func (s *Service) Decorate(decorate Decorator) { s.decorate.Store(&decorate) }
+
+// announce leaves out the arguments: a webhook's service is not the place for them.
+func (s *Service) announce(ctx context.Context, h Hold) {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s asks for %s on %s.", inert.Text(h.Caller), inert.Text(h.Name()), h.Upstream)
+	for _, rule := range h.Rules {
+		fmt.Fprintf(&text, "\n%s: %s", inert.Text(rule.Rule), inert.Text(rule.Message))
+	}
+	title := "Approval needed: "
+	if !h.ReleaseAt.IsZero() {
+		title = fmt.Sprintf("Runs in %s unless stopped: ", h.ReleaseAt.Sub(h.Created))
+	}
+	announcement := notify.Announcement{
+		Event: "hold", ID: h.ID, Title: title + h.Name(), Text: text.String(),
+		Link: s.settings.Load().PublicURL + "/console/approvals/" + h.ID,
+	}
+	if decorate := s.decorate.Load(); decorate != nil && h.Ref != "" {
+		(*decorate)(ctx, h, &announcement)
+	}
+	s.parts.Announce(announcement)
+}

@@ -1,0 +1,143 @@
+// Package approval keeps held calls until a person or their time releases them,
+// and then has each run once. All its state is in the store, so commands and
+// several servers can work on the same holds.
+package approval
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+const (
+	holdLasts   = 24 * time.Hour
+	resultLasts = 30 * time.Minute
+	recordLasts = 7 * 24 * time.Hour
+	// An ended hold's arguments are dropped with its result, unless they are this small.
+	maxRecordedArguments = 64 << 10
+)
+
+// State is where a hold stands.
+type State string
+
+// A hold goes from Pending through Approved and Running to one of the others, or ends sooner.
+const (
+	Pending  State = "pending"
+	Approved State = "approved" // by a person or by its time; no server has taken it yet
+	Running  State = "running"
+
+	Done      State = "done"      // the app answered, perhaps with an error
+	Unknown   State = "unknown"   // it may have run
+	Rejected  State = "rejected"  // by a person
+	Cancelled State = "cancelled" // undone, or withdrawn by its maker
+	Expired   State = "expired"
+	Refused   State = "refused"  // on release, by policy, the caller's revocation or the off switch
+	Failed    State = "failed"   // on release it could not be sent
+	Replaced  State = "replaced" // on release other rules held it; see Next
+)
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool { return s != Pending && s != Approved && s != Running }
+
+// Rule is one reason for a hold.
+type Rule struct {
+	Rule    string `json:"rule"`
+	Message string `json:"message"`
+}
+
+// Hold is a held call. Its arguments and messages are masked, but remain other people's text.
+type Hold struct {
+	ID         string          `json:"id"`
+	State      State           `json:"state"`
+	CallID     string          `json:"call_id"`
+	Caller     string          `json:"caller"`
+	Email      string          `json:"email,omitempty"`
+	ClientName string          `json:"client_name,omitempty"`
+	Address    string          `json:"address,omitempty"`
+	Upstream   string          `json:"upstream"`
+	Method     string          `json:"method"`
+	Tool       string          `json:"tool"`
+	Action     string          `json:"action"`
+	Risk       string          `json:"risk"`
+	Rules      []Rule          `json:"rules"`
+	Arguments  json.RawMessage `json:"arguments,omitempty"` // whole; large ones are dropped 30 minutes after the end
+	Draft      bool            `json:"draft,omitempty"`
+	Ref        string          `json:"ref,omitempty"`
+
+	Created   time.Time `json:"created"`
+	ReleaseAt time.Time `json:"release_at,omitzero"` // zero if it waits for a person
+	Expires   time.Time `json:"expires"`
+	Decided   time.Time `json:"decided,omitzero"`
+	DecidedBy string    `json:"decided_by,omitempty"` // empty if its time released it
+	Ended     time.Time `json:"ended,omitzero"`
+	Reason    string    `json:"reason,omitempty"`     // why it has no answer
+	RefusedBy []string  `json:"refused_by,omitempty"` // the rules, for Refused
+	Next      string    `json:"next,omitempty"`       // the hold that replaced it
+
+	Reply *policy.Reply `json:"-"` // not masked
+	// Outcome is set by Get and Follow, for 30 minutes after a hold that ran has ended.
+	Outcome *proxy.Outcome `json:"-"`
+}
+
+// Name is the tool, or else the method.
+func (h *Hold) Name() string {
+	if h.Tool != "" {
+		return h.Tool
+	}
+	return h.Method
+}
+
+// details is the part of a row that only this package reads.
+type details struct {
+	Hold
+	Attended    bool   `json:"attended,omitempty"`
+	SealedReply string `json:"sealed_reply,omitempty"`
+}
+
+// record is a row, opened.
+type record struct {
+	details
+	row *store.Hold
+}
+
+func recordOf(row *store.Hold) (*record, error) {
+	r := &record{row: row}
+	if err := json.Unmarshal([]byte(row.Details), &r.details); err != nil {
+		return nil, fmt.Errorf("the hold %s is damaged: %w", row.ID, err)
+	}
+	return r, nil
+}
+
+// save writes the record to its row, and returns the note for the audit log.
+func (r *record) save() (*store.NoteFields, error) {
+	text, err := json.Marshal(r.details)
+	r.row.State, r.row.Ended, r.row.Details = string(r.State), r.Ended, string(text)
+	return &store.NoteFields{
+		ApprovalID: r.ID, State: string(r.State), By: r.DecidedBy, CallID: r.CallID, Caller: r.Caller,
+		Upstream: r.Upstream, Tool: r.Tool, Rules: r.ruleNames(), Reason: fmt.Sprintf("%.500s", r.Reason),
+	}, err
+}
+
+func (h *Hold) ruleNames() []string {
+	names := make([]string, len(h.Rules))
+	for i, rule := range h.Rules {
+		names[i] = rule.Rule
+	}
+	return names
+}
+
+func (r *record) approve(by string, now time.Time) {
+	r.State, r.Decided, r.DecidedBy, r.row.Due = Approved, now, by, now
+}
+
+func (r *record) end(state State, reason string, now time.Time) {
+	r.State, r.Reason, r.Ended = state, reason, now
+	r.row.Due, r.row.SealedCall, r.row.Untold = now.Add(resultLasts), "", r.Ref != ""
+	if !r.Attended || state == Expired {
+		r.row.Key = ""
+	}
+}

@@ -1,0 +1,136 @@
+package approval
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+var _ proxy.Holds = (*Service)(nil)
+
+// heldCall is what is sealed for the release.
+type heldCall struct {
+	Call  proxy.Call
+	Basis []string // see Callers
+}
+
+// Keeps reports whether a caller has a hold that a repeat would join.
+func (s *Service) Keeps(caller string) bool { return s.view.Load().callers[caller] }
+
+// Find returns the id of the hold that a repeat joins, or "".
+func (s *Service) Find(ctx context.Context, key string) (id string, pending bool, err error) {
+	row, err := s.store.HoldByKey(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return row.ID, State(row.State) == Pending, err
+}
+
+// Park files and announces a hold, unless there is one to join.
+func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined bool, err error) {
+	ctx = context.WithoutCancel(ctx) // a hold that is stored must also be announced
+	r := newRecord(held, time.Now().UTC())
+	sealed := heldCall{Call: held.Call}
+	if sealed.Basis, err = s.basisOf(ctx, held, r); err != nil {
+		return "", false, err
+	}
+	if r.row.SealedCall, err = s.seal("call", r.ID, sealed); err != nil {
+		return "", false, err
+	}
+	if held.Call.Reply != nil {
+		if r.SealedReply, err = s.seal("reply", r.ID, held.Call.Reply); err != nil {
+			return "", false, err
+		}
+	}
+	if id, err = s.file(ctx, held, r); errors.Is(err, store.ErrTooManyHolds) {
+		err = proxy.ErrTooManyHolds
+	}
+	if err != nil {
+		return "", false, err
+	}
+	if err := s.look(ctx); err != nil {
+		s.parts.Log.Error("the holds could not be read", "error", err)
+	}
+	if id == r.ID && !r.Draft {
+		r.Arguments, r.Reply = held.Action.Arguments, held.Call.Reply
+		s.announce(ctx, r.Hold)
+	}
+	return id, id != r.ID, nil
+}
+
+// basisOf lets a hold that replaces another keep what was known of its client.
+func (s *Service) basisOf(ctx context.Context, held *proxy.Hold, next *record) ([]string, error) {
+	if held.Replaces == "" {
+		return s.parts.Callers.Basis(ctx, held.Call.Caller)
+	}
+	row, err := s.store.Hold(ctx, held.Replaces)
+	if err != nil {
+		return nil, err
+	}
+	old, err := recordOf(&row)
+	if err != nil {
+		return nil, err
+	}
+	var before heldCall
+	err = s.unseal("call", row.ID, row.SealedCall, &before)
+	next.Attended = old.Attended
+	return before.Basis, err
+}
+
+func (s *Service) file(ctx context.Context, held *proxy.Hold, r *record) (id string, err error) {
+	note, err := r.save()
+	if err != nil {
+		return "", err
+	}
+	if held.Replaces == "" {
+		return s.store.AddHold(ctx, *r.row, held.MaxPending, *note)
+	}
+	return r.ID, s.store.ReplaceHold(ctx, held.Replaces, changeBy(func(old *record, now time.Time) error {
+		if old.State != Running {
+			return errMovedOn
+		}
+		old.Next = r.ID
+		old.end(Replaced, "Rules that its approval does not cover now hold it, as "+r.ID+".", now)
+		return nil
+	}), *r.row, *note)
+}
+
+func newRecord(held *proxy.Hold, now time.Time) *record {
+	var id [8]byte
+	rand.Read(id[:])
+	call := &held.Call
+	h := Hold{
+		ID: hex.EncodeToString(id[:]), State: Pending, CallID: call.Approval.CallID, Ref: call.Ref,
+		Caller: call.Caller.ID, Email: call.Caller.Email, ClientName: call.Caller.Client.Name, Address: call.Approval.Address,
+		Upstream: call.Upstream, Method: call.Method, Tool: call.Tool, Action: held.Action.Name, Risk: held.Action.Risk,
+		Created: now, Expires: now.Add(holdLasts),
+	}
+	for _, rule := range call.Approval.Rules {
+		h.Rules = append(h.Rules, Rule{rule.Rule, rule.Message})
+	}
+	row := &store.Hold{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Due: h.Expires, Arguments: string(held.Action.Arguments)}
+	var delay time.Duration
+	if delay, h.Draft = termsOf(call.Approval.Rules); 0 < delay && delay < holdLasts {
+		h.ReleaseAt = now.Add(delay)
+		row.Due = h.ReleaseAt
+	}
+	return &record{details{Hold: h, Attended: held.Attended}, row}
+}
+
+// termsOf gives a delay only if every rule has one, and a draft only if every rule says so.
+func termsOf(rules []policy.Hold) (delay time.Duration, draft bool) {
+	timed, draft := true, true
+	for _, rule := range rules {
+		delay, timed, draft = max(delay, rule.ReleaseAfter), timed && rule.ReleaseAfter > 0, draft && rule.Draft
+	}
+	if !timed {
+		delay = 0
+	}
+	return delay, draft
+}

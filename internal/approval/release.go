@@ -1,0 +1,237 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/postern-mcp/postern/internal/notify"
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+const (
+	lookEvery = 250 * time.Millisecond
+	// A running hold whose server has not renewed its lease is taken for lost.
+	leaseLasts = 10 * time.Second
+	renewEvery = 2 * time.Second
+	maxRunning = 64 // on one server; the others wait their turn
+	longestRun = time.Hour
+)
+
+var (
+	errMovedOn = errors.New("another server or person has changed the hold")
+	errForget  = errors.New("the hold is too old to keep")
+)
+
+// Parts is what a server releases holds with.
+type Parts struct {
+	Do       func(context.Context, proxy.Call) proxy.Outcome
+	Callers  Callers
+	Announce func(notify.Announcement) // must not block
+	Log      *slog.Logger
+}
+
+// Callers says whether whoever made a call could still make it.
+type Callers interface {
+	// Basis names what a caller's sign-in rests on now.
+	Basis(ctx context.Context, caller policy.Caller) ([]string, error)
+	// Stands reports whether all of that is still valid.
+	Stands(ctx context.Context, caller policy.Caller, basis []string, address string) (bool, error)
+}
+
+// Settings is what a reload can change.
+type Settings struct {
+	Wait      time.Duration
+	PublicURL string
+}
+
+// Configure replaces the settings.
+func (s *Service) Configure(settings Settings) { s.settings.Store(&settings) }
+
+// Start comes before the first call is parked. Stop cuts short the calls that still run.
+func (s *Service) Start(parts Parts) (stop func() error) {
+	s.parts = parts
+	ctx, cancel := context.WithCancel(context.Background())
+	var work sync.WaitGroup
+	work.Go(func() {
+		failures := rate.Sometimes{Interval: time.Minute}
+		tick := time.NewTicker(lookEvery)
+		defer tick.Stop()
+		for ctx.Err() == nil {
+			if err := errors.Join(s.advanceDue(ctx, &work), s.look(ctx)); err != nil && ctx.Err() == nil {
+				failures.Do(func() { parts.Log.Error("keeping up the holds failed", "error", err) })
+			}
+			select {
+			case <-tick.C:
+			case <-s.wake:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() error {
+		cancel()
+		work.Wait()
+		return nil
+	}
+}
+
+// Drain leaves approved holds to the next server.
+func (s *Service) Drain() { s.draining.Store(true) }
+
+// Running is how many released calls this server has under way.
+func (s *Service) Running() int64 { return s.running.Load() }
+
+func (s *Service) hasRoom() bool { return !s.draining.Load() && s.running.Load() < maxRunning }
+
+func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
+	var except State
+	if !s.hasRoom() {
+		except = Approved
+	}
+	due, failed := s.store.DueHolds(ctx, time.Now(), string(except))
+	for _, found := range due {
+		if State(found.State) == Approved && !s.hasRoom() {
+			continue
+		}
+		row, err := s.change(ctx, found.ID, func(r *record, now time.Time) error {
+			if r.State != State(found.State) || now.Before(r.row.Due) {
+				return errMovedOn
+			}
+			return r.advance(now)
+		})
+		switch {
+		case errors.Is(err, errForget):
+			failed = errors.Join(failed, s.store.DeleteHold(ctx, found.ID))
+		case err == nil && State(row.State) == Running:
+			s.running.Add(1)
+			work.Go(func() {
+				defer s.running.Add(-1)
+				s.run(ctx, &row)
+			})
+		case !errors.Is(err, errMovedOn) && !errors.Is(err, store.ErrSpent) && !errors.Is(err, store.ErrNotFound):
+			failed = errors.Join(failed, err)
+		}
+	}
+	return failed
+}
+
+// advance makes the step that has come due.
+func (r *record) advance(now time.Time) error {
+	switch {
+	case r.State == Running:
+		r.end(Unknown, "The server stopped while it ran. The call may have run, so check before you ask for it again.", now)
+	case !r.State.Ended() && now.Sub(r.Expires) >= 0 && (r.State == Pending || now.Sub(r.Decided) > resultLasts):
+		r.end(Expired, "", now)
+	case r.State == Pending:
+		r.approve("", now)
+	case r.State == Approved:
+		r.State, r.row.Due = Running, now.Add(leaseLasts)
+	case now.Sub(r.Ended) >= recordLasts-time.Second:
+		return errForget
+	default:
+		r.row.Key, r.row.Due = "", r.Ended.Add(recordLasts)
+		if !r.row.Untold {
+			r.row.SealedResult = ""
+		}
+		if len(r.row.Arguments) > maxRecordedArguments {
+			r.row.Arguments = ""
+		}
+	}
+	return nil
+}
+
+// run makes the call of a hold that this server has claimed, and stores its end.
+func (s *Service) run(ctx context.Context, row *store.Hold) {
+	work, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRenewing()
+	go s.renew(work, row.ID)
+	outcome := s.release(ctx, row)
+	if outcome.Status == proxy.Held {
+		return // Park has replaced it
+	}
+	outcome.ApprovalID = row.ID
+	for attempt := 1; ; attempt++ {
+		err := s.finish(work, row.ID, outcome)
+		if err == nil {
+			return
+		}
+		if errors.Is(err, errMovedOn) || ctx.Err() != nil || attempt == 30 {
+			s.parts.Log.Error("the outcome of a released call could not be stored, so its hold says unknown",
+				"approval_id", row.ID, "status", outcome.Status, "error", err)
+			return
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+func (s *Service) renew(ctx context.Context, id string) {
+	tick := time.NewTicker(renewEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			_ = s.store.RenewHold(ctx, id, string(Running), time.Now().Add(leaseLasts)) // a lease that lapses leaves "unknown"
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Service) release(ctx context.Context, row *store.Hold) proxy.Outcome {
+	call, refusal, err := s.admit(ctx, row)
+	if err != nil {
+		s.parts.Log.Error("a released call is refused because a part failed", "approval_id", row.ID, "error", err)
+		return proxy.Outcome{Status: proxy.NotSent, Message: "Postern could not check its caller. Postern's log has the cause."}
+	}
+	if refusal != nil {
+		return *refusal
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestRun)
+	defer cancel()
+	return s.parts.Do(ctx, call)
+}
+
+// admit stands in for the sign-in of a caller who is no longer there.
+func (s *Service) admit(ctx context.Context, row *store.Hold) (_ proxy.Call, refusal *proxy.Outcome, err error) {
+	r, err := recordOf(row)
+	if err != nil {
+		return proxy.Call{}, nil, err
+	}
+	var held heldCall
+	if err := s.unseal("call", row.ID, row.SealedCall, &held); err != nil {
+		return proxy.Call{}, nil, err
+	}
+	call := held.Call
+	call.Approval.ID, call.Approval.By = r.ID, r.DecidedBy
+	if off, err := s.store.Off(ctx); off || err != nil {
+		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"off"}, Message: "Postern was switched off."}, err
+	}
+	if stands, err := s.parts.Callers.Stands(ctx, call.Caller, held.Basis, r.Address); !stands || err != nil {
+		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"revoked"}, Message: "The credential that it was made with has been revoked, changed or has lapsed."}, err
+	}
+	return call, nil, nil
+}
+
+var endings = map[proxy.Status]State{proxy.Answered: Done, proxy.Denied: Refused, proxy.NotSent: Failed, proxy.Unknown: Unknown}
+
+func (s *Service) finish(ctx context.Context, id string, outcome proxy.Outcome) error {
+	sealed, err := s.seal("result", id, outcome)
+	if err != nil {
+		return err
+	}
+	_, err = s.change(ctx, id, func(r *record, now time.Time) error {
+		if r.State != Running {
+			return errMovedOn
+		}
+		r.end(endings[outcome.Status], outcome.Message, now)
+		r.RefusedBy, r.row.SealedResult = outcome.Rules, sealed
+		return nil
+	})
+	return err
+}

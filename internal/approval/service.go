@@ -1,0 +1,232 @@
+package approval
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/seal"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+// ErrNotFound says that no hold has the id.
+var ErrNotFound = errors.New("there is no such hold")
+
+// DecidedError says that a decision came too late.
+type DecidedError struct {
+	State State
+	By    string
+}
+
+func (e *DecidedError) Error() string {
+	if e.By != "" {
+		return fmt.Sprintf("it is no longer pending: %s decided it, and its state is %s", e.By, e.State)
+	}
+	return fmt.Sprintf("it is no longer pending: its state is %s", e.State)
+}
+
+// Service is the holds in one store. Reading and deciding need nothing more; a
+// server also calls [Service.Start].
+type Service struct {
+	store *store.Store
+	box   *seal.Box
+
+	parts    Parts
+	settings atomic.Pointer[Settings]
+	decorate atomic.Pointer[Decorator]
+	draining atomic.Bool
+	running  atomic.Int64
+	wake     chan struct{}
+
+	looking sync.Mutex
+	view    atomic.Pointer[view]
+}
+
+// Open returns the service for a store.
+func Open(ctx context.Context, state *store.Store) (*Service, error) {
+	key, err := state.Key(ctx, "holds")
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{store: state, wake: make(chan struct{}, 1)}
+	if s.box, err = seal.New(key); err != nil {
+		return nil, err
+	}
+	s.settings.Store(&Settings{})
+	s.view.Store(&view{outdated: make(chan struct{})})
+	return s, s.look(ctx)
+}
+
+// Pending lists the holds that wait, oldest first.
+func (s *Service) Pending(ctx context.Context) ([]Hold, error) {
+	holds, err := s.holdsOf(s.store.OpenHolds(ctx, string(Pending)))
+	now := time.Now()
+	return slices.DeleteFunc(holds, func(h Hold) bool { return !now.Before(h.Expires) }), err
+}
+
+// Recent lists the holds that have been released and not ended, and then the last that ended, newest first.
+func (s *Service) Recent(ctx context.Context, limit int) ([]Hold, error) {
+	var rows []store.Hold
+	for _, state := range []State{Approved, Running} {
+		some, err := s.store.OpenHolds(ctx, string(state))
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, some...)
+	}
+	ended, err := s.store.EndedHolds(ctx, limit)
+	rows = append(rows, ended...)
+	return s.holdsOf(rows[:min(len(rows), limit)], err)
+}
+
+// ByRef lists the latest holds of calls that were made with this Ref, in any state, newest first.
+func (s *Service) ByRef(ctx context.Context, ref string, limit int) ([]Hold, error) {
+	return s.holdsOf(s.store.HoldsByRef(ctx, ref, limit))
+}
+
+// Get returns one hold, or [ErrNotFound].
+func (s *Service) Get(ctx context.Context, id string) (Hold, error) {
+	row, err := s.store.Hold(ctx, tidy(id))
+	if errors.Is(err, store.ErrNotFound) {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return Hold{}, err
+	}
+	return s.holdOf(&row)
+}
+
+// tidy takes an id as people paste it, and keeps from the database what no id could be.
+func tidy(id string) string {
+	id = strings.ToLower(strings.TrimSpace(id))
+	if strings.TrimLeft(id, "0123456789abcdef") != "" {
+		return ""
+	}
+	return id
+}
+
+// Approve releases a pending hold. The error may be [ErrNotFound] or a [DecidedError].
+func (s *Service) Approve(ctx context.Context, id, by string) (Hold, error) {
+	return s.decide(ctx, id, by, Approved)
+}
+
+// Reject ends a hold that has not begun to run. Its errors are those of [Service.Approve].
+func (s *Service) Reject(ctx context.Context, id, by string) (Hold, error) {
+	return s.decide(ctx, id, by, Rejected)
+}
+
+// Undo cancels a hold that has not begun to run. Its errors are those of [Service.Approve].
+func (s *Service) Undo(ctx context.Context, id, by string) (Hold, error) {
+	return s.decide(ctx, id, by, Cancelled)
+}
+
+func (s *Service) decide(ctx context.Context, id, by string, verdict State) (Hold, error) {
+	if by == "" {
+		return Hold{}, errors.New("a decision needs the name of who made it")
+	}
+	row, err := s.change(ctx, tidy(id), func(r *record, now time.Time) error {
+		switch {
+		case r.State == Pending && !now.Before(r.Expires):
+			return &DecidedError{State: Expired}
+		case r.State != Pending && (r.State != Approved || verdict == Approved):
+			return &DecidedError{State: r.State, By: r.DecidedBy}
+		case verdict == Approved:
+			r.approve(by, now)
+		default:
+			r.Decided, r.DecidedBy = now, by
+			r.end(verdict, "", now)
+		}
+		return nil
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return Hold{}, err
+	}
+	return s.holdOf(&row)
+}
+
+// change makes one step, which the audit log hears of if the state changes.
+func (s *Service) change(ctx context.Context, id string, step func(*record, time.Time) error) (store.Hold, error) {
+	row, err := s.store.ChangeHold(ctx, id, changeBy(step))
+	if err == nil {
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+	return row, err
+}
+
+func changeBy(step func(*record, time.Time) error) store.HoldChange {
+	return func(row *store.Hold) (*store.NoteFields, error) {
+		r, err := recordOf(row)
+		if err != nil {
+			return nil, err
+		}
+		before := r.State
+		if err := step(r, time.Now().UTC()); err != nil {
+			return nil, err
+		}
+		note, err := r.save()
+		if r.State == before || r.State == Running { // the call's own start event says so
+			note = nil
+		}
+		return note, err
+	}
+}
+
+func (s *Service) holdsOf(rows []store.Hold, err error) ([]Hold, error) {
+	holds := make([]Hold, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		holds[i], err = s.holdOf(&rows[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return holds, nil
+}
+
+func (s *Service) holdOf(row *store.Hold) (Hold, error) {
+	r, err := recordOf(row)
+	if err != nil {
+		return Hold{}, err
+	}
+	h := r.Hold
+	if row.Arguments != "" {
+		h.Arguments = json.RawMessage(row.Arguments)
+	}
+	if r.SealedReply != "" {
+		err = s.unseal("reply", h.ID, r.SealedReply, &h.Reply)
+	}
+	if row.SealedResult != "" && err == nil {
+		err = s.unseal("result", h.ID, row.SealedResult, &h.Outcome)
+	}
+	return h, err
+}
+
+// seal binds a value to its hold, so that it cannot be moved to an approved one.
+func (s *Service) seal(what, id string, value any) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return "", err
+	}
+	return s.box.Seal(what+" "+id, text.String())
+}
+
+func (s *Service) unseal(what, id, sealed string, value any) error {
+	var text string
+	if !s.box.Open(what+" "+id, sealed, &text) {
+		return fmt.Errorf("the %s of the hold %s is damaged", what, id)
+	}
+	return json.Unmarshal([]byte(text), value)
+}

@@ -1,0 +1,37 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+	"unicode"
+)
+
+// Notify names the webhook that is told of holds and inbox messages.
+type Notify struct {
+	Webhook string `yaml:"webhook"`
+	Format  string `yaml:"format"`
+	Secret  string `yaml:"secret"`
+}
+
+// check never quotes the address: for Slack and ntfy it is the secret.
+func (n *Notify) check(at place) {
+	if *n == (Notify{}) {
+		return
+	}
+	address, err := url.Parse(n.Webhook)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
+		at.key("webhook").fail("expected an http or https URL, such as https://hooks.example.com/postern")
+		return
+	}
+	switch n.Format = cmp.Or(strings.ToLower(n.Format), "json"); {
+	case n.Format != "json" && n.Format != "ntfy" && n.Format != "slack":
+		at.key("format").fail("expected json, ntfy or slack")
+	case n.Format == "ntfy" && strings.Trim(address.Path, "/") == "":
+		at.key("webhook").fail("for ntfy the URL ends in the topic, such as https://ntfy.sh/your-topic")
+	case n.Format == "slack" && n.Secret != "":
+		at.key("secret").fail("Slack takes no secret besides the URL; remove this key")
+	case strings.ContainsFunc(n.Secret, unicode.IsControl):
+		at.key("secret").fail("it has a line break or another control character; remove that")
+	}
+}
