@@ -135,7 +135,7 @@ func TestTheExamples(t *testing.T) {
 			p := k.NewProject()
 			_, guards, _ := strings.Cut(strings.ReplaceAll(string(example), "/srv/projects", p.Dir), "\npolicy:")
 			s := harness.New(t, harness.Options{
-				Config: k.Config() + "policy:" + guards,
+				Config: k.Config() + "approvals: {wait: 0s}\npolicy:" + guards,
 				Files:  map[string]string{"example.yaml": string(example)},
 				Env:    []string{"KANNA_PASSWORD=" + k.Password, "POSTERN_PASSWORD=" + harness.Password, "POSTERN_ADMIN=another-" + harness.Password},
 			})

@@ -53,10 +53,14 @@ func plantSettings(t *testing.T, k *kannatest.Kanna, session *mcp.ClientSession)
 		t.Cleanup(func() {
 			k.Command("settings.writeAppSettingsPatch", args{"patch": args{"customMcpServers": args{"delete": args{"id": id}}}})
 		})
-		patch(args{"update": args{"id": id, "patch": server}})
+		// Kanna tries a server after saving it, and loses a write that overlaps with that.
+		harness.Eventually(t, "Kanna to have tried the server", func() bool {
+			return k.Read("app-settings", nil).Find("customMcpServers", "id", id).Text("lastTest.status") == "error"
+		})
+		// An update has the secrets at other paths. It need only reach the audit log.
+		harness.Call(t, session, "patch_app_settings", args{"patch": args{"customMcpServers": args{"update": args{"id": "none", "patch": server}}}})
 		serverID = id
 	}
-	// Kanna tries a server after saving it, and the outcome may overwrite these.
 	harness.Eventually(t, "Kanna to keep the server's state", func() bool {
 		patch(args{"setOAuthState": args{"id": serverID, "oauth": oauthState(k)}})
 		patch(args{"setTestResult": args{"id": serverID, "result": args{"status": "error", "testedAt": "2026-01-01T00:00:00Z", "message": planted + "test"}}})
