@@ -95,6 +95,7 @@ func newCompiler() *ast.Compiler {
 	capabilities := ast.CapabilitiesForThisVersion()
 	capabilities.AllowNet = []string{}
 	capabilities.Builtins = slices.DeleteFunc(capabilities.Builtins, func(b *ast.Builtin) bool { return b == readInput })
+	//nolint:staticcheck // left out of the capabilities, an impure built-in would only be called undefined
 	return ast.NewCompiler().
 		WithCapabilities(capabilities).
 		WithUnsafeBuiltins(impureBuiltins()).

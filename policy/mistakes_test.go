@@ -48,7 +48,7 @@ func TestMistakesInRulesFailTheLoad(t *testing.T) {
 		denyIf + `input.origin == "x"`:                                       "has no input.origin",
 		denyIf + `input.result.isError`:                                      "has no input.result",
 		denyIf + `data.blocked[input.caller.id]`:                             "data.blocked is not defined",
-		denyIf + `data.postern.lib.tools.forbiden`:                           "forbiden",
+		denyIf + `data.postern.lib.tools.banished`:                           "banished",
 		denyIf + `data.postern.lib.nothing.here`:                             "nothing",
 		denyIf + `data.settings.samplin`:                                     `did you mean "sampling"`,
 		denyIf + `not data.settings.masks.default`:                           `did you mean "defaults"`,

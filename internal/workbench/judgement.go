@@ -108,7 +108,7 @@ func (j *judgement) settle(u *usage, at time.Time) {
 	if j.refusal != "" || j.hold != "" {
 		return
 	}
-	if full := u.reserve(j.limits, at); full != nil && !(full.Hold && j.approved()) {
+	if full := u.reserve(j.limits, at); full != nil && (!full.Hold || !j.approved()) {
 		j.over(*full)
 		return
 	}
