@@ -76,7 +76,7 @@ func (u *upstreams) build(cfg *config.Config) (map[string]runningUpstream, error
 			mistakes = append(mistakes, cfg.Mistake(err.Error(), "upstreams", name))
 		}
 		next[name] = runningUpstream{entry, proxy.Route{
-			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: entry.App.Secrets(),
+			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: entry.App.Secrets(), CallTimeout: entry.CallTimeout,
 		}}
 	}
 	return next, errors.Join(mistakes...)
@@ -102,7 +102,7 @@ func (u *upstreams) adapter(name string, entry config.Upstream, messageBytes int
 func (u *upstreams) mcpAdapter(name string, entry config.Upstream, app *config.MCP, messageBytes int) (upstream.Upstream, error) {
 	options := mcp.Options{
 		Name: name, MessageBytes: messageBytes, Log: u.Log,
-		URL: app.URL, Header: http.Header{}, SSE: app.Transport == "sse", Command: app.Command, Dir: app.Dir,
+		URL: app.URL, Header: http.Header{}, SSE: app.Transport == "sse", Command: app.Command, Dir: app.Dir, HungAfter: app.HungAfter,
 	}
 	for header, value := range app.Headers {
 		options.Header.Set(header, value)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -24,6 +25,8 @@ type MCP struct {
 	Command []string          `yaml:"command"`
 	Env     map[string]string `yaml:"env"`
 	Dir     string            `yaml:"dir,path"` // defaults to the file's folder
+
+	HungAfter time.Duration `yaml:"hung_after"` // zero leaves it to the adapter
 }
 
 // UpstreamOAuth signs Postern in to an upstream with client_credentials.
@@ -83,7 +86,7 @@ func (m *MCP) check(at place) {
 	case hasURL && hasCommand:
 		at.fail("there is both a url and a command; keep one")
 	case hasURL:
-		refuseKeys(at, "this goes with command, not with url", "env", "dir")
+		refuseKeys(at, "this goes with command, not with url", "env", "dir", "hung_after")
 		m.checkHTTP(at)
 	case hasCommand:
 		refuseKeys(at, "this goes with url, not with command", "transport", "headers", "ca_file", "oauth", "caller_header")
@@ -143,6 +146,9 @@ func checkHeaderName(name string, at place) {
 func (m *MCP) checkCommand(at place) {
 	if m.Dir == "" {
 		m.Dir = at.dir
+	}
+	if m.HungAfter != 0 && m.HungAfter < time.Second {
+		at.key("hung_after").fail("this is too short; give a second or more")
 	}
 	if len(m.Command) > 0 {
 		if program := m.Command[0]; program == "" {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // upstreamTypes makes the keys of each type of upstream. A type has a file of
@@ -29,7 +30,9 @@ type Upstream struct {
 	Type    string `yaml:"type"`
 	Profile string `yaml:"profile"` // defaults to Type
 	Prefix  string `yaml:"prefix"`
-	App     App
+	// CallTimeout is how long one call may take. Zero leaves it to the proxy.
+	CallTimeout time.Duration `yaml:"call_timeout"`
+	App         App
 }
 
 // Upstreams holds the upstreams by name.

@@ -17,7 +17,9 @@ const (
 	maxParked          = 4096
 	maxParkedPerCaller = 256
 	callBacklog        = 64
-	questionKey        = "question"
+	maxQuestions       = 16 // in one round
+	// Questions that an app asks at once reach the client in one round.
+	gatherQuestions = 200 * time.Millisecond
 )
 
 // openCall is a legacy call that can outlive the modern request that began it,
@@ -27,8 +29,14 @@ type openCall struct {
 	cancel   context.CancelCauseFunc
 	messages chan wire.Message // closed when the call ends
 	err      error             // why it ended
-	question wire.Message      // what it is parked on
+	waiting  []waitingQuestion
+	asked    int
 	expiry   *time.Timer
+}
+
+type waitingQuestion struct {
+	key string // in inputRequests
+	wire.Message
 }
 
 func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, message wire.Message) *openCall {
@@ -56,20 +64,27 @@ func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, 
 
 // follow relays an open call until it ends or asks something.
 func (a *app) follow(ctx context.Context, c *openCall, round *downRound) error {
-	for {
+	var gathered <-chan time.Time
+	for len(c.waiting) < maxQuestions {
+		if len(c.waiting) > 0 && gathered == nil {
+			gathered = time.After(gatherQuestions)
+		}
 		var err error
 		select {
+		case <-gathered:
+			return a.park(c, round)
 		case m, more := <-c.messages:
 			switch {
 			case !more:
 				return c.err
 			case wire.IsRequest(m):
-				c.question = m
-				return a.park(c, round)
+				c.asked++
+				c.waiting = append(c.waiting, waitingQuestion{fmt.Sprint("question", c.asked), m})
 			case wire.IsResponse(m):
 				return round.pass(m)
+			default:
+				err = round.pass(m)
 			}
-			err = round.pass(m)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
@@ -78,16 +93,20 @@ func (a *app) follow(ctx context.Context, c *openCall, round *downRound) error {
 			return err
 		}
 	}
+	return a.park(c, round)
 }
 
 // park answers the round with input_required, and keeps the call for the next.
 func (a *app) park(c *openCall, round *downRound) error {
+	var questions wire.Object
+	for _, q := range c.waiting {
+		questions = questions.WithObject(q.key, wire.Object{}.With("method", wire.Quote(q.Method)).With("params", wire.ObjectOf(q.Params).Bytes()))
+	}
 	state, err := a.parked.add(c)
 	if err == nil {
-		question := wire.Object{}.With("method", wire.Quote(c.question.Method)).With("params", wire.ObjectOf(c.question.Params).Bytes())
 		err = round.finish(wire.Object{}.
 			With("resultType", wire.Quote("input_required")).
-			WithObject("inputRequests", wire.Object{}.WithObject(questionKey, question)).
+			WithObject("inputRequests", questions).
 			With("requestState", wire.Quote(state)))
 	}
 	if err != nil {
@@ -104,17 +123,18 @@ func (a *app) resume(ctx context.Context, from *upstream.Client, state string, r
 			"The call that asked this question has ended, and was not run again. Check what it did before you repeat it.").Response(round.request.ID))
 	}
 	round.session = c.session
-	answer := responses.Get(questionKey)
-	if !wire.IsObject(answer) {
-		return a.park(c, round)
+	var unanswered []waitingQuestion
+	for _, q := range c.waiting {
+		answer := responses.Get(q.key)
+		if !wire.IsObject(answer) {
+			unanswered = append(unanswered, q)
+		} else if err := a.exchange(ctx, c.session.hop(from), wire.Message{ID: q.ID, Result: answer}, discard); err != nil {
+			c.cancel(upstream.ErrCancelled)
+			return alreadyBegun(err)
+		}
 	}
-	err := a.exchange(ctx, c.session.hop(from), wire.Message{ID: c.question.ID, Result: answer}, discard)
-	if err == nil {
-		err = a.follow(ctx, c, round)
-	} else {
-		c.cancel(upstream.ErrCancelled)
-	}
-	return alreadyBegun(err)
+	c.waiting = unanswered
+	return alreadyBegun(a.follow(ctx, c, round))
 }
 
 // alreadyBegun strips an error of any claim that the app ran nothing.

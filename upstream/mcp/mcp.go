@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -37,6 +38,8 @@ type Options struct {
 	Command []string
 	Env     []string // NAME=value, added to PATH and HOME
 	Dir     string
+	// HungAfter is how long a child that has calls may leave a ping unanswered before it is restarted; a minute if zero.
+	HungAfter time.Duration
 	// Mask hides secrets in what the child writes to stderr, before that is logged.
 	Mask func(string) string
 }

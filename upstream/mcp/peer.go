@@ -3,6 +3,7 @@ package mcp
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,14 +14,9 @@ import (
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
-// A call may take as long as it likes, but a process that has work and answers
-// no ping for this long is taken for hung.
 const (
-	pingAfter = 10 * time.Second
-	hungAfter = 60 * time.Second
-)
+	defaultHungAfter = time.Minute
 
-const (
 	maxJunkLogged = 200
 	junkWindow    = 2 * time.Second
 	junkGrace     = 5 * time.Second
@@ -113,7 +109,8 @@ func (p *peer) watch() {
 	if p.modern {
 		method, params = wire.Discover, discoverParams()
 	}
-	for pause(p.life, pingAfter) == nil {
+	hungAfter := cmp.Or(p.options.HungAfter, defaultHungAfter)
+	for pause(p.life, hungAfter/12) == nil {
 		if p.heard.Swap(false) || p.anyPending() == nil {
 			continue
 		}
@@ -121,7 +118,7 @@ func (p *peer) watch() {
 		_, err := p.ask(ctx, method, params)
 		cancel()
 		if err != nil && !p.heard.Load() {
-			p.fail(fmt.Errorf("it hung, answering nothing for %s, and is being restarted", hungAfter))
+			p.fail(fmt.Errorf("it hung, answering nothing for %s, and is being restarted. If it was only busy, raise its hung_after", hungAfter))
 		}
 	}
 }

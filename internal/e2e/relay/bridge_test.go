@@ -33,7 +33,7 @@ func TestAnElicitationIsAnsweredInEveryPair(t *testing.T) {
 
 func continuing(first answer, arguments, name string) string {
 	return `{"name":"greet","arguments":` + arguments + `,"requestState":` + string(first.result.Get("requestState")) +
-		`,"inputResponses":{"question":` + fmt.Sprintf(accepted, name) + `}}`
+		`,"inputResponses":{"question1":` + fmt.Sprintf(accepted, name) + `}}`
 }
 
 func TestASecondCallerCannotAnswerOrCancelAQuestion(t *testing.T) {

@@ -47,6 +47,11 @@ func runChild(revision string) {
 		<-ctx.Done()
 		return ""
 	})
+	tool("hang", func(ctx context.Context, _ *mcp.CallToolRequest) string {
+		_ = exec.Command("sh", "-c", "kill -STOP $PPID").Run()
+		<-ctx.Done()
+		return ""
+	})
 	tool("exit", func(context.Context, *mcp.CallToolRequest) string {
 		os.Exit(3)
 		return ""

@@ -157,3 +157,13 @@ func TestAnUpstreamThatIsDownCostsNoLimitAndIsPickedUpAgain(t *testing.T) {
 	place.start(app)
 	equal(t, "the third call", client.call("write", `{}`).rule(), "two")
 }
+
+func TestACallThatNeverEndsIsCancelled(t *testing.T) {
+	t.Parallel()
+	app := newServer()
+	s := harness.Start(t, harness.Options{Config: fmt.Sprintf("upstreams:\n  app: {type: mcp, url: %q, call_timeout: 3s}", harness.Serve(t, only2025(app)))})
+	client := newRawClient(t, s, harness.Revision2025)
+	contains(t, client.call("wait", `{}`).text(), "after 3s", "call_timeout")
+	harness.Eventually(t, "the app to stop", func() bool { return app.cancelled.Load() == 1 })
+	equal(t, "the next call", client.call("echo", `{"a":1}`).text(), `{"a":1}`)
+}

@@ -76,11 +76,11 @@ func readURI(_ context.Context, r *mcp.ReadResourceRequest) (*mcp.ReadResourceRe
 
 // greet asks for a name. For a 2025 client the SDK turns that into a question in mid-call.
 func (s *server) greet(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	if answer, ok := r.Params.InputResponses["question"].(*mcp.ElicitResult); ok && r.Params.RequestState == "the app's state" {
+	if answer, ok := r.Params.InputResponses["question1"].(*mcp.ElicitResult); ok && r.Params.RequestState == "the app's state" {
 		s.greeted.Add(1)
 		return say(fmt.Sprint("hello ", answer.Content["name"])), nil
 	}
-	return &mcp.CallToolResult{RequestState: "the app's state", InputRequests: mcp.InputRequestMap{"question": &mcp.ElicitParams{
+	return &mcp.CallToolResult{RequestState: "the app's state", InputRequests: mcp.InputRequestMap{"question1": &mcp.ElicitParams{
 		Message: "Your name? SEKRET-1", RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`),
 	}}}, nil
 }

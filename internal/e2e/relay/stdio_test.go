@@ -22,7 +22,7 @@ func childConfig(t *testing.T, revision string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fmt.Sprintf("upstreams:\n  app: {type: mcp, command: [%q], env: {%s: %q, API_KEY: plain-looking-value, NODE_ENV: production}}\n", self, childVariable, revision)
+	return fmt.Sprintf("upstreams:\n  app: {type: mcp, command: [%q], hung_after: 5s, env: {%s: %q, API_KEY: plain-looking-value, NODE_ENV: production}}\n", self, childVariable, revision)
 }
 
 func eachChild(t *testing.T, test func(*testing.T, *harness.Server)) {
@@ -57,7 +57,7 @@ func TestAChildsFaultCostsOneCall(t *testing.T) {
 	eachChild(t, func(t *testing.T, s *harness.Server) {
 		client := newRawClient(t, s, harness.Revision2025)
 		equal(t, "a print before the answer", client.call("chatter", `{}`).text(), "done")
-		for tool, says := range map[string]string{"junk": "must log to stderr", "exit": "exit status 3"} {
+		for tool, says := range map[string]string{"junk": "must log to stderr", "hang": "it hung", "exit": "exit status 3"} {
 			contains(t, client.call(tool, `{}`).text(), `"app"`, says)
 			equal(t, "the call after "+tool, client.call("echo", `{"a":1}`).text(), `{"a":1}`)
 		}
