@@ -16,6 +16,7 @@ import (
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/console"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
@@ -39,6 +40,7 @@ type server struct {
 	upstreams *upstreams
 	approvals *approval.Service
 	notifier  *notify.Notifier
+	console   *console.Console
 	http      *http.Server
 
 	routes   atomic.Pointer[http.Handler]
@@ -59,6 +61,7 @@ func openServer(ctx context.Context, cfg *config.Config, listener net.Listener, 
 		s.openApprovals,
 		s.openProxy,
 		s.releaseHolds,
+		s.openConsole,
 		s.openHTTP,
 	} {
 		if err := open(ctx); err != nil {

@@ -21,6 +21,7 @@ func (s *server) setRoutes() {
 	for _, pattern := range []string{"/oauth", "/oauth/", "/.well-known", "/.well-known/"} {
 		mux.Handle(pattern, s.whileOpen(s.signIn))
 	}
+	s.routeConsole(mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, "") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { answerProbe(w, s.unready(r.Context())) })
 

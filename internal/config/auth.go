@@ -59,6 +59,8 @@ type Login struct {
 	// Lasts is how long a sign-in is good for. The provider is not asked again
 	// meanwhile. Default: 30 days.
 	Lasts time.Duration `yaml:"lasts"`
+	// AdminGroups are the provider's groups whose members may open the console.
+	AdminGroups []string `yaml:"admin_groups"`
 }
 
 // Grace is RefreshGrace, or its default.
@@ -136,6 +138,9 @@ func (i *Issuer) check(at place) {
 func (l *Login) check(at place) {
 	if l.ClientID == "" {
 		at.key("client_id").fail("this is missing; register Postern at the provider, with the redirect URI PUBLIC_URL/oauth/callback")
+	}
+	if i := slices.Index(l.AdminGroups, ""); i >= 0 {
+		at.key("admin_groups").index(i).fail("this is empty; give the group's name as the provider sends it")
 	}
 	l.Lasts = cmp.Or(l.Lasts, defaultLoginLasts)
 	checkScopes(l.Scopes, at.key("scopes"))

@@ -20,9 +20,12 @@ var (
 	layout string
 	//go:embed style.css
 	styleFile string
+	// Palette is the colours, light and dark, as CSS variables.
+	//go:embed palette.css
+	Palette string
 
 	// A browser hashes the text with its line ends made plain.
-	style     = strings.ReplaceAll(styleFile, "\r", "")
+	style     = strings.ReplaceAll(Palette+styleFile, "\r", "")
 	styleHash = sha256.Sum256([]byte(style))
 	// There is no form-action: Chrome applies it to every redirect after a form,
 	// and a client's callback may lead anywhere.
@@ -51,14 +54,19 @@ func (p *Page) Write(w http.ResponseWriter, status int, data any) error {
 		http.Error(w, "The page could not be shown. The cause is in Postern's log.", http.StatusInternalServerError)
 		return err
 	}
+	Send(w, status, contentPolicy, &body)
+	return nil
+}
+
+// Send answers with HTML that is never stored or framed, under a Content-Security-Policy.
+func Send(w http.ResponseWriter, status int, policy string, body *bytes.Buffer) {
 	header := w.Header()
 	keepPrivate(header)
 	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Frame-Options", "DENY")
 	w.WriteHeader(status)
 	_, _ = body.WriteTo(w) // a browser that has left needs no answer
-	return nil
 }
 
 // Redirect sends the browser on with a GET, so that a form is never sent along.

@@ -26,12 +26,16 @@ type NoteFields struct {
 	CallID      string    `json:"call_id,omitempty"`
 	Tool        string    `json:"tool,omitempty"`
 	Rules       []string  `json:"rules,omitempty"`
+	Rule        string    `json:"rule,omitempty"`
 	Count       int       `json:"count,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`
 }
 
 func addNote(ctx context.Context, q querier, event string, fields NoteFields) error {
 	fields.At = time.Now().UTC()
+	if who, ok := ctx.Value(actorKey{}).(actor); ok {
+		fields.By, fields.Address = who.name, who.address
+	}
 	id := fmt.Sprintf("%019d-%s", fields.At.UnixNano(), rand.Text()) // sorts by time
 	_, err := q.ExecContext(ctx, `INSERT INTO notes (id, event, fields) VALUES ($1, $2, $3)`,
 		id, event, jsonColumn{fields})

@@ -22,7 +22,7 @@ deny contains {
 
 # Supabase gives real tokens to visitors who have no account.
 deny contains {"rule": "login-anonymous", "message": "Anonymous accounts may not sign in here."} if {
-	input.kind in {"person", "issuer_token"}
+	input.kind in {"person", "issuer_token", "admin"}
 	input.caller.attributes.is_anonymous == true
 }
 

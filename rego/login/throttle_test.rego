@@ -19,3 +19,9 @@ test_registrations_and_token_requests_have_their_own if {
 	limits("register") == {["login-register", "192.0.2.1", 1, "1h"]} with data.settings.login as rates
 	limits("token") == {["login-token", "192.0.2.1", 2, "1m"]} with data.settings.login as rates
 }
+
+test_the_console_has_its_own if {
+	rate := {"max": 5, "per": "1m"}
+	found := limits("admin_password") with data.settings.login.admin_guesses as rate
+	found == {["login-admin-guesses", "192.0.2.1", 5, "1m"]}
+}

@@ -44,3 +44,10 @@ CREATE TABLE notes (
     event  TEXT NOT NULL,
     fields TEXT NOT NULL
 );
+
+-- Who is signed in to the console.
+CREATE TABLE admin_sessions (
+    hash       TEXT PRIMARY KEY,
+    admin      TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);

@@ -1,0 +1,97 @@
+// Package console is the administrator's pages at /console. They are rendered
+// on the server, and load nothing from anywhere else.
+package console
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/idp"
+	"github.com/postern-mcp/postern/internal/page"
+	"github.com/postern-mcp/postern/internal/seal"
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+)
+
+const home = "/console"
+
+// Parts is what a [Console] works with.
+type Parts struct {
+	Store   *store.Store
+	Guard   *auth.Guard // for its throttle, audit log and service log
+	Policy  *policy.Engine
+	Version string
+}
+
+// Console handles /console.
+type Console struct {
+	Parts
+	box      *seal.Box
+	mux      *http.ServeMux
+	sections []section
+	settings atomic.Pointer[settings]
+}
+
+// settings is what a reload can change.
+type settings struct {
+	cfg       *config.Config
+	providers idp.Issuers // those that have admin groups
+}
+
+// section is an entry of the navigation, and the pages under its path.
+type section struct {
+	Title, Path string
+	Icon        string                    // the d of an SVG path, stroked, in a box of 24
+	waiting     func(*visit) (int, error) // optional: how many things there need a person
+}
+
+// New returns a console, which answers 404 until [Console.Configure] gives it a way to sign in.
+func New(ctx context.Context, parts Parts) (*Console, error) {
+	key, err := parts.Store.Key(ctx, "console")
+	if err != nil {
+		return nil, err
+	}
+	c := &Console{Parts: parts, mux: http.NewServeMux()}
+	if c.box, err = seal.New(key); err != nil {
+		return nil, err
+	}
+	c.addAssets()
+	c.addSignIn()
+	c.handle(home+"/", (*visit).notFound)
+
+	// In the order of the navigation.
+	c.addOverview()
+	return c, nil
+}
+
+// Configure applies cfg. Sessions that it no longer allows end at once.
+func (c *Console) Configure(cfg *config.Config, issuers idp.Issuers) {
+	c.settings.Store(&settings{cfg, slices.DeleteFunc(slices.Clone(issuers), func(i *idp.Issuer) bool {
+		return i.Login == nil || len(i.Login.AdminGroups) == 0
+	})})
+}
+
+// Enabled reports whether anyone could sign in.
+func (c *Console) Enabled() bool {
+	s := c.settings.Load()
+	return s != nil && (s.cfg.Auth.AdminPassword != "" || len(s.providers) > 0)
+}
+
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !c.Enabled():
+		http.NotFound(w, r)
+	case r.URL.Path == home+"/":
+		page.Redirect(w, home)
+	default:
+		c.mux.ServeHTTP(w, r)
+	}
+}
+
+func (c *Console) addSection(s section) {
+	c.sections = append(c.sections, s)
+}
