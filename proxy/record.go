@@ -35,10 +35,11 @@ type record struct {
 	Action       string          `json:"action"`
 	Risk         string          `json:"risk,omitempty"`
 	Caller       string          `json:"caller"`
-	Scopes       []string        `json:"scopes,omitzero"` // this and the next three are for replays
+	Scopes       []string        `json:"scopes,omitzero"` // this and the next four are for replays
 	Groups       []string        `json:"groups,omitempty"`
 	Marks        []string        `json:"marks,omitempty"`
 	ToolStatus   string          `json:"tool_status,omitempty"` // unless accepted
+	ReplyTo      string          `json:"reply_to,omitempty"`    // the source, for an inbox reply
 	ClientID     string          `json:"client_id"`
 	ClientName   string          `json:"client_name"`
 	Via          string          `json:"via"`
@@ -148,6 +149,7 @@ func (c *call) recordEnd(outcome, reason string) error {
 func (c *call) noteStanding(outcome string) {
 	r, caller := &c.record, &c.input.Caller
 	r.Scopes, r.Groups, r.Marks, r.Admitted = caller.Scopes, caller.Groups, caller.Marks, c.left && outcome == outcomeDenied
+	r.ReplyTo = c.input.Reply.Source
 	if r.Scopes == nil {
 		r.Scopes = []string{}
 	}

@@ -34,6 +34,7 @@ type record struct {
 	Outcome    string          `json:"outcome"`
 	Admitted   bool            `json:"admitted"` // it was denied only once the app had answered
 	ApprovalID string          `json:"approval_id"`
+	ReplyTo    string          `json:"reply_to"`
 	Rules      []string        `json:"rules"`
 	Policy     string          `json:"policy"`
 	Arguments  json.RawMessage `json:"arguments"`
@@ -59,6 +60,8 @@ func (r *record) verdict() Verdict {
 	switch {
 	case r.Outcome == "held":
 		return Held
+	case r.ApprovalID != "" && (r.Outcome == "denied" || r.Outcome == "duplicate"):
+		return "" // it only collected what became of a hold
 	case r.Outcome != "denied" && r.Action == "" && r.Tool == "":
 		return "" // the app was down
 	case r.Outcome != "denied" || r.Admitted:
@@ -133,7 +136,7 @@ func (g *gaps) lacks(field string) bool {
 	if key, ok := strings.CutPrefix(field, "action.arguments."); ok {
 		return g.damaged() && g.lacksArgument(key)
 	}
-	return true
+	return !strings.HasPrefix(field, "reply.") || g.record.ReplyTo != "" // any other call's reply is empty
 }
 
 func (g *gaps) damaged() bool {

@@ -93,6 +93,11 @@ func TestReplay(t *testing.T) {
 			{`"groups":["a"],"approval_id":"1"`, "unchanged"},
 			{`"scopes":null`, "inconclusive h caller.groups"},
 		}},
+		"a rule about inbox replies": {changed: version{rules: denyIf + `input.reply.confidence == 0.5`}, steps: []step{
+			{``, "unchanged"},
+			{`"reply_to":"chats"`, "inconclusive r reply.confidence"},
+			{`"approval_id":"1","outcome":"denied","rules":["approval"]`, ""},
+		}},
 		"an edit made in place": {live: version{rules: byEmail}, changed: version{rules: byEmail}, steps: []step{
 			{``, "unchanged"},
 			{`"policy":"older"`, "inconclusive r caller.email"},
