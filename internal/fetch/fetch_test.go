@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +9,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/harness/issuertest"
 )
 
 // The filter is tried as a function: nothing here is dialled.
@@ -62,4 +67,26 @@ func TestAKeySetWithoutPublicSigningKeysSaysSo(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
+}
+
+func TestASlowServerHoldsUpOneRequestOnly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key, answer := issuertest.NewKey(), make(chan struct{}, 1)
+		keys := NewKeySet(func(context.Context) ([]byte, error) {
+			<-answer
+			return []byte(key.Set()), nil
+		})
+		verify := func() {
+			if _, err := keys.VerifySignature(t.Context(), key.Sign("JWT", issuertest.Claims{"sub": "u1"})); err != nil {
+				t.Error(err)
+			}
+		}
+		answer <- struct{}{}
+		verify()
+		time.Sleep(refreshEvery)
+		go verify()
+		synctest.Wait()
+		verify()
+		answer <- struct{}{}
+	})
 }

@@ -46,8 +46,8 @@ var (
 // go-oidc's, it drops withdrawn keys, and bad tokens cannot make it fetch often.
 type KeySet struct {
 	load    func(context.Context) ([]byte, error)
-	now     func() time.Time
 	loading sync.Mutex
+	busy    atomic.Bool
 	state   atomic.Pointer[keyState]
 }
 
@@ -59,7 +59,7 @@ type keyState struct {
 
 // NewKeySet returns the key set that load fetches, when it is first needed.
 func NewKeySet(load func(context.Context) ([]byte, error)) *KeySet {
-	k := &KeySet{load: load, now: time.Now}
+	k := &KeySet{load: load}
 	k.state.Store(&keyState{})
 	return k
 }
@@ -70,12 +70,14 @@ func (k *KeySet) VerifySignature(ctx context.Context, token string) ([]byte, err
 	if err != nil {
 		return nil, ErrNotSigned
 	}
-	if state := k.state.Load(); k.now().Sub(state.loaded) < refreshEvery {
+	// While one request waits for a slow server, the others make do with the old keys.
+	state := k.state.Load()
+	if age := time.Since(state.loaded); age < refreshEvery || age < keepKeys && k.busy.Load() {
 		if payload, ok := verify(signed, state.keys); ok {
 			return payload, nil
 		}
 	}
-	state := k.refresh(ctx)
+	state = k.refresh(ctx)
 	if payload, ok := verify(signed, state.keys); ok {
 		return payload, nil
 	}
@@ -89,16 +91,18 @@ func (k *KeySet) refresh(ctx context.Context) *keyState {
 	k.loading.Lock()
 	defer k.loading.Unlock()
 	state := *k.state.Load()
-	if k.now().Sub(state.tried) < retryEvery {
+	if time.Since(state.tried) < retryEvery {
 		return &state
 	}
+	k.busy.Store(true)
+	defer k.busy.Store(false)
 	// Others wait for this fetch, so one client leaving must not end it.
 	text, err := k.load(context.WithoutCancel(ctx))
 	var keys []jose.JSONWebKey
 	if err == nil {
 		keys, err = ParseKeys(text)
 	}
-	state.tried, state.err = k.now(), err
+	state.tried, state.err = time.Now(), err
 	switch {
 	case err == nil || errors.Is(err, ErrNoKeys):
 		state.keys, state.loaded = keys, state.tried
