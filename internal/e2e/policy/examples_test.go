@@ -26,7 +26,7 @@ func TestExamplesThroughTheServer(t *testing.T) {
 		paths = append(paths, strconv.Quote(filepath.Join(harness.Root(), "examples", "policies", name+".rego")))
 	}
 	s := harness.Start(t, harness.Options{
-		Config: app.Config() + "\npolicy: {paths: [" + strings.Join(paths, ", ") + "], settings: {holds: [{tools: [wipe]}]}}",
+		Config: app.Config() + "\napprovals: {wait: 0s}\npolicy: {paths: [" + strings.Join(paths, ", ") + "], settings: {holds: [{tools: [wipe]}]}}",
 	})
 	staff := s.Connect(harness.Client{})
 	intern := s.Connect(harness.Client{Token: s.Token("intern-1")})
