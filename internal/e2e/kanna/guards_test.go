@@ -153,6 +153,21 @@ func TestTheExamples(t *testing.T) {
 	}
 }
 
+func TestAnApprovedMessageIsSentOnce(t *testing.T) {
+	k := anyKanna(t)
+	chatID := k.NewProject().NewChat()
+	s := harness.Start(t, harness.Options{Config: k.Config() + "approvals: {wait: 0s}\npolicy: {settings: {holds: [{name: kanna-writes, risk: write}]}}"})
+	session, message := s.Connect(harness.Client{}), args{"chatId": chatID, "content": "Deploy"}
+	refused(t, session, "send_message", message, "kanna-writes")
+	expect(t, "the prompts before approval", strings.Join(k.Prompts(chatID), "|"), "")
+
+	s.MustRun("approvals", "approve", kannatest.Parse(s.MustRun("approvals", "list", "--json")).Text("0.id"))
+	harness.Eventually(t, "the reply to be collected", func() bool {
+		return strings.Contains(harness.Text(harness.Call(t, session, "send_message", message)), kannatest.Reply)
+	})
+	expect(t, "the prompts", strings.Join(k.Prompts(chatID), "|"), "Deploy")
+}
+
 // A later Kanna serves /mcp itself. The profile must judge it by tool names and answers alone.
 func TestTheProfileFitsKannasOwnServer(t *testing.T) {
 	t.Parallel()
