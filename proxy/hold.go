@@ -223,6 +223,6 @@ func (c *call) newHold(rules []policy.Hold) (*Hold, error) {
 	if before := c.released(); before != nil {
 		hold.Replaces, approval.Revision = before.ID, before.Revision
 	}
-	hold.Action.Arguments, err = masker.Value(c.arguments())
+	hold.Action.Arguments, err = masker.Value(canonical(c.arguments())) // needless escapes would hide the text
 	return hold, err
 }

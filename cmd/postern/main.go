@@ -19,6 +19,7 @@ type commands struct {
 	Serve      serveCommand      `cmd:"" help:"Run the proxy."`
 	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
+	Approvals  approvalsCommand  `cmd:"" help:"List the calls that wait for a person, and approve or reject them."`
 	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
 	Doctor     doctorCommand     `cmd:"" help:"Find out why clients cannot connect to an MCP server."`
 	Policy     policyCommand     `cmd:"" help:"Start, test, try and replay policies."`

@@ -96,7 +96,7 @@ func outcomeOf(h *Hold) proxy.Outcome {
 	case Refused, Failed:
 		o.Message = "The call was released, but has not run. " + h.Reason
 		if o.Rules = h.RefusedBy; h.State == Failed {
-			o.Status = proxy.NotSent
+			o.Status, o.Message = proxy.NotSent, o.Message+" Making it again asks for a new approval."
 		}
 	default:
 		if h.Outcome != nil && h.State == Done {

@@ -20,8 +20,8 @@ const (
 	// A running hold whose server has not renewed its lease is taken for lost.
 	leaseLasts = 10 * time.Second
 	renewEvery = 2 * time.Second
-	maxRunning = 64 // on one server; the others wait their turn
-	longestRun = time.Hour
+	maxRunning = 64     // on one server; the others wait their turn
+	maxRecords = 10_000 // of holds that ended over resultLasts ago
 )
 
 var (
@@ -60,11 +60,13 @@ func (s *Service) Start(parts Parts) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var work sync.WaitGroup
 	work.Go(func() {
-		failures := rate.Sometimes{Interval: time.Minute}
+		failures, trims := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Minute}
 		tick := time.NewTicker(lookEvery)
 		defer tick.Stop()
 		for ctx.Err() == nil {
-			if err := errors.Join(s.advanceDue(ctx, &work), s.look(ctx)); err != nil && ctx.Err() == nil {
+			err := errors.Join(s.advanceDue(ctx, &work), s.look(ctx))
+			trims.Do(func() { err = errors.Join(err, s.store.TrimHolds(ctx, time.Now().Add(-resultLasts), maxRecords)) })
+			if err != nil && ctx.Err() == nil {
 				failures.Do(func() { parts.Log.Error("keeping up the holds failed", "error", err) })
 			}
 			select {
@@ -96,7 +98,7 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 	}
 	due, failed := s.store.DueHolds(ctx, time.Now(), string(except))
 	for _, found := range due {
-		if State(found.State) == Approved && !s.hasRoom() {
+		if _, runsHere := s.mine.Load(found.ID); runsHere || State(found.State) == Approved && !s.hasRoom() {
 			continue
 		}
 		row, err := s.change(ctx, found.ID, func(r *record, now time.Time) error {
@@ -110,8 +112,10 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 			failed = errors.Join(failed, s.store.DeleteHold(ctx, found.ID))
 		case err == nil && State(row.State) == Running:
 			s.running.Add(1)
+			s.mine.Store(row.ID, nil)
 			work.Go(func() {
 				defer s.running.Add(-1)
+				defer s.mine.Delete(row.ID)
 				s.run(ctx, &row)
 			})
 		case !errors.Is(err, errMovedOn) && !errors.Is(err, store.ErrSpent) && !errors.Is(err, store.ErrNotFound):
@@ -126,7 +130,8 @@ func (r *record) advance(now time.Time) error {
 	switch {
 	case r.State == Running:
 		r.end(Unknown, "The server stopped while it ran. The call may have run, so check before you ask for it again.", now)
-	case !r.State.Ended() && now.Sub(r.Expires) >= 0 && (r.State == Pending || now.Sub(r.Decided) > resultLasts):
+	// One approved at the last moment still runs.
+	case !r.State.Ended() && !now.Before(r.Expires) && (r.State == Pending || now.Sub(r.Decided) > resultLasts):
 		r.end(Expired, "", now)
 	case r.State == Pending:
 		r.approve("", now)
@@ -192,8 +197,6 @@ func (s *Service) release(ctx context.Context, row *store.Hold) proxy.Outcome {
 	if refusal != nil {
 		return *refusal
 	}
-	ctx, cancel := context.WithTimeout(ctx, longestRun)
-	defer cancel()
 	return s.parts.Do(ctx, call)
 }
 

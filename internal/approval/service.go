@@ -42,6 +42,7 @@ type Service struct {
 	decorate atomic.Pointer[Decorator]
 	draining atomic.Bool
 	running  atomic.Int64
+	mine     sync.Map // the ids of those that run here, whatever their leases say
 	wake     chan struct{}
 
 	looking sync.Mutex

@@ -131,8 +131,8 @@ type slackMessage struct {
 var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func slackMessageOf(a Announcement) slackMessage {
-	m := slackMessage{Text: slackEscapes.Replace(a.Title)}
-	for _, part := range [][2]string{{"header", a.Title}, {"section", a.Text}} {
+	m := slackMessage{Text: cut(slackEscapes.Replace(a.Title), maxTitleBytes)}
+	for _, part := range [][2]string{{"header", m.Text}, {"section", cut(slackEscapes.Replace(a.Text), maxTextBytes)}} {
 		if part[1] != "" {
 			m.Blocks = append(m.Blocks, slackBlock{part[0], slackText{"plain_text", part[1], new(false)}})
 		}

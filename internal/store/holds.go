@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	maxOpenHolds     = 10_000
-	maxOpenHoldBytes = 1 << 30
+	maxOpenHolds    = 10_000
+	maxHoldBytes    = 1 << 30 // of open holds, and of those whose results are kept
+	holdResultsStay = 30 * time.Minute
 )
 
 // ErrTooManyHolds means that one caller has as many open holds as it may.
@@ -82,24 +83,28 @@ func (s *Store) ReplaceHold(ctx context.Context, id string, change HoldChange, n
 }
 
 func checkHoldRoom(ctx context.Context, tx *sql.Tx, caller string, perCaller int) error {
-	open, err := queryRow(ctx, tx, func(n *[3]int64) []any { return []any{&n[0], &n[1], &n[2]} },
-		`SELECT count(*), coalesce(sum(bytes), 0), count(CASE WHEN caller = $1 AND state = 'pending' THEN 1 END) FROM holds WHERE ended_at = 0`, caller)
-	switch all, bytes, own := open[0], open[1], open[2]; {
+	used, err := queryRow(ctx, tx, func(n *[3]int64) []any { return []any{&n[0], &n[1], &n[2]} },
+		`SELECT count(CASE WHEN ended_at = 0 THEN 1 END), count(CASE WHEN caller = $1 AND state = 'pending' THEN 1 END), coalesce(sum(bytes), 0)
+		 FROM holds WHERE ended_at = 0 OR ended_at > $2`, caller, millis(time.Now().Add(-holdResultsStay)))
+	switch open, own, bytes := used[0], used[1], used[2]; {
 	case err != nil:
 		return err
 	case own >= int64(perCaller):
 		return ErrTooManyHolds
-	case all >= maxOpenHolds || bytes >= maxOpenHoldBytes:
-		return fmt.Errorf("%w: %d calls of %d MiB in all are held, and the limits are %d and %d MiB; decide some", ErrFull, all, bytes>>20, maxOpenHolds, maxOpenHoldBytes>>20)
+	case open >= maxOpenHolds || bytes >= maxHoldBytes:
+		return fmt.Errorf("%w: %d calls are held, and they and the kept results take %d MiB; the limits are %d and %d MiB", ErrFull, open, bytes>>20, maxOpenHolds, maxHoldBytes>>20)
 	}
 	return nil
+}
+
+func (h *Hold) bytes() int {
+	return len(h.Details) + len(h.Arguments) + len(h.SealedCall) + len(h.SealedResult)
 }
 
 func insertHold(ctx context.Context, tx *sql.Tx, h Hold, note NoteFields) error {
 	_, err := tx.ExecContext(ctx,
 		`INSERT INTO holds (`+holdFields+`, arguments, sealed_call, sealed_result, bytes) VALUES ($1, $2, $3, $4, $5, 0, $6, 0, $7, $8, $9, $10, '', $11)`,
-		h.ID, h.State, h.Key, h.Caller, h.Ref, millis(h.Created), millis(h.Due), h.Details, h.Arguments, h.SealedCall,
-		len(h.Details)+len(h.Arguments)+len(h.SealedCall))
+		h.ID, h.State, h.Key, h.Caller, h.Ref, millis(h.Created), millis(h.Due), h.Details, h.Arguments, h.SealedCall, h.bytes())
 	if err != nil {
 		return err
 	}
@@ -140,9 +145,9 @@ func changeHold(ctx context.Context, tx *sql.Tx, id string, change HoldChange) (
 		untold = 1
 	}
 	err = once(execCount(ctx, tx,
-		`UPDATE holds SET state = $1, call_key = $2, untold = $3, ended_at = $4, due_at = $5, details = $6, arguments = $7, sealed_call = $8, sealed_result = $9
-		 WHERE id = $10 AND state = $11 AND due_at = $12`,
-		h.State, h.Key, untold, millis(h.Ended), millis(h.Due), h.Details, h.Arguments, h.SealedCall, h.SealedResult, id, old.State, millis(old.Due)))
+		`UPDATE holds SET state = $1, call_key = $2, untold = $3, ended_at = $4, due_at = $5, details = $6, arguments = $7, sealed_call = $8, sealed_result = $9,
+		 bytes = $10 WHERE id = $11 AND state = $12 AND due_at = $13`,
+		h.State, h.Key, untold, millis(h.Ended), millis(h.Due), h.Details, h.Arguments, h.SealedCall, h.SealedResult, h.bytes(), id, old.State, millis(old.Due)))
 	if err != nil {
 		return old, err
 	}
@@ -157,6 +162,14 @@ func (s *Store) RenewHold(ctx context.Context, id, state string, due time.Time) 
 // DeleteHold forgets a hold that has ended.
 func (s *Store) DeleteHold(ctx context.Context, id string) error {
 	_, err := s.writer.ExecContext(ctx, `DELETE FROM holds WHERE id = $1 AND ended_at > 0`, id)
+	return err
+}
+
+// TrimHolds forgets all but the last so many of the holds that ended before a time.
+func (s *Store) TrimHolds(ctx context.Context, before time.Time, keep int) error {
+	_, err := s.writer.ExecContext(ctx,
+		`DELETE FROM holds WHERE untold = 0 AND call_key = '' AND ended_at > 0 AND ended_at <=
+		 (SELECT ended_at FROM holds WHERE ended_at > 0 AND ended_at < $1 ORDER BY ended_at DESC LIMIT 1 OFFSET $2)`, millis(before), keep)
 	return err
 }
 

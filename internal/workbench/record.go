@@ -48,7 +48,7 @@ const (
 	ruleNotAllowed  = "not-allowed"
 )
 
-var notByPolicy = []string{"protocol", "unknown", "schema", "lookup", "store-error", "audit-error"}
+var notByPolicy = []string{"protocol", "unknown", "schema", "lookup", "store-error", "audit-error", "max-pending-holds"}
 
 // began is when the call was decided. Its record is written at its end.
 func (r *record) began() time.Time {
@@ -60,6 +60,8 @@ func (r *record) verdict() Verdict {
 	switch {
 	case r.Outcome == "held":
 		return Held
+	case r.Outcome == "duplicate" && r.ApprovalID != "":
+		return "" // it collected a kept result
 	case r.ApprovalID != "" && (r.Outcome == "denied" || r.Outcome == "duplicate"):
 		return "" // it only collected what became of a hold
 	case r.Outcome != "denied" && r.Action == "" && r.Tool == "":

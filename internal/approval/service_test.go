@@ -1,0 +1,193 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/notify"
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+type anyCaller struct{}
+
+func (anyCaller) Basis(context.Context, policy.Caller) ([]string, error) { return nil, nil }
+
+func (anyCaller) Stands(context.Context, policy.Caller, []string, string) (bool, error) {
+	return true, nil
+}
+
+// world is one store, whose servers take runFor to make a call.
+type world struct {
+	*testing.T
+	store  *store.Store
+	runFor time.Duration
+	runs   atomic.Int64
+}
+
+func inWorld(t *testing.T, test func(*world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		state, err := store.Open(t.Context(), t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { state.Close() })
+		test(&world{T: t, store: state})
+	})
+}
+
+func (w *world) serve() (s *Service, stop func() error) {
+	s, err := Open(w.Context(), w.store)
+	if err != nil {
+		w.Fatal(err)
+	}
+	stop = s.Start(Parts{Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler),
+		Do: func(context.Context, proxy.Call) proxy.Outcome {
+			w.runs.Add(1)
+			time.Sleep(w.runFor)
+			return proxy.Outcome{Status: proxy.Answered, Result: []byte(`{"n":1}`)}
+		},
+	})
+	w.Cleanup(func() { stop() })
+	return s, stop
+}
+
+// after lets time pass with no server, which would poll all the way, and then starts one.
+func (w *world) after(stop func() error, pause time.Duration) (*Service, func() error) {
+	stop()
+	time.Sleep(pause)
+	s, stop := w.serve()
+	time.Sleep(time.Second)
+	return s, stop
+}
+
+func (w *world) park(s *Service, key, ref string, rule policy.Hold) string {
+	w.Helper()
+	id, _, err := s.Park(w.Context(), &proxy.Hold{
+		Key: key, MaxPending: 20, Attended: ref == "", Action: policy.Action{Arguments: []byte(`{}`)},
+		Call: proxy.Call{Caller: policy.Caller{ID: "me"}, Ref: ref, Reply: &policy.Reply{Text: key}, Approval: &proxy.Approval{Rules: []policy.Hold{rule}}},
+	})
+	if err != nil {
+		w.Fatal(err)
+	}
+	return id
+}
+
+func (w *world) want(s *Service, id string, state State) Hold {
+	w.Helper()
+	h, err := s.Get(w.Context(), id)
+	if err != nil || h.State != state {
+		w.Fatalf("the hold is %q (%v), want %s", h.State, err, state)
+	}
+	return h
+}
+
+var shortly = policy.Hold{Rule: "pause", ReleaseAfter: 5 * time.Second}
+
+func TestAHoldExpiresAfterADay(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, stop := w.serve()
+		id := w.park(s, "k", "", policy.Hold{Rule: "ask"})
+		timed := w.park(s, "t", "", policy.Hold{Rule: "ask", ReleaseAfter: 24*time.Hour - 10*time.Second})
+		s, stop = w.after(stop, 24*time.Hour-time.Minute)
+		w.want(s, id, Pending)
+		stop()
+		time.Sleep(time.Minute)
+		if _, err := s.Approve(w.Context(), id, "late"); err == nil {
+			w.Error("an expired hold was approved while no server ran")
+		}
+		s, _ = w.after(stop, 0)
+		w.want(s, id, Expired)
+		w.want(s, timed, Expired)
+		if w.park(s, "k", "", policy.Hold{Rule: "ask"}) == id || w.runs.Load() > 0 {
+			w.Error("the expired hold was joined, or one ran")
+		}
+	})
+}
+
+func TestAResultIsKeptForHalfAnHourAndItsRecordForAWeek(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, stop := w.serve()
+		id := w.park(s, "k", "", shortly)
+		time.Sleep(6 * time.Second)
+		s, stop = w.after(stop, 29*time.Minute)
+		if found, _, _ := s.Find(w.Context(), "k"); found != id || !s.Keeps("me") || w.want(s, id, Done).Outcome == nil {
+			w.Error("the result went early")
+		}
+		s, stop = w.after(stop, time.Minute)
+		if found, _, _ := s.Find(w.Context(), "k"); found != "" || s.Keeps("me") || w.want(s, id, Done).Outcome != nil {
+			w.Error("the result is still kept")
+		}
+		s, _ = w.after(stop, recordLasts)
+		if _, err := s.Get(w.Context(), id); !errors.Is(err, ErrNotFound) {
+			w.Errorf("after a week: %v", err)
+		}
+	})
+}
+
+func TestServersShareARunByItsLease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.runFor = 3 * leaseLasts
+		first, _ := w.serve()
+		w.serve()
+		id := w.park(first, "k", "", shortly)
+		time.Sleep(6 * time.Second)
+		late, _ := w.serve()
+		time.Sleep(2 * leaseLasts)
+		w.want(late, id, Running)
+		if _, err := late.Undo(w.Context(), id, "someone"); err == nil {
+			w.Error("a running call was undone")
+		}
+		late.Configure(Settings{Wait: time.Minute})
+		if outcome, err := late.Await(w.Context(), id); err != nil || string(outcome.Result) != `{"n":1}` || w.runs.Load() != 1 {
+			w.Errorf("%d runs gave %+v, %v", w.runs.Load(), outcome, err)
+		}
+	})
+}
+
+func TestFollowTellsOfEndsAcrossARestart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, stop := w.serve()
+		undone, sent := w.park(s, "undone", "thread", shortly), w.park(s, "sent", "thread", shortly)
+		w.park(s, "a client's", "", shortly)
+		if _, err := s.Undo(w.Context(), undone, "someone"); err != nil {
+			w.Fatal(err)
+		}
+		time.Sleep(6 * time.Second)
+		s, _ = w.after(stop, time.Hour)
+
+		told, failed := make(chan string, 10), false
+		go s.Follow(w.Context(), func(_ context.Context, h Hold) error {
+			if !failed {
+				failed = true
+				return errors.New("not now")
+			}
+			if (h.ID == sent) != (h.Outcome != nil) {
+				w.Errorf("the outcome of %s is %v", h.Reply.Text, h.Outcome)
+			}
+			told <- h.Reply.Text + " " + string(h.State)
+			return nil
+		})
+		time.Sleep(20 * time.Second)
+		if len(told) != 2 || !slices.Equal([]string{<-told, <-told}, []string{"sent done", "undone cancelled"}) {
+			w.Error("each end was not told once")
+		}
+		if holds, err := s.ByRef(w.Context(), "thread", 10); err != nil || len(holds) != 2 || w.runs.Load() != 2 {
+			w.Errorf("%d runs, and by reference: %v, %v", w.runs.Load(), holds, err)
+		}
+		if err := w.store.TrimHolds(w.Context(), time.Now(), 2); err != nil {
+			w.Fatal(err)
+		}
+		if left, _ := s.Recent(w.Context(), 10); len(left) != 2 {
+			w.Errorf("trimming to two left %d", len(left))
+		}
+	})
+}
