@@ -61,7 +61,7 @@ func (i *Issuer) FinishLogin(ctx context.Context, attempt Attempt, answer url.Va
 	}
 	if m.UserInfoEndpoint != "" && (all["email"] == nil || all.find(i.GroupsClaim) == nil) {
 		if err := addUserInfo(ctx, all, m.UserInfoEndpoint, tokens); err != nil {
-			return policy.Caller{}, fmt.Errorf("the userinfo endpoint: %.300s", err)
+			return policy.Caller{}, fmt.Errorf("the userinfo endpoint: %.300s", err.Error())
 		}
 	}
 	caller, err := i.caller(all)

@@ -31,7 +31,7 @@ func checkRedirectURI(uri string) error {
 	case slices.Contains(browserSchemes, u.Scheme):
 		return fmt.Errorf("the scheme %s: is not allowed", u.Scheme)
 	case u.Scheme == "http" && !isLoopback(u):
-		return errors.New("http: is for localhost, 127.0.0.1 and [::1] only; use https:")
+		return errors.New("plain http is for localhost, 127.0.0.1 and [::1] only; use https")
 	case u.Scheme == "https" && !hasPlainHost(u):
 		return errors.New("it has no host name")
 	}

@@ -46,7 +46,7 @@ type Page struct {
 
 // Open goes to a URL.
 func (b *Browser) Open(address string) *Page {
-	return b.read(b.Get(address)) //nolint:bodyclose // read closes it
+	return b.read(b.Get(address))
 }
 
 func (b *Browser) read(response *http.Response, err error) *Page {
@@ -84,7 +84,7 @@ func (p *Page) Submit(fields ...string) *Page {
 			values.Set(field[0], field[1])
 		}
 		if action, err := p.URL.Parse(attribute(form, "action")); fits && err == nil {
-			return p.browser.read(p.browser.PostForm(action.String(), values)) //nolint:bodyclose // read closes it
+			return p.browser.read(p.browser.PostForm(action.String(), values))
 		}
 	}
 	return &Page{Err: fmt.Errorf("%s (%d, redirect %v) has no form for %q: %s", p.URL.Path, p.Status, p.Leaves, fields, p.Text())}
