@@ -25,6 +25,6 @@ func (s *server) configureApprovals() {
 
 // releaseHolds comes after the proxy has its routes.
 func (s *server) releaseHolds(context.Context) error {
-	s.atClose(s.approvals.Start(approval.Parts{Do: s.proxy.Do, Callers: s.signIn.oauth, Announce: s.notifier.Announce, Log: s.log}))
+	s.atClose(s.approvals.Start(approval.Parts{Do: s.inbox.Release, Callers: s.signIn.oauth, Announce: s.notifier.Announce, Log: s.log}))
 	return nil
 }

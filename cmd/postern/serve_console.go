@@ -12,6 +12,7 @@ func (s *server) openConsole(ctx context.Context) (err error) {
 		Store:   s.store,
 		Guard:   s.signIn.Guard,
 		Policy:  s.policy,
+		Inbox:   s.inbox,
 		Version: version(),
 	})
 	return err

@@ -17,6 +17,7 @@ import (
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/console"
+	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
@@ -39,6 +40,7 @@ type server struct {
 	proxy     *proxy.Proxy
 	upstreams *upstreams
 	approvals *approval.Service
+	inbox     *inbox.Inbox
 	notifier  *notify.Notifier
 	console   *console.Console
 	http      *http.Server
@@ -59,8 +61,10 @@ func openServer(ctx context.Context, cfg *config.Config, listener net.Listener, 
 		s.watchPolicy,
 		s.openSignIn,
 		s.openApprovals,
+		s.openInbox,
 		s.openProxy,
 		s.releaseHolds,
+		s.runSources,
 		s.openConsole,
 		s.openHTTP,
 	} {
@@ -137,7 +141,7 @@ func (s *server) openProxy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.upstreams = newUpstreams(upstreamParts{Store: s.store, Policy: s.policy, Log: s.log, Version: version()})
+	s.upstreams = newUpstreams(upstreamParts{Store: s.store, Inbox: s.inbox, Policy: s.policy, Log: s.log, Version: version()})
 	s.proxy, err = proxy.New(proxy.Options{
 		Policy: s.policy, SignIn: s.signIn, Ledger: s.ledger, Pins: pins.Open(s.store), Holds: s.approvals, Audit: s.audit,
 		SealKey: sealKey, RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: version(), Log: s.log,

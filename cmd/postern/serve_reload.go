@@ -41,6 +41,7 @@ func (s *server) apply(next *config.Config) error {
 	s.cfg = next
 	s.setRoutes()
 	s.configureApprovals()
+	s.configureInbox()
 	if err := configureAudit(s.audit, next.Audit); err != nil {
 		s.log.Error("the audit log is not being copied; reload to try again", "error", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/gate"
+	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -22,6 +23,7 @@ func (s *server) setRoutes() {
 		mux.Handle(pattern, s.whileOpen(s.signIn))
 	}
 	s.routeConsole(mux)
+	mux.HandleFunc(inbox.SendButtonRoute, s.inbox.ServeSendButton)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, "") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { answerProbe(w, s.unready(r.Context())) })
 

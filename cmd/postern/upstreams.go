@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/vouch"
@@ -29,6 +30,7 @@ import (
 type upstreamParts struct {
 	Store   *store.Store
 	Policy  *policy.Engine
+	Inbox   *inbox.Inbox
 	Log     *slog.Logger
 	Version string
 }
@@ -93,6 +95,8 @@ func (u *upstreams) adapter(name string, entry config.Upstream, messageBytes int
 		})
 	case *config.Kangentic:
 		return kangentic.New(kangentic.Options{Name: name, ProjectDir: app.ProjectDir, MessageBytes: messageBytes, Log: u.Log})
+	case *config.Inbox:
+		return mcp.InProcess(u.Inbox.Server(u.Version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: u.Log}), nil
 	case *config.NATS:
 		return u.natsAdapter(name, entry, app, messageBytes)
 	}

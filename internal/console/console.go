@@ -11,6 +11,7 @@ import (
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/idp"
+	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/page"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
@@ -24,6 +25,7 @@ type Parts struct {
 	Store   *store.Store
 	Guard   *auth.Guard // for its throttle, audit log and service log
 	Policy  *policy.Engine
+	Inbox   *inbox.Inbox
 	Version string
 }
 
@@ -65,6 +67,7 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 
 	// In the order of the navigation.
 	c.addOverview()
+	c.addInbox()
 	return c, nil
 }
 

@@ -92,6 +92,12 @@ func (n *Notifier) Announce(a Announcement) {
 	n.queue <- delivery{Announcement: a, at: time.Now()}
 }
 
+// Send makes one attempt and waits for it, for a sender that keeps a queue of its own.
+func (n *Notifier) Send(ctx context.Context, a Announcement) error {
+	_, err := n.send(ctx, delivery{Announcement: a, at: time.Now()})
+	return err
+}
+
 // Run sends until ctx ends.
 func (n *Notifier) Run(ctx context.Context) {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -9,7 +9,7 @@ deny contains {"rule": "autonomy-off", "message": "Proposals for this thread are
 }
 
 # Every proposal is held under one name, so that an approval still covers it when a guardrail has since cleared.
-hold contains {"rule": "reply", "message": "An agent has drafted this reply.", "draft": true} if {
+hold contains {"rule": "reply", "message": "An agent proposes this reply.", "draft": true} if {
 	_proposed
 	input.reply.thread.level == "suggest"
 }

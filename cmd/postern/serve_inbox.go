@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/postern-mcp/postern/internal/inbox"
+	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+// openInbox comes before the proxy, which serves its tools.
+func (s *server) openInbox(ctx context.Context) error {
+	holder, err := serverID(s.cfg.DataDir)
+	if err != nil {
+		return err
+	}
+	s.inbox, err = inbox.Open(ctx, inbox.Parts{
+		Store: s.store, Policy: s.policy, Approvals: s.approvals, Notify: s.notifier.Send, Audit: s.audit, Log: s.log, Holder: holder,
+		Do: func(ctx context.Context, call proxy.Call) proxy.Outcome { return s.proxy.Do(ctx, call) },
+	})
+	if err == nil {
+		s.configureInbox()
+	}
+	return err
+}
+
+func (s *server) configureInbox() {
+	entries := s.cfg.Upstreams
+	var secrets []string
+	for _, entry := range entries {
+		secrets = append(secrets, entry.App.Secrets()...)
+	}
+	masks := mask.NewCompiler(secrets)
+	s.inbox.Configure(inbox.Settings{Sources: s.cfg.Sources, PublicURL: s.cfg.PublicURL, Mask: func(upstream, text string) string {
+		return s.upstreams.logMask(policy.Upstream{Name: upstream, Profile: entries[upstream].Profile}, masks)(text)
+	}})
+}
+
+func (s *server) runSources(context.Context) error {
+	s.background(s.inbox.Run)
+	return nil
+}
+
+// serverID tells this server from others that share its store, and lasts across restarts.
+func serverID(dataDir string) (string, error) {
+	file := filepath.Join(dataDir, "server-id")
+	id, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
+		id = []byte(rand.Text())
+		err = os.WriteFile(file, id, 0o600)
+	}
+	return string(id), err
+}

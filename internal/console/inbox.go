@@ -1,0 +1,141 @@
+package console
+
+import (
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/inbox"
+	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+const (
+	inboxPath       = home + "/inbox"
+	threadsPerPage  = 50
+	messagesPerPage = 30
+)
+
+var (
+	inboxView  = mustView("inbox.html")
+	threadView = mustView("inbox_thread.html")
+
+	// inboxTones gives the states of sources, messages and replies their colours.
+	inboxTones = map[string]string{
+		source.Listening: "good", source.Polling: "good", source.Retrying: "warn", source.Error: "bad",
+		store.MessagePending: "warn", store.MessageHeld: "warn", store.MessageRejected: "bad",
+		store.ReplySent: "good", store.ReplyWaiting: "warn", store.ReplyUnconfirmed: "warn", store.ReplyFailed: "bad",
+	}
+)
+
+func (c *Console) addInbox() {
+	c.addSection(section{
+		Title: "Inbox", Path: inboxPath, Icon: "M3 13h5l1.5 3h5l1.5-3h5M5.5 5h13l2.5 8v6H3v-6z",
+		waiting: func(v *visit) (int, error) { return v.Inbox.Waiting(v.ctx) },
+	})
+	c.handle("GET "+inboxPath, (*visit).listThreads)
+	c.handle("GET "+inboxPath+"/{source}", (*visit).showThread)
+	c.handle("POST "+inboxPath+"/{source}", (*visit).actOnThread)
+}
+
+// inboxPage has what both of the inbox's templates call.
+type inboxPage struct{}
+
+func (inboxPage) Tone(state string) string           { return inboxTones[state] }
+func (inboxPage) Clip(text string, runes int) string { return inbox.Clip(text, runes) }
+func (inboxPage) Path(source, key string) string     { return inbox.ThreadPath(source, key) }
+
+func (v *visit) listThreads() (err error) {
+	page := struct {
+		inboxPage
+		Sources []inbox.SourceView
+		Threads []inbox.ThreadRow
+		Only    string
+		Older   string
+	}{Only: v.query("source")}
+	if page.Sources, err = v.Inbox.Sources(v.ctx); err != nil {
+		return err
+	}
+	offset, _ := strconv.ParseUint(v.query("from"), 10, 30) // anything else is the first page
+	var more bool
+	if page.Threads, more, err = v.Inbox.Threads(v.ctx, page.Only, int(offset), threadsPerPage); err != nil {
+		return asMissing(err)
+	}
+	if more {
+		page.Older = link(inboxPath, "source", page.Only, "from", strconv.Itoa(int(offset)+threadsPerPage))
+	}
+	return v.show(inboxView, page)
+}
+
+func asMissing(err error) error {
+	if refusal, ok := errors.AsType[inbox.Refusal](err); ok {
+		return refuse(http.StatusNotFound, "%s", refusal)
+	}
+	return err
+}
+
+// threadKey is not trimmed, because spaces may belong to it.
+func (v *visit) threadKey() string { return v.r.URL.Query().Get("thread") }
+
+func (v *visit) showThread() error {
+	before, _ := strconv.ParseInt(v.query("before"), 10, 64) // anything else is the latest page
+	thread, err := v.Inbox.Thread(v.ctx, v.r.PathValue("source"), v.threadKey(), max(before, 0), messagesPerPage)
+	if err != nil {
+		return asMissing(err)
+	}
+	page := struct {
+		inboxPage
+		*inbox.ThreadView
+		Here, Nonce, Draft string
+	}{ThreadView: thread, Here: inbox.ThreadPath(thread.Source, thread.Key), Nonce: rand.Text()}
+	for _, event := range thread.Events {
+		if event.Reply != nil && event.Reply.ID == v.query("edit") {
+			page.Draft = event.Reply.Content.Text
+		}
+	}
+	return v.show(threadView, page)
+}
+
+func (v *visit) actOnThread() error {
+	name, key, by := v.r.PathValue("source"), v.threadKey(), v.session.ID
+	var said string
+	var err error
+	switch v.field("do") {
+	case "reply":
+		said, err = v.sendReply(name, key)
+	case "send":
+		said, err = "The reply is approved.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Approved, by)
+	case "discard":
+		said, err = "The reply is discarded.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Rejected, by)
+	case "undo":
+		said, err = "Undone. The reply will not be sent.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Cancelled, by)
+	case "autonomy":
+		said, err = "Saved.", v.Inbox.SetAutonomy(v.ctx, name, key, v.field("level"), v.field("allow_auto") != "", by)
+	case "deliver":
+		seq, _ := strconv.ParseInt(v.field("message"), 10, 64) // there is no message 0
+		said, err = "The message will be delivered again.", v.Inbox.DeliverAgain(v.ctx, name, seq, by)
+	default:
+		return v.notFound()
+	}
+	if refusal, refused := errors.AsType[inbox.Refusal](err); refused {
+		return v.failed(inbox.ThreadPath(name, key), "%s", refusal)
+	} else if err != nil {
+		return err
+	}
+	return v.done(inbox.ThreadPath(name, key), "%s", said)
+}
+
+func (v *visit) sendReply(name, key string) (said string, err error) {
+	reply, err := v.Inbox.Send(v.ctx, name, key, v.field("text"), v.session.ID, v.field("nonce"))
+	switch {
+	case err != nil:
+		return "", err
+	case reply.State == store.ReplySent:
+		return "Sent. " + reply.Progress.Note, nil
+	case reply.Open():
+		return "The reply is " + reply.State + ".", nil
+	}
+	return "", inbox.Refusal("The reply is marked " + reply.State + ". " + reply.Progress.Note)
+}

@@ -1,0 +1,233 @@
+package inbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+const (
+	// MaxReplyBytes bounds the text of a reply.
+	MaxReplyBytes = 32 << 10
+
+	sendTimeout    = time.Minute
+	abandonedAfter = sendTimeout + 10*time.Second
+
+	byPerson  = "person" // input.reply.by; no caller has this id
+	ruleOff   = "autonomy-off"
+	replyRef  = "reply "
+	lookBack  = 50 // replies of a thread, for those that still wait
+	errIgnore = Refusal("Proposals for this thread are ignored, so nothing was kept or sent. Do not try another way.")
+)
+
+type replyEvent struct {
+	Source  string `json:"source"`
+	Thread  string `json:"thread"`
+	ReplyID string `json:"reply_id"`
+	By      string `json:"by"`
+	State   string `json:"state"`
+	CallID  string `json:"call_id,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// Send sends a person's own reply. Another with the same nonce and text, as from a form that is posted twice, is not sent.
+func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, nonce string) (store.Reply, error) {
+	c, err := in.conversation(ctx, sourceName, thread)
+	if err != nil {
+		return store.Reply{}, err
+	}
+	reply, _, err := in.answer(ctx, c, store.ReplyContent{By: by, Text: text}, nonce)
+	return reply, err
+}
+
+// propose takes an agent's reply. The same text again is a repeat, until the thread has another message.
+func (in *Inbox) propose(ctx context.Context, c *conversation, text, by string, confidence float64) (_ store.Reply, repeat bool, err error) {
+	if c.entry.Disabled {
+		return store.Reply{}, false, Refusal("This source is disabled.")
+	}
+	return in.answer(ctx, c, store.ReplyContent{By: by, Proposed: true, Confidence: confidence, Text: text}, fmt.Sprint(c.Latest))
+}
+
+func (in *Inbox) answer(ctx context.Context, c *conversation, content store.ReplyContent, occasion string) (_ store.Reply, repeat bool, err error) {
+	id, text := rand.Text(), strings.TrimSpace(strings.ReplaceAll(content.Text, "\r\n", "\n"))
+	call, err := in.replyCall(ctx, c, id, text)
+	if err != nil {
+		return store.Reply{}, false, err
+	}
+	call.Ref = replyRef + id
+	call.Reply = &policy.Reply{Source: c.Source, By: byPerson, Confidence: 1, Text: text, Thread: c.forPolicy()}
+	if content.Proposed {
+		call.Reply.By, call.Reply.Confidence = content.By, content.Confidence
+	}
+
+	ctx = context.WithoutCancel(ctx) // whoever hangs up now must still find the outcome
+	content.Text = in.settings.Load().Mask(call.Upstream, text)
+	now := time.Now()
+	reply, err := in.parts.Store.AddReply(ctx, store.Reply{
+		ID: id, Source: c.Source, Thread: c.Key, Digest: source.KeyOf(fmt.Sprintf("%t %q %s", content.Proposed, occasion, text)),
+		Created: now, State: store.ReplySending, Progress: store.ReplyProgress{Since: now}, Content: content,
+	})
+	if err != nil || reply.ID != id {
+		return reply, true, err
+	}
+	if !content.Proposed {
+		if err := in.withdrawOutdated(ctx, c); err != nil {
+			return reply, false, errors.Join(err, in.parts.Store.DeleteReply(ctx, id))
+		}
+	}
+	outcome := in.transmit(ctx, call)
+	if outcome.Status == proxy.Denied && slices.Contains(outcome.Rules, ruleOff) {
+		if err := in.parts.Store.DeleteReply(ctx, id); err != nil {
+			return reply, false, err
+		}
+		return reply, false, errIgnore
+	}
+	reply, err = in.record(ctx, c, id, outcome)
+	return reply, false, err
+}
+
+func (in *Inbox) transmit(ctx context.Context, call proxy.Call) proxy.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return in.parts.Do(ctx, call)
+}
+
+// replyCall makes the call of the reply tool or, without one, the call that asks the handler to send.
+func (in *Inbox) replyCall(ctx context.Context, c *conversation, id, text string) (proxy.Call, error) {
+	switch {
+	case c.entry.Reply == nil && c.entry.Handler == nil:
+		return proxy.Call{}, Refusal("This source only notifies, and has no reply tool, so it cannot reply.")
+	case text == "":
+		return proxy.Call{}, Refusal("The reply is empty.")
+	case len(text) > MaxReplyBytes:
+		return proxy.Call{}, Refusal(fmt.Sprintf("The reply is longer than %d KiB.", MaxReplyBytes>>10))
+	}
+	latest, err := in.parts.Store.Message(ctx, c.Source, c.Latest)
+	if errors.Is(err, store.ErrNotFound) {
+		err = Refusal("The thread's messages are no longer kept, so there is none to answer.")
+	}
+	if err != nil {
+		return proxy.Call{}, err
+	}
+	var call proxy.Call
+	if tool := c.entry.Reply; tool != nil {
+		call = proxy.Call{Upstream: c.entry.Upstream, Tool: tool.Tool, Caller: callerOf(c.Source)}
+		call.Arguments, err = tool.Template.Fill(c.values(&latest).WithObject("reply", wire.Object{}.With("text", wire.Quote(text))).Bytes())
+	} else {
+		call, err = c.handlerCall(&latest, id, c.replyPrompt(&latest, text))
+	}
+	if err != nil {
+		return call, Refusal(fmt.Sprintf("Nothing was sent: in the thread's latest message, %v.", err))
+	}
+	return call, nil
+}
+
+// record stores what became of a reply's call.
+func (in *Inbox) record(ctx context.Context, c *conversation, id string, outcome proxy.Outcome) (store.Reply, error) {
+	failure := failureOf(outcome)
+	state, progress := store.ReplySent, store.ReplyProgress{CallID: outcome.CallID, Note: textOf(failure)}
+	news, _ := readKanna(outcome, failure)
+	switch tool := c.entry.Reply; {
+	case outcome.Status == proxy.Held:
+		state, progress.Note = store.ReplyWaiting, ""
+	case outcome.Status == proxy.Unknown, tool == nil && news.mayHaveArrived:
+		state = store.ReplyUnconfirmed
+	case failure != nil:
+		state = store.ReplyFailed
+	case tool == nil:
+		progress.Note = "It was given to the handler's chat, whose agent sends it."
+		if err := in.noteChat(ctx, c, outcome); err != nil {
+			return store.Reply{}, err
+		}
+	case tool.IDPath != "":
+		if sentID := source.PickOutput(outcome.Result, tool.IDPath); sentID != "" {
+			progress.Echo = source.KeyOf(sentID)
+		} else {
+			progress.Note = fmt.Sprintf("The result has no id at %q, so this may come back in as a message.", tool.IDPath)
+		}
+	}
+	reply, err := in.move(ctx, id, "", state, progress)
+	if errors.Is(err, store.ErrSpent) {
+		return reply, nil
+	}
+	if err == nil && (state == store.ReplyWaiting || state == store.ReplySent) {
+		err = in.withdrawOutdated(ctx, c)
+	}
+	return reply, err
+}
+
+// move takes an open reply from one state, or from any for "", to another. Otherwise the error is [store.ErrSpent].
+func (in *Inbox) move(ctx context.Context, id, from, to string, progress store.ReplyProgress) (store.Reply, error) {
+	r, err := in.parts.Store.ChangeReply(ctx, id, func(r *store.Reply) error {
+		if from != "" && r.State != from {
+			return store.ErrSpent
+		}
+		progress.Since = time.Now()
+		r.State, r.Progress = to, progress
+		return nil
+	})
+	if err == nil && to != store.ReplySending { // which the call's own start event tells
+		event := replyEvent{r.Source, r.Thread, r.ID, r.Content.By, r.State, progress.CallID, progress.Note}
+		if err := in.parts.Audit.Append("reply", event); err != nil {
+			in.parts.Log.Error("a reply's change of state is missing from the audit log", "reply_id", id, "error", err)
+		}
+	}
+	return r, err
+}
+
+// withdrawOutdated ends each waiting proposal that a later reply has overtaken, unless a person has approved it.
+func (in *Inbox) withdrawOutdated(ctx context.Context, c *conversation) error {
+	replies, err := in.parts.Store.Replies(ctx, c.Source, c.Key, time.Now().Add(time.Hour), lookBack)
+	if err != nil {
+		return err
+	}
+	var later *store.Reply
+	for _, r := range replies {
+		switch {
+		case later != nil && r.State == store.ReplyWaiting && r.Content.Proposed:
+			err = errors.Join(err, in.withdraw(ctx, &r, later))
+		case later == nil && (!r.Content.Proposed || r.State == store.ReplyWaiting || r.State == store.ReplySent):
+			later = &r
+		}
+	}
+	return err
+}
+
+func (in *Inbox) withdraw(ctx context.Context, r, later *store.Reply) error {
+	if h, err := in.holdOf(ctx, r.ID); err != nil || h != nil && h.DecidedBy != "" {
+		return err
+	}
+	state, note := store.ReplyReplaced, "A later proposal took its place."
+	if !later.Content.Proposed {
+		state, note = store.ReplyCancelled, later.Content.By+" replied instead."
+	}
+	if _, err := in.move(ctx, r.ID, store.ReplyWaiting, state, store.ReplyProgress{Note: note}); errors.Is(err, store.ErrSpent) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return in.undoHold(ctx, r.ID, later.Content.By)
+}
+
+// abandoned reports whether the server that was sending a reply must have stopped.
+func abandoned(r *store.Reply) bool { return time.Since(r.Progress.Since) > abandonedAfter }
+
+func (in *Inbox) settleAbandoned(ctx context.Context, sourceName string) error {
+	sending, err := in.parts.Store.RepliesIn(ctx, sourceName, store.ReplySending)
+	for _, r := range sending {
+		if err == nil && abandoned(&r) {
+			_, err = in.move(ctx, r.ID, store.ReplySending, store.ReplyUnconfirmed, store.ReplyProgress{Note: "The server stopped while it was being sent."})
+		}
+	}
+	return err
+}

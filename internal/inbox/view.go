@@ -1,0 +1,164 @@
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+// SourceView is how a source is doing.
+type SourceView struct {
+	store.SourceStatus
+	Name        string
+	Entry       *config.Source
+	Undelivered int
+}
+
+// Sources lists the configured sources by name.
+func (in *Inbox) Sources(ctx context.Context) ([]SourceView, error) {
+	entries := in.settings.Load().Sources
+	rows, err := in.parts.Store.Sources(ctx)
+	var views []SourceView
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		view := SourceView{Name: name, Entry: entries[name]}
+		for _, row := range rows {
+			if row.Name == name && row.LeaseUntil.After(time.Now()) {
+				view.SourceStatus, view.Undelivered = row.Status, row.Undelivered
+			}
+		}
+		view.State = cmp.Or(view.State, source.Connecting)
+		views = append(views, view)
+	}
+	return views, err
+}
+
+// Waiting counts the replies that wait for a person or for their delay.
+func (in *Inbox) Waiting(ctx context.Context) (count int, err error) {
+	for name := range in.settings.Load().Sources {
+		waiting, err := in.parts.Store.RepliesIn(ctx, name, store.ReplyWaiting)
+		if err != nil {
+			return 0, err
+		}
+		count += len(waiting)
+	}
+	return count, nil
+}
+
+// ThreadRow is a thread in a list.
+type ThreadRow struct {
+	store.ThreadSummary
+	InForce string // the level
+}
+
+// Threads lists the threads of one source, or of all for "", the latest first.
+func (in *Inbox) Threads(ctx context.Context, sourceName string, offset, limit int) (rows []ThreadRow, more bool, err error) {
+	entries := in.settings.Load().Sources
+	if sourceName != "" && entries[sourceName] == nil {
+		return nil, false, Refusal("There is no such source.")
+	}
+	found, err := in.parts.Store.Threads(ctx, sourceName, offset, limit+1)
+	for _, t := range found[:min(len(found), limit)] {
+		if entry := entries[t.Source]; entry != nil {
+			rows = append(rows, ThreadRow{t, (&conversation{t.Thread, entry}).level()})
+		}
+	}
+	return rows, len(found) > limit, err
+}
+
+// ThreadView is one page of a thread.
+type ThreadView struct {
+	store.Thread
+	Entry   *config.Source
+	InForce string // the level
+	Sender  string // of the last message on the page
+	Events  []Event
+	Older   int64 // "before" for the page before this one, or zero
+}
+
+// Event is a message or a reply.
+type Event struct {
+	Message *store.Message
+	Reply   *store.Reply
+	Hold    *approval.Hold // of a reply that waits
+}
+
+// At is when it came or was written.
+func (e Event) At() time.Time {
+	if e.Message != nil {
+		return e.Message.Received
+	}
+	return e.Reply.Created
+}
+
+// Thread returns the last messages before a sequence number, or the latest for zero, with the replies among them.
+func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int64, limit int) (*ThreadView, error) {
+	c, err := in.conversation(ctx, sourceName, key)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := in.parts.Store.Messages(ctx, sourceName, key, cmp.Or(before, math.MaxInt64), limit+1)
+	if err != nil {
+		return nil, err
+	}
+	view := &ThreadView{Thread: c.Thread, Entry: c.entry, InForce: c.level()}
+	from, until := time.Time{}, time.Now().Add(time.Hour)
+	if len(messages) > limit {
+		messages = messages[:limit]
+		view.Older, from = messages[limit-1].Seq, messages[limit-1].Received
+	}
+	if next, err := in.parts.Store.Message(ctx, sourceName, before); err == nil {
+		until = next.Received
+	}
+	for _, m := range slices.Backward(messages) {
+		view.Sender, view.Events = m.Content.Sender, append(view.Events, Event{Message: &m})
+	}
+	replies, err := in.parts.Store.Replies(ctx, sourceName, key, until, max(limit, lookBack))
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range replies {
+		event := Event{Reply: &r}
+		if r.State == store.ReplyWaiting {
+			if event.Hold, err = in.holdOf(ctx, r.ID); err != nil {
+				return nil, err
+			}
+		} else if r.Created.Before(from) {
+			continue
+		}
+		view.Events = append(view.Events, event)
+	}
+	slices.SortStableFunc(view.Events, func(a, b Event) int { return a.At().Compare(b.At()) })
+	return view, nil
+}
+
+type threadEvent struct {
+	Source      string  `json:"source"`
+	Thread      string  `json:"thread"`
+	By          string  `json:"by"`
+	Level       *string `json:"level,omitempty"`
+	AllowAuto   *bool   `json:"allow_auto,omitempty"`
+	Redelivered int64   `json:"redelivered,omitempty"`
+}
+
+// SetAutonomy stores a person's choice for a thread. The level "" follows the source's.
+func (in *Inbox) SetAutonomy(ctx context.Context, sourceName, key, level string, allowAuto bool, by string) error {
+	c, err := in.conversation(ctx, sourceName, key)
+	if err != nil {
+		return err
+	}
+	if level != "" && !slices.Contains(c.entry.Levels(), level) {
+		return Refusal("This source has no such level. Approve and auto need a reply tool.")
+	}
+	if err := in.parts.Audit.Append("thread", threadEvent{Source: sourceName, Thread: key, By: by, Level: &level, AllowAuto: &allowAuto}); err != nil {
+		return err
+	}
+	return in.parts.Store.SetThreadAutonomy(ctx, sourceName, key, level, allowAuto)
+}

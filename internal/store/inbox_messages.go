@@ -1,0 +1,178 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// The states of a message's delivery.
+const (
+	MessagePending     = "pending"
+	MessageDelivering  = "delivering"
+	MessageHeld        = "held" // the handler's call waits for approval
+	MessageDelivered   = "delivered"
+	MessageUnconfirmed = "unconfirmed" // it may have arrived, so only a person sends it again
+	MessageRejected    = "rejected"
+)
+
+// Message is one message that a source has brought.
+type Message struct {
+	Source   string
+	Seq      int64
+	Thread   string
+	Received time.Time
+	State    string
+	Delivery Delivery
+	Content  MessageContent
+}
+
+// MessageContent is a stranger's text, masked.
+type MessageContent struct {
+	Sender string          `json:"sender"`
+	Text   string          `json:"text"`
+	Raw    json.RawMessage `json:"raw"`
+}
+
+// Delivery is how the attempts to deliver a message have gone.
+type Delivery struct {
+	ID       string    `json:"id,omitempty"` // by which a handler knows a repeat
+	Attempts int       `json:"attempts,omitempty"`
+	Began    time.Time `json:"began,omitzero"` // the latest attempt
+	Doubt    time.Time `json:"doubt,omitzero"` // when the first attempt began that may have arrived
+	Error    string    `json:"error,omitempty"`
+}
+
+// Thread is one conversation of a source.
+type Thread struct {
+	Source    string
+	Key       string
+	Latest    int64 // the Seq of its last message
+	Updated   time.Time
+	Level     string // empty for the source's own
+	AllowAuto bool
+	Chat      Chat
+}
+
+// Chat is a thread's chat with the handler.
+type Chat struct {
+	Place string `json:"place,omitempty"` // where it was started
+	ID    string `json:"id,omitempty"`
+}
+
+// ThreadSummary is a thread in a list.
+type ThreadSummary struct {
+	Thread
+	Last    MessageContent // empty if it is no longer kept
+	Waiting int            // replies
+}
+
+const (
+	selectMessages = `SELECT source, seq, thread, received_at, state, delivery, content FROM inbox_messages `
+	threadFields   = `t.source, t.thread, t.latest, t.updated_at, t.autonomy, t.allow_auto, t.chat`
+)
+
+func messageColumns(m *Message) []any {
+	return []any{&m.Source, &m.Seq, &m.Thread, (*millis)(&m.Received), &m.State, jsonColumn{&m.Delivery}, jsonColumn{&m.Content}}
+}
+
+func threadColumns(t *Thread) []any {
+	return []any{&t.Source, &t.Key, &t.Latest, (*millis)(&t.Updated), &t.Level, &t.AllowAuto, jsonColumn{&t.Chat}}
+}
+
+func insertMessage(ctx context.Context, tx *sql.Tx, m *Message) error {
+	_, err := tx.ExecContext(ctx,
+		`INSERT INTO inbox_messages (source, seq, thread, received_at, state, delivery, content) VALUES ($1, $2, $3, $4, $5, '{}', $6)`,
+		m.Source, m.Seq, m.Thread, millis(m.Received), MessagePending, jsonColumn{m.Content})
+	if err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx,
+		`INSERT INTO inbox_threads (source, thread, latest, updated_at, autonomy, allow_auto, chat) VALUES ($1, $2, $3, $4, '', 0, '{}')
+		 ON CONFLICT (source, thread) DO UPDATE SET latest = excluded.latest, updated_at = excluded.updated_at`,
+		m.Source, m.Thread, m.Seq, millis(m.Received))
+	return err
+}
+
+// trimMessages makes room at the cost of the oldest messages, but never of one that is still to be delivered.
+func trimMessages(ctx context.Context, tx *sql.Tx, source string) error {
+	count, err := queryRow(ctx, tx, oneColumn[int64], `SELECT count(*) FROM inbox_messages WHERE source = $1`, source)
+	if err != nil || count <= keptPerKind {
+		return err
+	}
+	deleted, err := execCount(ctx, tx, `DELETE FROM inbox_messages WHERE source = $1 AND seq IN
+		(SELECT seq FROM inbox_messages WHERE source = $1 AND state IN ($2, $3, $4) ORDER BY seq LIMIT $5)`,
+		source, MessageDelivered, MessageUnconfirmed, MessageRejected, count-keptPerKind)
+	if err == nil && count-deleted > keptPerKind {
+		return fmt.Errorf("%w: more than %d messages would be waiting for delivery; mend the handler", ErrFull, keptPerKind)
+	}
+	return err
+}
+
+// Message returns one message.
+func (s *Store) Message(ctx context.Context, source string, seq int64) (Message, error) {
+	return queryRow(ctx, s.db, messageColumns, selectMessages+`WHERE source = $1 AND seq = $2`, source, seq)
+}
+
+// Messages returns a thread's last messages before a Seq, newest first.
+func (s *Store) Messages(ctx context.Context, source, thread string, before int64, limit int) ([]Message, error) {
+	return queryRows(ctx, s.db, messageColumns, selectMessages+`WHERE source = $1 AND thread = $2 AND seq < $3 ORDER BY seq DESC LIMIT $4`,
+		source, thread, before, limit)
+}
+
+// UndeliveredMessages returns those that are pending, delivering or held, oldest first and without their Content.
+func (s *Store) UndeliveredMessages(ctx context.Context, source string) ([]Message, error) {
+	return queryRows(ctx, s.db, messageColumns,
+		`SELECT source, seq, thread, received_at, state, delivery, '{}' FROM inbox_messages WHERE source = $1 AND state IN ($2, $3, $4) ORDER BY seq`,
+		source, MessagePending, MessageDelivering, MessageHeld)
+}
+
+// ChangeMessage stores the State and Delivery that change gives a message, unless
+// it returns an error. Of racing changes, each sees what the one before it left.
+func (s *Store) ChangeMessage(ctx context.Context, source string, seq int64, change func(*Message) error) (m Message, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		if m, err = queryRow(ctx, tx, messageColumns, selectMessages+`WHERE source = $1 AND seq = $2`, source, seq); err != nil {
+			return err
+		}
+		was := m.State
+		if err := change(&m); err != nil {
+			return err
+		}
+		return once(execCount(ctx, tx, `UPDATE inbox_messages SET state = $1, delivery = $2 WHERE source = $3 AND seq = $4 AND state = $5`,
+			m.State, jsonColumn{m.Delivery}, source, seq, was))
+	})
+	return m, err
+}
+
+// Thread returns one thread.
+func (s *Store) Thread(ctx context.Context, source, key string) (Thread, error) {
+	return queryRow(ctx, s.db, threadColumns, `SELECT `+threadFields+` FROM inbox_threads t WHERE source = $1 AND thread = $2`, source, key)
+}
+
+// Threads lists the threads of one source, or of all for "", the latest first.
+func (s *Store) Threads(ctx context.Context, source string, offset, limit int) ([]ThreadSummary, error) {
+	return queryRows(ctx, s.db, func(t *ThreadSummary) []any { return append(threadColumns(&t.Thread), jsonColumn{&t.Last}, &t.Waiting) },
+		`SELECT `+threadFields+`,
+		        coalesce((SELECT content FROM inbox_messages m WHERE m.source = t.source AND m.seq = t.latest), '{}'),
+		        (SELECT count(*) FROM inbox_replies r WHERE r.source = t.source AND r.thread = t.thread AND r.state = $2)
+		 FROM (SELECT * FROM inbox_threads WHERE source = $1 OR $1 = '' ORDER BY updated_at DESC, latest DESC, source LIMIT $3 OFFSET $4) t
+		 ORDER BY t.updated_at DESC, t.latest DESC, t.source`, source, ReplyWaiting, limit, offset)
+}
+
+// SetThreadAutonomy stores what a person has chosen for a thread.
+func (s *Store) SetThreadAutonomy(ctx context.Context, source, key, level string, allowAuto bool) error {
+	allowed := 0
+	if allowAuto {
+		allowed = 1
+	}
+	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_threads SET autonomy = $1, allow_auto = $2 WHERE source = $3 AND thread = $4`, level, allowed, source, key)
+	return err
+}
+
+// SetThreadChat stores a thread's chat.
+func (s *Store) SetThreadChat(ctx context.Context, source, key string, chat Chat) error {
+	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_threads SET chat = $1 WHERE source = $2 AND thread = $3`, jsonColumn{chat}, source, key)
+	return err
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+)
+
+// The states of a reply. Only the first two ever change.
+const (
+	ReplySending     = "sending"
+	ReplyWaiting     = "waiting" // for a person, or for its delay
+	ReplySent        = "sent"
+	ReplyFailed      = "failed"
+	ReplyUnconfirmed = "unconfirmed"
+	ReplyCancelled   = "cancelled" // by a person
+	ReplyReplaced    = "replaced"  // by a later reply
+	ReplyExpired     = "expired"
+)
+
+// Reply is an answer to a thread, whether or not it is ever sent.
+type Reply struct {
+	ID       string
+	Source   string
+	Thread   string
+	Digest   string // the same for a repeat
+	Created  time.Time
+	State    string
+	Progress ReplyProgress
+	Content  ReplyContent
+}
+
+// ReplyContent is what was said, masked, and by whom.
+type ReplyContent struct {
+	By         string  `json:"by"` // a person's name, or an agent's caller id
+	Proposed   bool    `json:"proposed,omitempty"`
+	Confidence float64 `json:"confidence,omitempty"`
+	Text       string  `json:"text"`
+}
+
+// ReplyProgress goes with a reply's state.
+type ReplyProgress struct {
+	Since  time.Time `json:"since"`
+	CallID string    `json:"call_id,omitempty"`
+	Note   string    `json:"note,omitempty"`
+	// Echo is the key under which the source will find the sent message. It then counts as seen.
+	Echo string `json:"echo,omitempty"`
+}
+
+// Open reports whether the reply's state may still change.
+func (r *Reply) Open() bool { return r.State == ReplySending || r.State == ReplyWaiting }
+
+const selectReplies = `SELECT id, source, thread, digest, created_at, state, progress, content FROM inbox_replies `
+
+func replyColumns(r *Reply) []any {
+	return []any{&r.ID, &r.Source, &r.Thread, &r.Digest, (*millis)(&r.Created), &r.State, jsonColumn{&r.Progress}, jsonColumn{&r.Content}}
+}
+
+// AddReply stores r and returns it, unless it repeats a reply that has not failed,
+// been replaced or expired: then it returns that one. Within a thread, Created only grows.
+func (s *Store) AddReply(ctx context.Context, r Reply) (stored Reply, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		stored, err = queryRow(ctx, tx, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND digest = $3 AND state NOT IN ($4, $5, $6)`,
+			r.Source, r.Thread, r.Digest, ReplyFailed, ReplyReplaced, ReplyExpired)
+		if !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		last, err := queryRow(ctx, tx, oneColumn[int64], `SELECT coalesce(max(created_at), 0) FROM inbox_replies WHERE source = $1 AND thread = $2`, r.Source, r.Thread)
+		if err != nil {
+			return err
+		}
+		r.Created = time.UnixMilli(max(r.Created.UnixMilli(), last+1))
+		stored = r
+		if err := trimReplies(ctx, tx, r.Source); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `INSERT INTO inbox_replies (id, source, thread, digest, created_at, state, progress, content) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+			r.ID, r.Source, r.Thread, r.Digest, millis(r.Created), r.State, jsonColumn{r.Progress}, jsonColumn{r.Content})
+		return err
+	})
+	return stored, err
+}
+
+func trimReplies(ctx context.Context, tx *sql.Tx, source string) error {
+	count, err := queryRow(ctx, tx, oneColumn[int], `SELECT count(*) FROM inbox_replies WHERE source = $1`, source)
+	if err == nil && count >= keptPerKind {
+		_, err = tx.ExecContext(ctx, `DELETE FROM inbox_replies WHERE id IN
+			(SELECT id FROM inbox_replies WHERE source = $1 AND state NOT IN ($2, $3) ORDER BY created_at LIMIT $4)`,
+			source, ReplySending, ReplyWaiting, count-keptPerKind+1)
+	}
+	return err
+}
+
+// ChangeReply stores the State and Progress that change gives an open reply, unless
+// it returns an error. For a reply that is no longer open, the error is [ErrSpent].
+func (s *Store) ChangeReply(ctx context.Context, id string, change func(*Reply) error) (r Reply, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		if r, err = queryRow(ctx, tx, replyColumns, selectReplies+`WHERE id = $1`, id); err != nil {
+			return err
+		}
+		if !r.Open() {
+			return ErrSpent
+		}
+		was := r.State
+		if err := change(&r); err != nil {
+			return err
+		}
+		if r.Progress.Echo != "" {
+			if err := rememberKeys(ctx, tx, r.Source, []string{r.Progress.Echo}); err != nil {
+				return err
+			}
+		}
+		return once(execCount(ctx, tx, `UPDATE inbox_replies SET state = $1, progress = $2 WHERE id = $3 AND state = $4`, r.State, jsonColumn{r.Progress}, id, was))
+	})
+	return r, err
+}
+
+// DeleteReply forgets a reply.
+func (s *Store) DeleteReply(ctx context.Context, id string) error {
+	_, err := s.writer.ExecContext(ctx, `DELETE FROM inbox_replies WHERE id = $1`, id)
+	return err
+}
+
+// Reply returns one reply.
+func (s *Store) Reply(ctx context.Context, id string) (Reply, error) {
+	return queryRow(ctx, s.db, replyColumns, selectReplies+`WHERE id = $1`, id)
+}
+
+// Replies returns a thread's last replies before a time, newest first.
+func (s *Store) Replies(ctx context.Context, source, thread string, before time.Time, limit int) ([]Reply, error) {
+	return queryRows(ctx, s.db, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND created_at < $3 ORDER BY created_at DESC LIMIT $4`,
+		source, thread, millis(before), limit)
+}
+
+// RepliesIn returns a source's replies that are in one of the open states.
+func (s *Store) RepliesIn(ctx context.Context, source, state string) ([]Reply, error) {
+	return queryRows(ctx, s.db, replyColumns, selectReplies+`WHERE source = $1 AND state = $2 ORDER BY created_at`, source, state)
+}
