@@ -55,6 +55,7 @@ func (c *serveCommand) Validate() error {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
+	collectLessOften()
 	signals := catchSignals()
 	cfg, err := c.load()
 	if err != nil {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,9 +16,13 @@ func ReadAll(body io.Reader, length int64) ([]byte, error) {
 	if length < 0 || length > maxPreallocation {
 		return io.ReadAll(body)
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, length+bytes.MinRead))
-	_, err := buffer.ReadFrom(body)
-	return buffer.Bytes(), err
+	// One byte more, so that the body is read to its end and its connection is free.
+	data := make([]byte, length+1)
+	n, err := io.ReadFull(body, data)
+	if int64(n) == length && (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)) {
+		err = nil
+	}
+	return data[:n], err
 }
 
 // GuessID returns the id of a message that cannot be used, if one can be made out

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/direct"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
@@ -41,7 +42,7 @@ func newWebClient(options Options) *webClient {
 		web.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
 	}
 	web.client.CheckRedirect = stayOnOrigin
-	web.client.Transport = &http.Transport{
+	web.client.Transport = direct.New(&http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: options.RootCAs},
@@ -52,7 +53,7 @@ func newWebClient(options Options) *webClient {
 		// Node and uvicorn close an idle connection after five seconds. A call
 		// sent at that moment is lost, and may not be sent again.
 		IdleConnTimeout: 4 * time.Second,
-	}
+	})
 	return web
 }
 

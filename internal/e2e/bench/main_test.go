@@ -32,14 +32,19 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-// serveBare is httputil.ReverseProxy at its best: with enough idle connections that it never dials twice.
+// serveBare is httputil.ReverseProxy, with enough idle connections that it never dials twice.
 func serveBare(addr, app string, certAndKey []string) error {
 	target, err := url.Parse(app)
 	if err != nil {
 		return err
 	}
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
+	relay := httputil.NewSingleHostReverseProxy(target)
+	relay.Transport = &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
+	proxy := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise the server closes the body under the relay, once a quick answer begins.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		relay.ServeHTTP(w, r)
+	})
 	if len(certAndKey) == 2 {
 		return http.ListenAndServeTLS(addr, certAndKey[0], certAndKey[1], proxy)
 	}
