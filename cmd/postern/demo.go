@@ -22,6 +22,7 @@ const demoConfig = `listen: %q
 data_dir: data
 auth:
   password: %q
+  admin_password: %q
 policy:
   paths: [policy]
 upstreams:
@@ -46,6 +47,7 @@ func (*demoCommand) Help() string {
 // demo is a board, and the files of a server in front of it.
 type demo struct {
 	boardURL, password   string
+	adminPassword        string
 	configFile, ruleFile string
 }
 
@@ -70,7 +72,7 @@ func (c *demoCommand) Run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 	d := demo{
-		boardURL: "http://" + boardListener.Addr().String() + "/mcp", password: rand.Text(),
+		boardURL: "http://" + boardListener.Addr().String() + "/mcp", password: rand.Text(), adminPassword: rand.Text(),
 		configFile: filepath.Join(dir, config.DefaultFile), ruleFile: filepath.Join(dir, "policy", "demo.rego"),
 	}
 	if err := d.writeFiles(listener.Addr().String()); err != nil {
@@ -112,7 +114,7 @@ func (c *demoCommand) listen() (net.Listener, error) {
 
 func (d demo) writeFiles(address string) error {
 	return errors.Join(
-		os.WriteFile(d.configFile, fmt.Appendf(nil, demoConfig, address, d.password, d.boardURL), 0o600),
+		os.WriteFile(d.configFile, fmt.Appendf(nil, demoConfig, address, d.password, d.adminPassword, d.boardURL), 0o600),
 		os.Mkdir(filepath.Dir(d.ruleFile), 0o700),
 		os.WriteFile(d.ruleFile, []byte(demoRule), 0o600),
 	)

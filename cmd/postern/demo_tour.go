@@ -59,6 +59,9 @@ func (d demo) tour(ctx context.Context, cfg *config.Config) error {
 	printRow("Password", d.password)
 	fmt.Printf("\n   claude mcp add --transport http board %s \\\n     --header 'Authorization: Bearer %s'\n", endpoint, d.password)
 	fmt.Printf("\n   For other clients: postern connect --url %s\n", endpoint)
+	fmt.Printf("\n%s\n", paint(bold, "Watch it in the console"))
+	printRow("Open", cfg.PublicURL+"/console")
+	printRow("Sign in with", d.adminPassword)
 	fmt.Printf("\n%s\n   postern serve --upstream http://127.0.0.1:3000/mcp --domain mcp.example.com\n", paint(bold, "Then guard a server of your own"))
 	fmt.Print("\nStill serving. Your calls will appear below. Ctrl-C stops the demo and removes its files.\n\n")
 	return nil

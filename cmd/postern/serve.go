@@ -34,7 +34,7 @@ type serveFlags struct {
 }
 
 func (*serveCommand) Help() string {
-	return `With --upstream no file is read. The password is then POSTERN_PASSWORD, or one that the first start generates and shows once.
+	return `With --upstream no file is read. The password is then POSTERN_PASSWORD, or one that the first start generates and shows once. POSTERN_ADMIN, if set, is the password of the console at /console.
 
 SIGHUP reloads the configuration. SIGTERM lets the calls under way finish, then exits.
 
@@ -77,7 +77,7 @@ func (c *serveCommand) load() (*config.Config, error) {
 	if f.Upstream != "" {
 		return config.Flags{
 			Upstream: f.Upstream, Domain: f.Domain, Listen: f.Listen, PublicURL: f.PublicURL, DataDir: f.DataDir,
-			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"),
+			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"), AdminPassword: os.Getenv("POSTERN_ADMIN"),
 			ACME: config.ACME{Email: f.ACMEEmail, Directory: f.ACMEDirectory, CAFile: f.ACMECAFile, HTTPListen: f.ACMEHTTPListen},
 		}.Config()
 	}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/console"
@@ -14,6 +16,13 @@ func (s *server) openConsole(ctx context.Context) (err error) {
 		Policy:  s.policy,
 		Inbox:   s.inbox,
 		Version: version(),
+
+		Records:     s.audit,
+		Ledger:      s.ledger,
+		Approvals:   s.approvals,
+		AuditReady:  s.audit.Ready,
+		Probe:       s.proxy.Probe,
+		Certificate: s.certificate,
 	})
 	return err
 }
@@ -23,4 +32,17 @@ func (s *server) routeConsole(mux *http.ServeMux) {
 	s.console.Configure(s.cfg, s.signIn.oauth.Issuers())
 	mux.Handle("/console", s.console)
 	mux.Handle("/console/", s.console)
+}
+
+// certificate is the one that a client would get now.
+func (s *server) certificate(host string) *x509.Certificate {
+	config := s.http.TLSConfig
+	if config == nil || config.GetCertificate == nil {
+		return nil
+	}
+	served, err := config.GetCertificate(&tls.ClientHelloInfo{ServerName: host})
+	if err != nil {
+		return nil
+	}
+	return served.Leaf
 }

@@ -20,6 +20,7 @@ type Flags struct {
 	DataDir        string
 	TrustedProxies []string
 	Password       string
+	AdminPassword  string
 	ACME           ACME
 }
 
@@ -34,6 +35,7 @@ var flagNames = map[string]string{
 	"tls.acme.ca_file":     "--acme-ca-file",
 	"tls.acme.http_listen": "--acme-http-listen",
 	"auth.password":        "POSTERN_PASSWORD",
+	"auth.admin_password":  "POSTERN_ADMIN",
 	"upstreams.app.url":    "--upstream",
 }
 
@@ -49,8 +51,10 @@ func (f Flags) Config() (*Config, error) {
 
 	// Through the decoder, so that sign-in gets the defaults that a file would.
 	auth := &node{kind: mapping}
-	if f.Password != "" {
-		auth.entries = []entry{{key: "password", value: &node{kind: scalar, text: strings.ReplaceAll(f.Password, "${", "$${")}}}
+	for key, password := range map[string]string{"password": f.Password, "admin_password": f.AdminPassword} {
+		if password != "" {
+			auth.entries = append(auth.entries, entry{key: key, value: &node{kind: scalar, text: strings.ReplaceAll(password, "${", "$${")}})
+		}
 	}
 	decode(auth, reflect.ValueOf(&c.Auth).Elem(), at.key("auth"), false)
 

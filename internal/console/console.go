@@ -4,14 +4,17 @@ package console
 
 import (
 	"context"
+	"crypto/x509"
 	"net/http"
 	"slices"
 	"sync/atomic"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/idp"
 	"github.com/postern-mcp/postern/internal/inbox"
+	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/page"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
@@ -27,6 +30,16 @@ type Parts struct {
 	Policy  *policy.Engine
 	Inbox   *inbox.Inbox
 	Version string
+
+	Records   Records
+	Ledger    *ledger.Ledger
+	Approvals *approval.Service
+	// AuditReady says why the audit log cannot be written.
+	AuditReady func() error
+	// Probe asks an upstream how many tools it has.
+	Probe func(ctx context.Context, upstream string) (int, error)
+	// Certificate is the one that is served under a name, or nil if Postern does not end TLS.
+	Certificate func(host string) *x509.Certificate
 }
 
 // Console handles /console.
@@ -36,11 +49,14 @@ type Console struct {
 	mux      *http.ServeMux
 	sections []section
 	settings atomic.Pointer[settings]
+	traffic  traffic
+	probes   probes
 }
 
 // settings is what a reload can change.
 type settings struct {
 	cfg       *config.Config
+	issuers   idp.Issuers
 	providers idp.Issuers // those that have admin groups
 }
 
@@ -67,13 +83,18 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 
 	// In the order of the navigation.
 	c.addOverview()
+	c.addActivity()
+	c.addApprovals()
+	c.addClients()
+	c.addTools()
+	c.addDiagnostics()
 	c.addInbox()
 	return c, nil
 }
 
 // Configure applies cfg. Sessions that it no longer allows end at once.
 func (c *Console) Configure(cfg *config.Config, issuers idp.Issuers) {
-	c.settings.Store(&settings{cfg, slices.DeleteFunc(slices.Clone(issuers), func(i *idp.Issuer) bool {
+	c.settings.Store(&settings{cfg, issuers, slices.DeleteFunc(slices.Clone(issuers), func(i *idp.Issuer) bool {
 		return i.Login == nil || len(i.Login.AdminGroups) == 0
 	})})
 }

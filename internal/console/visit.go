@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/postern-mcp/postern/internal/gate"
 	"github.com/postern-mcp/postern/internal/page"
@@ -90,10 +91,20 @@ func (v *visit) readForm() error {
 		return errForeignForm
 	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormBytes)
-	if v.r.ParseForm() != nil {
+	if v.r.ParseForm() != nil || !isText(v.r.Form) {
 		return refuse(http.StatusBadRequest, "The address or the form is damaged, or longer than %d KiB.", maxFormBytes>>10)
 	}
 	return nil
+}
+
+// isText keeps from the store what PostgreSQL would refuse.
+func isText(form url.Values) bool {
+	for _, values := range form {
+		if all := strings.Join(values, " "); !utf8.ValidString(all) || strings.ContainsRune(all, 0) {
+			return false
+		}
+	}
+	return true
 }
 
 // field is a value of the posted form.

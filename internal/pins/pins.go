@@ -145,21 +145,26 @@ func observed(upstream string, pins []store.Pin, tools map[string]json.RawMessag
 	return changes
 }
 
+// StaleError says that what someone asked to accept is not what the upstream lists.
+type StaleError string
+
+func (e StaleError) Error() string { return string(e) }
+
 // Accept accepts one tool as it was last listed, or all for "". If shown is not
 // empty, the tool's [Digest] must still be that. It returns the pins as they were before.
 func Accept(ctx context.Context, s *store.Store, upstream, tool, shown string) (accepted []store.Pin, err error) {
 	err = s.ChangePins(ctx, upstream, func(pins []store.Pin) (changes []store.PinChange, err error) {
 		accepted = nil
 		if len(pins) == 0 {
-			return nil, fmt.Errorf("no tools of an upstream %q have been seen; `postern tools list` shows the names", upstream)
+			return nil, StaleError(fmt.Sprintf("no tools of an upstream %q have been seen; `postern tools list` shows the names", upstream))
 		}
 		pins = slices.DeleteFunc(pins, func(pin store.Pin) bool { return pin.Seen == "" || tool != "" && pin.Tool != tool })
 		if tool != "" && len(pins) == 0 {
-			return nil, fmt.Errorf("%s has no tool %q; give the app's own name for it, without any prefix", upstream, tool)
+			return nil, StaleError(fmt.Sprintf("%s has no tool %q; give the app's own name for it, without any prefix", upstream, tool))
 		}
 		for _, pin := range pins {
 			if shown != "" && Digest(pin) != shown {
-				return nil, fmt.Errorf("%q has changed again since it was shown; look at it once more", pin.Tool)
+				return nil, StaleError(fmt.Sprintf("%q has changed again since it was shown; look at it once more", pin.Tool))
 			}
 			if pin.Accepted != pin.Seen {
 				accepted = append(accepted, pin)

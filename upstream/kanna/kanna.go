@@ -31,8 +31,10 @@ type Options struct {
 	// Attribute appends "via MCP", the client's name and the call id to messages and comments.
 	Attribute bool
 	// Timeout bounds each command; those that run git or an installer get six times as long. The default is 20 s.
-	Timeout      time.Duration
-	Sends        Sends
+	Timeout time.Duration
+	Sends   Sends
+	// Lock, if set, keeps out the other processes that share Sends.
+	Lock         func(ctx context.Context, name string) (unlock func(), err error)
 	MessageBytes int // the largest answer
 	Version      string
 	Log          *slog.Logger
@@ -71,6 +73,12 @@ func (c connected) Send(ctx context.Context, from *upstream.Client, message upst
 		}
 	}
 	return c.Upstream.Send(ctx, from, message, to)
+}
+
+// Reach reports whether Kanna is there, for the console.
+func (c connected) Reach(ctx context.Context) error {
+	_, err := c.client.connect(ctx)
+	return err
 }
 
 // Launch is empty, since Kanna gives no sign of having been restarted.

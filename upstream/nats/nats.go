@@ -62,7 +62,8 @@ func New(options Options) (upstream.Upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mcp.InProcess(b.newServer(), mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log}), nil
+	served := mcp.InProcess(b.newServer(), mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log})
+	return reachable{served, b}, nil
 }
 
 type bus struct {

@@ -8,7 +8,7 @@
   // What a person is typing in, reading or about to press must not move.
   const inUse = region => {
     const selection = getSelection();
-    return region.querySelector('button:hover, a:active, summary:active, :is(input, select, textarea):focus') ||
+    return region.querySelector('button:hover, [data-confirm]:focus, a:active, summary:active, :is(input, select, textarea):focus') ||
       [...region.querySelectorAll('textarea')].some(field => field.value !== field.defaultValue) ||
       !selection.isCollapsed && region.contains(selection.anchorNode);
   };

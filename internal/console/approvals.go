@@ -1,0 +1,139 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/postern-mcp/postern/internal/approval"
+)
+
+const (
+	approvalsPath = home + "/approvals"
+	holdsPerPage  = 25
+	recentHolds   = 20
+	// Longer arguments are shown, and approved, only on the hold's own page.
+	maxListedArguments = 4 << 10
+)
+
+var (
+	approvalsView = mustView("approvals.html", "hold.html")
+	approvalView  = mustView("approval.html", "hold.html")
+)
+
+func (c *Console) addApprovals() {
+	c.addSection(section{
+		Title: "Approvals", Path: approvalsPath, waiting: (*visit).pendingHolds,
+		Icon: "M12 3l7.5 3v5.5c0 4.5-3 7.8-7.5 9.5-4.5-1.7-7.5-5-7.5-9.5V6zM9 12l2.2 2.2L15.2 10",
+	})
+	c.handle("GET "+approvalsPath, (*visit).approvals)
+	c.handle("GET "+approvalsPath+"/{id}", (*visit).approval)
+	c.handle("POST "+approvalsPath+"/{id}", (*visit).decide)
+}
+
+func (v *visit) pendingHolds() (int, error) {
+	ids, err := v.Store.OpenHoldIDs(v.ctx, string(approval.Pending))
+	return len(ids), err
+}
+
+// shownHold is a hold as a page has it.
+type shownHold struct {
+	*approval.Hold
+	TooLong bool
+}
+
+// Tone is the colour of the state.
+func (h shownHold) Tone() string {
+	switch h.State {
+	case approval.Done, approval.Approved, approval.Running:
+		return "good"
+	case approval.Rejected, approval.Refused, approval.Failed:
+		return "bad"
+	case approval.Pending, approval.Unknown:
+		return "warn"
+	}
+	return ""
+}
+
+func (v *visit) approvals() error {
+	ids, err := v.Store.OpenHoldIDs(v.ctx, string(approval.Pending))
+	if err != nil {
+		return err
+	}
+	data := struct {
+		Pending, Recent []shownHold
+		Total, Skipped  int
+		Next            int // to skip for the next page, if there is one
+	}{Total: len(ids)}
+	if skip, err := strconv.Atoi(v.query("skip")); err == nil && 0 < skip && skip < len(ids) {
+		data.Skipped = skip
+	}
+	ids, more := firstOf(ids[data.Skipped:], holdsPerPage)
+	if more {
+		data.Next = data.Skipped + holdsPerPage
+	}
+	for _, id := range ids {
+		h, err := v.Approvals.Get(v.ctx, id)
+		if err != nil {
+			return err
+		}
+		shown := shownHold{&h, len(h.Arguments) > maxListedArguments}
+		if shown.TooLong {
+			h.Arguments = nil
+		}
+		data.Pending = append(data.Pending, shown)
+	}
+	recent, err := v.Approvals.Recent(v.ctx, recentHolds)
+	if err != nil {
+		return err
+	}
+	for i := range recent {
+		data.Recent = append(data.Recent, shownHold{Hold: &recent[i]})
+	}
+	return v.show(approvalsView, data)
+}
+
+var errNoHold = refuse(http.StatusNotFound, "There is no such hold. One that has ended is kept for seven days, and the audit log has it after that.")
+
+// approval is where announcements lead, so it decides nothing.
+func (v *visit) approval() error {
+	h, err := v.Approvals.Get(v.ctx, v.r.PathValue("id"))
+	if errors.Is(err, approval.ErrNotFound) {
+		return errNoHold
+	}
+	if err != nil {
+		return err
+	}
+	return v.show(approvalView, shownHold{Hold: &h})
+}
+
+// verdict is a button on a hold.
+type verdict struct {
+	give func(s *approval.Service, ctx context.Context, id, by string) (approval.Hold, error)
+	done string
+}
+
+var verdicts = map[string]verdict{
+	"approve": {(*approval.Service).Approve, "Approved %s for %s. It runs once."},
+	"reject":  {(*approval.Service).Reject, "Rejected %s for %s. It will not run."},
+	"undo":    {(*approval.Service).Undo, "Undid %s for %s. It will not run."},
+}
+
+func (v *visit) decide() error {
+	verdict, known := verdicts[v.field("verdict")]
+	if !known {
+		return refuse(http.StatusBadRequest, "The verdict has to be approve, reject or undo.")
+	}
+	h, err := verdict.give(v.Approvals, v.ctx, v.r.PathValue("id"), v.session.ID)
+	if late, ok := errors.AsType[*approval.DecidedError](err); ok {
+		return v.failed(approvalsPath, "Nothing was changed, because %s.", late)
+	}
+	if errors.Is(err, approval.ErrNotFound) {
+		return errNoHold
+	}
+	if err != nil {
+		return err
+	}
+	return v.done(approvalsPath, verdict.done, h.Name(), h.Caller)
+}

@@ -1,0 +1,89 @@
+package console
+
+import (
+	"math"
+	"time"
+)
+
+// span is a stretch of time that the chart can show.
+type span struct {
+	Name, Title string
+	bars        int
+	barMinutes  int64
+}
+
+var spans = []span{{"hour", "Last hour", 60, 1}, {"day", "Last 24 hours", 48, 30}}
+
+// chart is bars in a box that is one unit wide for each, and 100 high.
+type chart struct {
+	span
+	Total     counts
+	Bars      []bar
+	Top, Half int      // of the scale
+	Times     []string // evenly spaced
+}
+
+type bar struct {
+	counts
+	Time                       string
+	CallsY, HeldY, RefusedY, X float64 // each part reaches from its Y to the bottom
+}
+
+// chooseSpan takes the day only if the hour would leave something out.
+func chooseSpan(name string, counted minutes, now time.Time) span {
+	for _, s := range spans {
+		if s.Name == name {
+			return s
+		}
+	}
+	for minute, c := range counted {
+		if c.Calls > 0 && minute <= now.Add(-time.Hour).Unix()/60 {
+			return spans[1]
+		}
+	}
+	return spans[0]
+}
+
+// drawChart labels the times in the zone of now.
+func drawChart(s span, counted minutes, now time.Time) chart {
+	c := chart{span: s, Bars: make([]bar, s.bars)}
+	first := (now.Unix()/60/s.barMinutes - int64(s.bars) + 1) * s.barMinutes
+	highest := 0
+	for i := range c.Bars {
+		b, start := &c.Bars[i], first+int64(i)*s.barMinutes
+		for minute := range s.barMinutes {
+			b.add(counted[start+minute])
+		}
+		b.Time = time.Unix(start*60, 0).In(now.Location()).Format("15:04")
+		c.Total.add(b.counts)
+		highest = max(highest, b.Calls)
+		if i%(s.bars/4) == 0 {
+			c.Times = append(c.Times, b.Time)
+		}
+	}
+	c.Top = roundScale(highest)
+	c.Half = c.Top / 2
+	y := func(n int) float64 {
+		if n == 0 {
+			return 100
+		}
+		// One refusal among thousands of calls still has to show.
+		return min(98.5, math.Round(1000-1000*float64(n)/float64(c.Top))/10)
+	}
+	for i := range c.Bars {
+		b := &c.Bars[i]
+		b.X, b.CallsY, b.HeldY, b.RefusedY = float64(i)+.15, y(b.Calls), y(b.Held+b.Refused), y(b.Refused)
+	}
+	return c
+}
+
+// roundScale is the first round, even number that is at least n.
+func roundScale(n int) int {
+	for unit := 1; ; unit *= 10 {
+		for _, step := range []int{4, 6, 8, 10, 20, 30} {
+			if step*unit >= n {
+				return step * unit
+			}
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/postern-mcp/postern/internal/connect"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+const (
+	clientsPath  = home + "/clients"
+	clientsShown = 100 // of each kind
+)
+
+var (
+	clientsView = mustView("clients.html")
+	setupView   = mustView("setup.html")
+)
+
+func (c *Console) addClients() {
+	c.addSection(section{Title: "Clients", Path: clientsPath, Icon: "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3"})
+	c.handle("GET "+clientsPath, (*visit).clients)
+	c.handle("GET "+clientsPath+"/setup", (*visit).setup)
+	c.handle("POST "+clientsPath+"/revoke", (*visit).revoke)
+}
+
+type clientsPage struct {
+	Search                              string
+	Grants                              []store.Grant
+	Tokens                              []store.Token
+	Clients                             []store.ClientSummary
+	MoreGrants, MoreTokens, MoreClients bool
+}
+
+func (v *visit) clients() error {
+	p := clientsPage{Search: v.query("q")}
+	limit := clientsShown + 1
+	if p.Search != "" {
+		limit = math.MaxInt32
+	}
+	grants, errGrants := v.Store.Grants(v.ctx, v.now, limit)
+	tokens, errTokens := v.Store.Tokens(v.ctx)
+	clients, errClients := v.Store.Clients(v.ctx, v.now)
+	if err := errors.Join(errGrants, errTokens, errClients); err != nil {
+		return err
+	}
+	grants = slices.DeleteFunc(grants, func(g store.Grant) bool {
+		return !mentions(p.Search, g.ID, g.ClientID, g.ClientName, g.Caller, g.Email)
+	})
+	tokens = slices.DeleteFunc(tokens, func(t store.Token) bool { return !mentions(p.Search, t.Caller()) })
+	clients = slices.DeleteFunc(clients, func(c store.ClientSummary) bool { return !mentions(p.Search, c.ID, c.Name) })
+	// Anyone can register, so those who did and were never let in come last.
+	slices.SortStableFunc(clients, func(a, b store.ClientSummary) int {
+		return cmp.Or(b.Used.Compare(a.Used), cmp.Compare(a.Origin, b.Origin))
+	})
+	p.Grants, p.MoreGrants = firstOf(grants, clientsShown)
+	p.Tokens, p.MoreTokens = firstOf(tokens, clientsShown)
+	p.Clients, p.MoreClients = firstOf(clients, clientsShown)
+	return v.show(clientsView, p)
+}
+
+func (v *visit) revoke() (err error) {
+	what, form := "", v.r.PostForm
+	switch {
+	case form.Has("grant"):
+		what, err = "the grant", v.Store.EndGrant(v.ctx, form.Get("grant"), "revoked", v.address)
+	case form.Has("token"):
+		what, err = "the token "+form.Get("token"), v.Store.RevokeToken(v.ctx, form.Get("token"), v.now)
+	case form.Has("client"):
+		what = "the client, and its grants"
+		_, err = v.Store.RevokeClient(v.ctx, form.Get("client"))
+	default:
+		return refuse(http.StatusBadRequest, "The form names no grant, token or client.")
+	}
+	back := link(clientsPath, "q", v.field("q"))
+	if errors.Is(err, store.ErrNotFound) {
+		return v.failed(back, "That has been revoked already, or has lapsed.")
+	}
+	if err != nil {
+		return err
+	}
+	v.Guard.Recheck()
+	return v.done(back, "Revoked %s.", what)
+}
+
+// endpoints is the paths at which clients can connect.
+func (s *settings) endpoints() []string {
+	paths := []string{"/mcp"}
+	for _, name := range s.cfg.Upstreams.Names() {
+		paths = append(paths, "/mcp/"+name)
+	}
+	return paths
+}
+
+func (v *visit) setup() error {
+	paths, path := v.endpoints(), cmp.Or(v.query("endpoint"), "/mcp")
+	if !slices.Contains(paths, path) {
+		return refuse(http.StatusNotFound, "There is no such endpoint.")
+	}
+	endpoint, err := url.Parse(v.cfg.PublicURL + path)
+	if err != nil {
+		return err
+	}
+	return v.show(setupView, struct {
+		Paths     []string
+		Path, URL string
+		Setups    []connect.Setup
+	}{paths, path, endpoint.String(), connect.Setups(endpoint)})
+}

@@ -1,0 +1,95 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/audit"
+)
+
+// Records is the audit log, as Activity and the chart read it. [audit.Log.Search] describes the contract.
+type Records interface {
+	Search(ctx context.Context, q audit.Query, each func(at time.Time, line []byte) bool) (next time.Time, err error)
+}
+
+// record is what the console shows of a line.
+type record struct {
+	Time  time.Time `json:"time"`
+	Event string    `json:"event"`
+
+	CallID     string      `json:"call_id"`
+	For        string      `json:"for"`
+	Upstream   string      `json:"upstream"`
+	Method     string      `json:"method"`
+	Tool       string      `json:"tool"`
+	Action     string      `json:"action"`
+	Risk       string      `json:"risk"`
+	Caller     string      `json:"caller"`
+	ClientID   string      `json:"client_id"`
+	ClientName string      `json:"client_name"`
+	Via        string      `json:"via"`
+	Address    string      `json:"address"`
+	Protocol   string      `json:"protocol"`
+	DurationMS json.Number `json:"duration_ms"`
+	Outcome    string      `json:"outcome"`
+	Admitted   bool        `json:"admitted"`
+	Rules      []string    `json:"rules"`
+	Reason     string      `json:"reason"`
+	Policy     string      `json:"policy"`
+	ApprovalID string      `json:"approval_id"`
+	ApprovedBy string      `json:"approved_by"`
+	By         string      `json:"by"`
+
+	Arguments    json.RawMessage `json:"arguments"`
+	ArgumentsCut bool            `json:"arguments_cut"`
+
+	Line []byte `json:"-"`
+}
+
+func parseRecord(line []byte) record {
+	r := record{Line: bytes.Clone(line)}
+	_ = json.Unmarshal(line, &r) // a field that another event uses differently stays empty
+	return r
+}
+
+// textField reads a plain field that comes before the arguments, without decoding the line.
+// A quote inside a string is escaped, so nobody's text can pass for the key.
+func textField(line []byte, key string) []byte {
+	_, rest, _ := bytes.Cut(line, []byte(`,"`+key+`":"`))
+	value, _, _ := bytes.Cut(rest, []byte(`"`))
+	return value
+}
+
+// Tone is the colour of the outcome.
+func (r record) Tone() string {
+	switch r.Outcome {
+	case "ok":
+		return "good"
+	case "denied":
+		return "bad"
+	case "held", "error", "unknown":
+		return "warn"
+	}
+	return ""
+}
+
+// Took is the duration, rounded for a list.
+func (r record) Took() string {
+	took, err := time.ParseDuration(string(r.DurationMS) + "ms")
+	switch {
+	case err != nil:
+		return ""
+	case took < time.Millisecond:
+		return "<1 ms"
+	case took < 10*time.Second:
+		return number(int(took.Milliseconds())) + " ms"
+	}
+	return number(int(took.Seconds())) + " s"
+}
+
+// Details is the fields of an event that is no call.
+func (r record) Details() string {
+	return audit.Details(r.Line)
+}

@@ -1,0 +1,35 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// reacher is an adapter that lists its tools without its app, and so has another way to ask after it.
+type reacher interface {
+	Reach(context.Context) error
+}
+
+// Probe asks an upstream for its tools, unless it has just listed them, and
+// says how many it has. The error is masked.
+func (p *Proxy) Probe(ctx context.Context, name string) (int, error) {
+	table := p.table.Load()
+	r := table.named(name)
+	if r == nil {
+		return 0, fmt.Errorf("there is no upstream %q", name)
+	}
+	var err error
+	listed := r.catalogs[tools].last.Load()
+	if listed == nil || time.Since(listed.fetched) > renewAfter {
+		listed, err = p.fetch(ctx, r, tools, ownRequest())
+	}
+	if adapter, ok := r.Upstream.(reacher); ok && err == nil {
+		err = adapter.Reach(ctx)
+	}
+	if err != nil {
+		return 0, errors.New(table.maskLiterals(failureText(r, err)))
+	}
+	return len(listed.items), nil
+}
