@@ -18,7 +18,7 @@ func (s *Service) Decorate(decorate Decorator) { s.decorate.Store(&decorate) }
 // announce leaves out the arguments: a webhook's service is not the place for them.
 func (s *Service) announce(ctx context.Context, h Hold) {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s asks for %s on %s.", inert.Text(h.Caller), inert.Text(h.Name()), h.Upstream)
+	fmt.Fprintf(&text, "%s on %s, for %s", inert.Text(h.Name()), h.Upstream, inert.Text(h.Caller))
 	for _, rule := range h.Rules {
 		fmt.Fprintf(&text, "\n%s: %s", inert.Text(rule.Rule), inert.Text(rule.Message))
 	}

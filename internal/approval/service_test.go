@@ -44,24 +44,25 @@ func inWorld(t *testing.T, test func(*world)) {
 	})
 }
 
-func (w *world) serve() (s *Service, stop func() error) {
+func (w *world) serve() (s *Service, stop func()) {
 	s, err := Open(w.Context(), w.store)
 	if err != nil {
 		w.Fatal(err)
 	}
-	stop = s.Start(Parts{Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler),
+	end := s.Start(Parts{Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler),
 		Do: func(context.Context, proxy.Call) proxy.Outcome {
 			w.runs.Add(1)
 			time.Sleep(w.runFor)
 			return proxy.Outcome{Status: proxy.Answered, Result: []byte(`{"n":1}`)}
 		},
 	})
-	w.Cleanup(func() { stop() })
+	stop = func() { _ = end() }
+	w.Cleanup(stop)
 	return s, stop
 }
 
 // after lets time pass with no server, which would poll all the way, and then starts one.
-func (w *world) after(stop func() error, pause time.Duration) (*Service, func() error) {
+func (w *world) after(stop func(), pause time.Duration) (*Service, func()) {
 	stop()
 	time.Sleep(pause)
 	s, stop := w.serve()

@@ -132,7 +132,7 @@ func (n *Notifier) send(ctx context.Context, d delivery) (again bool, err error)
 	if webhook.URL == "" {
 		return false, nil
 	}
-	post, err := webhook.post(d.Announcement.plain(), d.at)
+	post, err := webhook.post(d.plain(), d.at)
 	if err != nil {
 		return false, withoutURL(err)
 	}

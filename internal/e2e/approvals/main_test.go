@@ -62,12 +62,12 @@ func (s *site) holds(flags ...string) (holds []approval.Hold) {
 	return holds
 }
 
-// hold makes a call that must be held, and returns the id of its hold.
-func (s *site) hold(session *mcp.ClientSession, tool, arguments string) string {
+// hold calls wipe, which must be held, and returns the id of its hold.
+func (s *site) hold(session *mcp.ClientSession, arguments string) string {
 	s.t.Helper()
-	result := harness.Call(s.t, session, tool, arguments)
+	result := harness.Call(s.t, session, "wipe", arguments)
 	if !result.IsError || approvalID(result) == "" || !strings.Contains(harness.Text(result), "pending") {
-		s.t.Fatalf("%s %s is not pending: %s", tool, arguments, harness.Text(result))
+		s.t.Fatalf("%s is not pending: %s", arguments, harness.Text(result))
 	}
 	return approvalID(result)
 }

@@ -76,7 +76,7 @@ func TestAHoldFromRefusalToResult(t *testing.T) {
 	s := start(t, setUp{rules: fourEyes + "\n\n" + `mask contains {"pattern": "SEKRET-[0-9]+"}`})
 	session, other := s.Connect(harness.Client{}), s.Connect(harness.Client{Token: s.Token("other")})
 	const arguments = `{"table":"users","key":"SEKRET-1"}`
-	id := s.hold(session, "wipe", arguments)
+	id := s.hold(session, arguments)
 	if result := harness.Call(t, session, "wipe", arguments); approvalID(result) != id || harness.Refusal(result) != "four-eyes" {
 		t.Errorf("a repeat did not join the hold: %v", result.Meta)
 	}
@@ -88,9 +88,9 @@ func TestAHoldFromRefusalToResult(t *testing.T) {
 		t.Error("the kept result is an error")
 	}
 	for _, again := range []string{
-		s.hold(session, "wipe", `{"table":"users ","key":"SEKRET-1"}`),
-		s.hold(session, "wipe", `{"table":"users","key":"SEKRET-2"}`), // the same, once masked
-		s.hold(other, "wipe", arguments),
+		s.hold(session, `{"table":"users ","key":"SEKRET-1"}`),
+		s.hold(session, `{"table":"users","key":"SEKRET-2"}`), // the same, once masked
+		s.hold(other, arguments),
 	} {
 		if again == id {
 			t.Error("another call joined the hold")
@@ -121,7 +121,7 @@ func TestARejectedCallNeverRuns(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{})
 	session := s.Connect(harness.Client{Revision: harness.Revision2025})
-	id := s.hold(session, "wipe", `{}`)
+	id := s.hold(session, `{}`)
 	s.MustRun("approvals", "reject", " "+strings.ToUpper(id)+"\r\n")
 	if out := s.Run("approvals", "approve", id); out.Code != 1 || !strings.Contains(out.Stderr, "rejected") {
 		t.Errorf("approving it afterwards: %+v", out)
@@ -139,10 +139,10 @@ func TestARejectedCallNeverRuns(t *testing.T) {
 func TestHoldsAndResultsSurviveACrash(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{})
-	id := s.hold(s.Connect(harness.Client{}), "wipe", `{}`)
+	id := s.hold(s.Connect(harness.Client{}), `{}`)
 	s.Kill()
 	s.Start()
-	if again := s.hold(s.Connect(harness.Client{}), "wipe", `{}`); again != id {
+	if again := s.hold(s.Connect(harness.Client{}), `{}`); again != id {
 		t.Errorf("after the crash the hold is %s, want %s", again, id)
 	}
 	s.Kill()
@@ -172,7 +172,7 @@ func slowWipe(t *testing.T, finish <-chan struct{}) func(*harness.App) {
 func TestACrashAfterReleaseLeavesUnknown(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{app: slowWipe(t, nil)})
-	id := s.hold(s.Connect(harness.Client{}), "wipe", `{}`)
+	id := s.hold(s.Connect(harness.Client{}), `{}`)
 	s.MustRun("approvals", "approve", id)
 	harness.Eventually(t, "the run", func() bool { return len(s.app.Calls()) == 1 })
 	s.Kill()

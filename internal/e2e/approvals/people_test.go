@@ -35,7 +35,7 @@ filter contains {"path": ["rows"], "field": "owner", "keep": ["me"]}
 	})
 	long := strings.Repeat("x", 20_000) + "END"
 	arguments := fmt.Sprintf(`{"table":"SEKRET-42\u001b[2J\nfake\u202e\u200b","rows":[{"owner":"\u0079ou"}],"long":%q}`, long)
-	id := s.hold(s.Connect(harness.Client{}), "wipe", arguments)
+	id := s.hold(s.Connect(harness.Client{}), arguments)
 
 	for _, shown := range []string{s.MustRun("approvals", "list"), s.MustRun("approvals", "list", "--json")} {
 		wantText(t, shown, id, "password", "four-eyes", "Wipes [postern:redacted]", `\u001b[2J`, `\u202e\u200b`, `"you"`, long)
@@ -66,8 +66,8 @@ func TestTheWebhookIsToldButNeverWaitedFor(t *testing.T) {
 		config: fmt.Sprintf("notify: {webhook: %q, secret: a-shared-secret}", hook+"/private-path"),
 	})
 	session := s.Connect(harness.Client{})
-	s.hold(session, "wipe", `{"draft":true}`)
-	id := s.hold(session, "wipe", `{"draft":false,"table":"customers"}`)
+	s.hold(session, `{"draft":true}`)
+	id := s.hold(session, `{"draft":false,"table":"customers"}`)
 	post := <-posts
 	if wantText(t, post, "sha256=", s.URL+"/console/approvals/"+id, "This deletes data."); strings.Contains(post, "customers") {
 		t.Errorf("the arguments went to the webhook: %s", post)
@@ -76,7 +76,7 @@ func TestTheWebhookIsToldButNeverWaitedFor(t *testing.T) {
 	if pending := s.holds(); len(pending) != 2 || !pending[0].Draft {
 		t.Errorf("after the link was opened: %+v", pending)
 	}
-	s.approve(s.hold(session, "wipe", `{"draft":false}`), approval.Done)
+	s.approve(s.hold(session, `{"draft":false}`), approval.Done)
 	s.Stop()
 	if wantText(t, s.Log(), "the webhook failed"); strings.Contains(s.Log(), "private-path") {
 		t.Error("the webhook's address is in the log")

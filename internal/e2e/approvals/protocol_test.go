@@ -109,7 +109,7 @@ func TestAnAppOfTheOlderEra(t *testing.T) {
 	s := start(t, setUp{})
 	s.WriteConfig(fmt.Sprintf("upstreams:\n  app: {type: mcp, url: %q}\napprovals: {wait: 0s}", harness.Serve(t, harness.Only2025(harness.BothEras(s.app.Server)))))
 	s.Reload()
-	s.approve(s.hold(s.Connect(harness.Client{Revision: harness.Revision2025}), "wipe", `{}`), approval.Done)
+	s.approve(s.hold(s.Connect(harness.Client{Revision: harness.Revision2025}), `{}`), approval.Done)
 	for _, revision := range harness.Revisions {
 		wantText(t, harness.Text(harness.Call(t, s.Connect(harness.Client{Revision: revision}), "wipe", `{}`)), "wiped", "not run again")
 	}

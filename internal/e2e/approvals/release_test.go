@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 func TestReleaseChecksTheCaller(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{})
-	holdAs := func(token string) string { return s.hold(s.Connect(harness.Client{Token: token}), "wipe", `{}`) }
+	holdAs := func(token string) string { return s.hold(s.Connect(harness.Client{Token: token}), `{}`) }
 
 	kept, renewed := holdAs(s.Token("kept")), holdAs(s.Token("renewed"))
 	s.MustRun("token", "revoke", "renewed")
@@ -38,7 +39,7 @@ func TestReleaseChecksTheCaller(t *testing.T) {
 	if rule := harness.Refusal(harness.Call(t, renewedSession, "wipe", `{}`)); rule != "revoked" {
 		t.Errorf("the repeat was told of %q", rule)
 	}
-	whileOff := s.hold(renewedSession, "wipe", `{}`)
+	whileOff := s.hold(renewedSession, `{}`)
 	s.MustRun("off")
 	wantText(t, s.approve(whileOff, approval.Refused).Text("reason"), "switched off")
 	s.MustRun("on")
@@ -72,7 +73,7 @@ func TestReleaseDecidesAgain(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{})
 	session := s.Connect(harness.Client{})
-	denied, widened, lifted := s.hold(session, "wipe", `{"n":1}`), s.hold(session, "wipe", `{"n":2}`), s.hold(session, "wipe", `{"n":3}`)
+	denied, widened, lifted := s.hold(session, `{"n":1}`), s.hold(session, `{"n":2}`), s.hold(session, `{"n":3}`)
 	s.setRules(`
 hold contains {"rule": "four-eyes", "message": "This deletes data."} if input.action.arguments.n in {1, 2}
 
@@ -86,11 +87,11 @@ hold contains {"rule": "legal", "message": "Ask legal."} if input.action.argumen
 	}
 
 	s.approve(widened, approval.Replaced)
-	next := s.hold(session, "wipe", `{"n":2}`)
+	next := s.hold(session, `{"n":2}`)
 	if pending := s.holds(); next == widened || len(pending) != 2 || pending[1].ID != next || len(pending[1].Rules) != 2 {
 		t.Errorf("the new rule was not put to a person: %+v", pending)
 	}
-	if again := s.hold(session, "wipe", `{"n":3}`); again != lifted {
+	if again := s.hold(session, `{"n":3}`); again != lifted {
 		t.Error("a repeat left its hold behind when the rule was lifted")
 	}
 	s.wantRuns(0)
@@ -120,7 +121,7 @@ deny contains {"rule": "empty", "message": "It is empty."} if input.facts.rows.c
 		},
 	})
 	session := s.Connect(harness.Client{})
-	s.approve(s.hold(session, "wipe", `{}`), approval.Done)
+	s.approve(s.hold(session, `{}`), approval.Done)
 	wantText(t, harness.Text(harness.Call(t, session, "wipe", `{}`)), "wiped", "not run again")
 	if rule := harness.Refusal(harness.Call(t, session, "wipe", `{"other":1}`)); rule != "empty" {
 		t.Errorf("a new call was refused by %q", rule)
@@ -138,12 +139,12 @@ limit contains {"rule": "ceiling", "key": "all", "max": 1000, "per": "24h", "cos
 	if rule := harness.Refusal(harness.Call(t, session, "wipe", `{"euros":2000}`)); rule != "ceiling" || len(s.holds()) > 0 {
 		t.Errorf("past the hard limit the call was stopped by %q", rule)
 	}
-	first, second := s.hold(session, "wipe", `{"euros":600}`), s.hold(session, "wipe", `{"euros":601}`)
+	first, second := s.hold(session, `{"euros":600}`), s.hold(session, `{"euros":601}`)
 	if result := harness.Call(t, session, "wipe", `{"euros":90}`); result.IsError {
 		t.Errorf("held calls were charged: %s", harness.Text(result))
 	}
 	s.approve(first, approval.Done)
-	s.hold(session, "wipe", `{"euros":5}`) // the approved call counts
+	s.hold(session, `{"euros":5}`) // the approved call counts
 	wantText(t, s.approve(second, approval.Refused).Text("reason"), "ceiling")
 	s.wantRuns(2)
 }
@@ -158,8 +159,8 @@ hold contains {"rule": "long", "message": "An hour.", "release_after": "1h"} if 
 hold contains {"rule": "person", "message": "Ask."} if input.action.arguments.person
 `})
 	session := s.Connect(harness.Client{})
-	long := s.hold(session, "wipe", `{"long":true}`)
-	s.hold(session, "wipe", `{"person":true}`)
+	long := s.hold(session, `{"long":true}`)
+	s.hold(session, `{"person":true}`)
 	if by := s.waitState(approvalID(harness.Call(t, session, "wipe", `{}`)), approval.Done).Text("by"); by != "" {
 		t.Errorf("it was released by %q", by)
 	}
@@ -170,19 +171,40 @@ hold contains {"rule": "person", "message": "Ask."} if input.action.arguments.pe
 	s.wantRuns(1)
 }
 
+func TestTimeDoesNotReleaseWhatNowNeedsAPerson(t *testing.T) {
+	t.Parallel()
+	s := start(t, setUp{
+		rules: `
+lookup["asked"] := {"tool": "count", "arguments": {}} if input.action.name == "wipe"
+
+hold contains {"rule": "send", "message": "Sends.", "release_after": "1s"} if input.facts.asked.content[0].text == "1"
+
+hold contains {"rule": "send", "message": "Sends."} if input.facts.asked.content[0].text != "1"
+`,
+		app: func(app *harness.App) {
+			app.Tool("count", nil, func(context.Context, json.RawMessage) string { return fmt.Sprint(len(app.Calls())) })
+		},
+	})
+	s.hold(s.Connect(harness.Client{}), `{}`)
+	s.waitState(s.WaitAudit("approval", 1)[0].Text("approval_id"), approval.Replaced)
+	if pending := s.holds(); len(pending) != 1 || !pending[0].ReleaseAt.IsZero() || slices.Contains(s.app.Calls(), "wipe") {
+		t.Errorf("the app saw %q, and pending is %+v", s.app.Calls(), pending)
+	}
+}
+
 func TestSettingsAloneHoldAndCap(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{rules: "\n", config: "policy:\n  settings: {holds: [{risk: destructive}], max_pending_holds: 2}"})
 	session := s.Connect(harness.Client{})
-	first := s.hold(session, "wipe", `{"n":1}`)
-	s.hold(session, "wipe", `{"n":2}`)
+	first := s.hold(session, `{"n":1}`)
+	s.hold(session, `{"n":2}`)
 	if result := harness.Call(t, session, "wipe", `{"n":3}`); harness.Refusal(result) != "max-pending-holds" || approvalID(result) != "" {
 		t.Errorf("the third call got %v", result.Meta)
 	}
-	s.hold(session, "wipe", `{"n":1}`)
-	s.hold(s.Connect(harness.Client{Token: s.Token("other")}), "wipe", `{"n":3}`)
+	s.hold(session, `{"n":1}`)
+	s.hold(s.Connect(harness.Client{Token: s.Token("other")}), `{"n":3}`)
 	s.MustRun("approvals", "reject", first)
-	s.hold(session, "wipe", `{"n":3}`)
+	s.hold(session, `{"n":3}`)
 	s.wantRuns(0)
 	s.MustRun("policy", "replay")
 }
