@@ -30,7 +30,10 @@ type ACMEOptions struct {
 	Directory  string         // empty for Let's Encrypt
 	Roots      *x509.CertPool // for the directory's own TLS; nil for the system's
 	Dir        string         // where the account and certificates are kept
-	Log        *slog.Logger
+	// Storage, if set, takes the place of Dir. Of the servers that share it,
+	// one orders the certificate, and any answers the challenge.
+	Storage certmagic.Storage
+	Log     *slog.Logger
 
 	renewCheck time.Duration // zero for certmagic's ten minutes
 }
@@ -54,6 +57,10 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	logger := zapLogger(log)
 
 	// A cache and storage of our own, because certmagic's defaults are global and under $HOME.
+	storage, where := options.Storage, "the shared storage"
+	if storage == nil {
+		storage, where = &certmagic.FileStorage{Path: options.Dir}, options.Dir
+	}
 	a := new(ACME)
 	configured := make(chan struct{})
 	a.cache = certmagic.NewCache(certmagic.CacheOptions{
@@ -65,7 +72,7 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 		Logger:             logger,
 	})
 	a.config = certmagic.New(a.cache, certmagic.Config{
-		Storage:           &certmagic.FileStorage{Path: options.Dir},
+		Storage:           storage,
 		DefaultServerName: domain,
 		OnEvent:           reporter(domain, log),
 		Logger:            logger,
@@ -100,7 +107,7 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	// The synchronous call can prompt on standard input.
 	if err := a.config.ManageAsync(ctx, []string{domain}); err != nil {
 		a.Close()
-		return nil, fmt.Errorf("the certificate for %s in %s cannot be used; remove it to get a new one: %w", domain, options.Dir, err)
+		return nil, fmt.Errorf("the certificate for %s in %s cannot be used; remove it to get a new one: %w", domain, where, err)
 	}
 	return a, nil
 }

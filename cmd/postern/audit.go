@@ -66,12 +66,14 @@ type auditVerifyCommand struct {
 func (*auditVerifyCommand) Help() string {
 	return `Each line holds the hash of the one before, so a change shows in the next line. Nothing follows the last line: to cover it, pass the hash from an "audit head" line of the service log.
 
+With a store in PostgreSQL, this checks the chain of every replica.
+
 Example:
   postern audit verify --config /etc/postern/postern.yaml --head HASH`
 }
 
-func (c *auditVerifyCommand) Run() error {
-	dir, err := c.path()
+func (c *auditVerifyCommand) Run(ctx context.Context) error {
+	cfg, err := c.storeConfig()
 	if err != nil {
 		return err
 	}
@@ -82,7 +84,10 @@ func (c *auditVerifyCommand) Run() error {
 			return errors.New(`--head is empty; copy the hash from an "audit head" line of the service log`)
 		}
 	}
-	summary, err := audit.Verify(filepath.Join(dir, "audit"), head)
+	if cfg.Store != "" {
+		return verifyReplicas(ctx, cfg, head)
+	}
+	summary, err := audit.Verify(auditDir(cfg), head)
 	if err != nil {
 		return err
 	}

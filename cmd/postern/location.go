@@ -44,19 +44,21 @@ func (l location) path() (string, error) {
 	return cfg.DataDir, nil
 }
 
-// dataDir is a data directory that Postern has used before.
-func (l location) dataDir() (string, error) {
-	dir, err := l.path()
-	if err != nil {
-		return "", err
+// storeConfig has only DataDir and Store.
+func (l location) storeConfig() (cfg *config.Config, err error) {
+	if cfg = new(config.Config); l.file() != "" {
+		if cfg, err = config.LoadKeys(l.file(), "store"); err != nil {
+			return nil, err
+		}
 	}
-	return dir, requireStore(dir)
+	cfg.DataDir, err = l.path()
+	return cfg, err
 }
 
 var errNoStore = errors.New("has no Postern data")
 
 func requireStore(dir string) error {
-	_, err := os.Stat(filepath.Join(dir, "postern.db"))
+	_, err := os.Stat(filepath.Join(dir, store.FileName))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s %w; name the server's --config or --data-dir, or run `postern serve` first", dir, errNoStore)
@@ -68,21 +70,27 @@ func requireStore(dir string) error {
 
 // openStore opens the store of a server that has run before.
 func (l location) openStore(ctx context.Context) (*store.Store, error) {
-	dir, err := l.dataDir()
+	cfg, err := l.storeConfig()
+	if err == nil && cfg.Store == "" {
+		err = requireStore(cfg.DataDir)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(ctx, dir)
+	return openStoreOf(ctx, cfg)
 }
 
 // openOrCreateStore is for commands that prepare a server's first start. It
 // makes a store only where a configuration file puts it, and says so.
 func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
-	dir, err := l.dataDir()
-	if errors.Is(err, errNoStore) && l.DataDir == "" && l.file() != "" {
-		fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", dir, l.file())
-	} else if err != nil {
+	state, err := l.openStore(ctx)
+	if !errors.Is(err, errNoStore) || l.DataDir != "" || l.file() == "" {
+		return state, err
+	}
+	dir, err := l.path()
+	if err != nil {
 		return nil, err
 	}
+	fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", dir, l.file())
 	return store.Open(ctx, dir)
 }

@@ -91,7 +91,7 @@ func (u *upstreams) adapter(name string, entry config.Upstream, messageBytes int
 	case *config.Kanna:
 		return kanna.New(kanna.Options{
 			Name: name, URL: app.URL, Password: app.Password, Attribute: app.Attribute, Timeout: app.Timeout,
-			Sends: u.Store, MessageBytes: messageBytes, Version: u.Version, Log: u.Log,
+			Sends: u.Store, Lock: replicaLock(u.Store), MessageBytes: messageBytes, Version: u.Version, Log: u.Log,
 		})
 	case *config.Kangentic:
 		return kangentic.New(kangentic.Options{Name: name, ProjectDir: app.ProjectDir, MessageBytes: messageBytes, Log: u.Log})

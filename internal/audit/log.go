@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -30,6 +31,7 @@ type Log struct {
 	upkeep      sync.WaitGroup
 	background  sync.WaitGroup
 	close       func() error
+	endShare    func() // nil unless the log is shared
 
 	mu        sync.Mutex
 	lock      *os.File
@@ -63,6 +65,9 @@ func Open(dir string, log *slog.Logger) (*Log, error) {
 	l.upkeep.Go(l.keepUp)
 	return l, nil
 }
+
+// KeepServersOut takes the lock that a running server has, until the result is closed.
+func KeepServersOut(dir string) (io.Closer, error) { return lockFolder(dir) }
 
 func lockFolder(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -257,6 +262,9 @@ func (l *Log) finish() error {
 	l.mu.Unlock()
 	l.background.Wait()
 	l.endCopy()
+	if l.endShare != nil {
+		l.endShare()
+	}
 	err = errors.Join(err, l.publishHead())
 	if l.file != nil {
 		err = errors.Join(err, l.file.Close())

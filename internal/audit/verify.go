@@ -36,13 +36,9 @@ func (e *BreakError) Error() string {
 // Verify checks the chain of the log in dir. If head is not empty, some line must
 // have that hash, which shows that nothing up to it was cut off or rewritten.
 func Verify(dir, head string) (Summary, error) {
-	var wanted *hash
-	if head != "" {
-		digits, err := hex.DecodeString(strings.TrimSpace(head))
-		if err != nil || len(digits) != sha256.Size {
-			return Summary{}, errors.New(`a head is 64 hexadecimal digits; copy it from an "audit head" line of the service log`)
-		}
-		wanted = (*hash)(digits)
+	wanted, err := parseHead(head)
+	if err != nil {
+		return Summary{}, err
 	}
 	for try := 1; ; try++ {
 		files, err := takeSnapshot(dir)
@@ -64,6 +60,18 @@ func Verify(dir, head string) (Summary, error) {
 }
 
 const verifyTries = 10
+
+// parseHead returns nil for no head.
+func parseHead(head string) (*hash, error) {
+	if head == "" {
+		return nil, nil
+	}
+	digits, err := hex.DecodeString(strings.TrimSpace(head))
+	if err != nil || len(digits) != sha256.Size {
+		return nil, errors.New(`a head is 64 hexadecimal digits; copy it from an "audit head" line of the service log`)
+	}
+	return (*hash)(digits), nil
+}
 
 func (v *verifier) check(files *snapshot) error {
 	err := v.readAll(files)

@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -15,7 +16,11 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-const maxLanes = 16_384
+const (
+	maxLanes = 16_384
+	// Between tries for room that another replica may be about to give back.
+	firstPause, lastPause = 10 * time.Millisecond, 160 * time.Millisecond
+)
 
 // Rules is one revision of the policy: a *policy.Set.
 type Rules interface {
@@ -26,6 +31,8 @@ type Rules interface {
 type Ledger interface {
 	Reserve(context.Context, []policy.Limit) (over *policy.Limit, retryAfter time.Duration, err error)
 	Refund(context.Context, []policy.Limit) error
+	// Shared reports whether other replicas count against the same limits.
+	Shared() bool
 }
 
 // Throttle carries out what postern.login decides.
@@ -41,6 +48,11 @@ type lane struct {
 	sync.Mutex
 	cleared question       // the last that had room; zero after a wrong guess
 	limits  []policy.Limit // what a wrong guess under it costs
+
+	// Only among replicas:
+	failing bool     // the last guess was wrong or refused
+	refused question // the last that had no room
+	refusal error
 }
 
 // question is all that the decision on a guess can depend on, besides the address.
@@ -69,7 +81,7 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 		if right, err = check(); right || err != nil {
 			return right, err
 		}
-		l.cleared = question{}
+		l.cleared, l.failing = question{}, true
 		return false, t.reserve(context.WithoutCancel(ctx), l.limits, wrongGuesses)
 	}
 
@@ -79,7 +91,7 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 	if err != nil {
 		return false, err
 	}
-	if err := t.reserve(ctx, limits, wrongGuesses); err != nil {
+	if err := t.reserveGuess(ctx, l, asked, limits); err != nil {
 		return false, err
 	}
 	if right, err = check(); !right && err == nil {
@@ -88,8 +100,32 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 	if err := cmp.Or(t.ledger.Refund(context.WithoutCancel(ctx), limits), err); err != nil {
 		return false, err
 	}
-	l.cleared, l.limits = asked, limits
+	l.cleared, l.limits, l.failing = asked, limits, false
 	return true, nil
+}
+
+// reserveGuess makes up for replicas having a lane each. The room may be taken
+// by right guesses elsewhere, which give it back at once, so an address in good
+// standing tries again. One that has none left asks the store once a second.
+func (t *Throttle) reserveGuess(ctx context.Context, l *lane, asked question, limits []policy.Limit) error {
+	if !t.ledger.Shared() {
+		return t.reserve(ctx, limits, wrongGuesses)
+	}
+	if l.refused == asked {
+		return l.refusal
+	}
+	for pause := firstPause; ; pause *= 2 {
+		err := t.reserve(ctx, limits, wrongGuesses)
+		_, spent := errors.AsType[*Refusal](err)
+		if spent && !l.failing && pause <= lastPause {
+			time.Sleep(pause)
+			continue
+		}
+		if l.failing = true; spent {
+			l.refused, l.refusal = asked, err
+		}
+		return err
+	}
 }
 
 // Count asks policy about something that is no guess, and counts it.

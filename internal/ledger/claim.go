@@ -31,7 +31,7 @@ type claim struct {
 
 // claimsOf adds up the limits that share a rule, key and window, and sorts
 // them by where they are counted.
-func claimsOf(limits []policy.Limit) (brief, lasting []claim, err error) {
+func (l *Ledger) claimsOf(limits []policy.Limit) (brief, lasting []claim, err error) {
 	claims := make([]claim, 0, len(limits))
 	position := make(map[counterID]int, len(limits))
 	for i := range limits {
@@ -52,7 +52,7 @@ func claimsOf(limits []policy.Limit) (brief, lasting []claim, err error) {
 		}
 	}
 	for _, c := range claims {
-		if c.limit.Per > 0 && c.limit.Per <= longestInMemory {
+		if c.limit.Per > 0 && c.limit.Per <= longestInMemory && !l.Shared() {
 			brief = append(brief, c)
 		} else {
 			lasting = append(lasting, c)

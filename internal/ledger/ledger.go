@@ -23,6 +23,7 @@ const (
 )
 
 // Ledger keeps windows of a minute or less in memory, and all else in the store.
+// Replicas keep everything in the store.
 type Ledger struct {
 	store *store.Store
 	now   func() time.Time
@@ -35,19 +36,25 @@ type Ledger struct {
 
 	marking sync.RWMutex // keeps a read that began before a Mark out of the cache
 	marks   *lru.Cache[string, cachedMarks]
+	settled *lru.Cache[callerMark, time.Time] // marks that every replica knows of, and until when
 }
 
 // New returns a ledger over s.
 func New(s *store.Store) *Ledger {
 	marks, _ := lru.New[string, cachedMarks](cachedCallers) // fails only for a size below one
+	settled, _ := lru.New[callerMark, time.Time](cachedCallers)
 	return &Ledger{
 		store:    s,
 		now:      time.Now,
 		brief:    memory{capacity: maxBriefCounters, tallies: map[counterID]*tally{}},
 		capacity: maxLastingCounters,
 		marks:    marks,
+		settled:  settled,
 	}
 }
+
+// Shared reports whether other replicas count against the same limits.
+func (l *Ledger) Shared() bool { return l.store.Shared() }
 
 // Reserve charges all the limits or none. Of those without room it returns the
 // one with the longest wait; zero means that waiting will not help.
@@ -55,7 +62,7 @@ func (l *Ledger) Reserve(ctx context.Context, limits []policy.Limit) (*policy.Li
 	if len(limits) == 0 {
 		return nil, 0, nil
 	}
-	brief, lasting, err := claimsOf(limits)
+	brief, lasting, err := l.claimsOf(limits)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -89,7 +96,7 @@ func (l *Ledger) Reserve(ctx context.Context, limits []policy.Limit) (*policy.Li
 
 // Refund takes back a reservation whose call never left, even if ctx has ended.
 func (l *Ledger) Refund(ctx context.Context, limits []policy.Limit) error {
-	brief, lasting, err := claimsOf(limits)
+	brief, lasting, err := l.claimsOf(limits)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/store"
@@ -16,7 +17,13 @@ const (
 	cachedCallers     = 16_384
 	// This process's marks show at once; another's within this time.
 	marksFreshFor = time.Second
+	// Among replicas a new mark waits this long, until no cache can be without
+	// it. So it holds on the next call anywhere, yet calls need not ask the store.
+	sharedMarksFreshFor = 100 * time.Millisecond
+	clocksDifferBy      = 5 * time.Second
 )
+
+type callerMark struct{ caller, name string }
 
 type cachedMarks struct {
 	names []string
@@ -44,9 +51,26 @@ func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark) e
 		return fmt.Errorf("%s would have more than %d marks; use fewer names or shorter times", caller, maxMarksPerCaller)
 	}
 	l.marking.Lock()
-	defer l.marking.Unlock()
 	l.marks.Remove(caller)
+	l.marking.Unlock()
+	if err == nil && l.Shared() {
+		l.settle(caller, rows)
+	}
 	return err
+}
+
+// settle waits for the other replicas, unless it has before and these marks have lasted since.
+func (l *Ledger) settle(caller string, marks []store.Mark) {
+	soon := l.now().Add(clocksDifferBy)
+	if slices.ContainsFunc(marks, func(m store.Mark) bool {
+		until, _ := l.settled.Get(callerMark{caller, m.Name})
+		return until.Before(soon)
+	}) {
+		time.Sleep(sharedMarksFreshFor)
+	}
+	for _, m := range marks {
+		l.settled.Add(callerMark{caller, m.Name}, m.Expires)
+	}
 }
 
 // Marks returns a caller's marks in order. The slice is shared: do not change it.
@@ -62,6 +86,9 @@ func (l *Ledger) Marks(ctx context.Context, caller string) ([]string, error) {
 		return nil, err
 	}
 	fresh := cachedMarks{until: now.Add(marksFreshFor)}
+	if l.Shared() {
+		fresh.until = now.Add(sharedMarksFreshFor)
+	}
 	for _, m := range rows {
 		fresh.names = append(fresh.names, m.Name)
 		if m.Expires.Before(fresh.until) {

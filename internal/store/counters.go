@@ -24,7 +24,11 @@ type Mark struct {
 // UpdateCounters fills in the Charges of counters, calls update, and saves
 // them all if it returns true. No other update comes between.
 func (s *Store) UpdateCounters(ctx context.Context, counters []Counter, update func() (save bool, err error)) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
+	keys := make([]string, len(counters))
+	for i := range counters {
+		keys[i] = counters[i].ID
+	}
+	return s.writeKeys(ctx, keys, func(tx *sql.Tx) error {
 		for i := range counters {
 			charges, err := queryRow(ctx, tx, oneColumn[string], `SELECT charges FROM counters WHERE id = $1`, counters[i].ID)
 			if err != nil && !errors.Is(err, ErrNotFound) {
@@ -70,7 +74,7 @@ func (s *Store) SweepLedger(ctx context.Context, now time.Time) (int, error) {
 // AddMarks labels a caller. A mark that it has already keeps the later expiry.
 // It returns ErrFull, and adds none, if the caller would have more than limit.
 func (s *Store) AddMarks(ctx context.Context, caller string, marks []Mark, now time.Time, limit int) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
+	return s.writeKeys(ctx, []string{"marks " + caller}, func(tx *sql.Tx) error {
 		for _, m := range marks {
 			_, err := tx.ExecContext(ctx,
 				`INSERT INTO marks (caller, name, expires_at) VALUES ($1, $2, $3)

@@ -27,18 +27,22 @@ func migrate(ctx context.Context, db *sql.DB, lockPath string) error {
 		return fmt.Errorf("waiting for another Postern to finish opening it: %w", err)
 	}
 	defer held.Rollback() //nolint:errcheck // nothing was written
+	return upgrade(ctx, db, goose.DialectSQLite3, "if the file is damaged, restore it from a backup")
+}
 
+// upgrade applies the migrations. mend goes with a failure to read the version.
+func upgrade(ctx context.Context, db *sql.DB, dialect goose.Dialect, mend string) error {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(dialect, db, files, goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
 	have, want, err := provider.GetVersions(ctx)
 	if err != nil {
-		return fmt.Errorf("%w; if the file is damaged, restore it from a backup", err)
+		return fmt.Errorf("%w; %s", err, mend)
 	}
 	if have > want {
 		return fmt.Errorf("written by a newer Postern (schema %d, and this build knows %d); upgrade, or restore a backup", have, want)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"fmt"
 	"time"
 )
@@ -29,6 +30,10 @@ type NoteFields struct {
 	Rule        string    `json:"rule,omitempty"`
 	Count       int       `json:"count,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`
+	Chain       string    `json:"chain,omitempty"`
+	Replica     string    `json:"replica,omitempty"`
+	LastSeq     uint64    `json:"last_seq,omitempty"`
+	LastHash    string    `json:"last_hash,omitempty"`
 }
 
 func addNote(ctx context.Context, q querier, event string, fields NoteFields) error {
@@ -43,7 +48,7 @@ func addNote(ctx context.Context, q querier, event string, fields NoteFields) er
 }
 
 // DeliverNotes gives the waiting notes to deliver, oldest first, and forgets
-// each one that it takes.
+// each one that it takes. Of several replicas, one gets each note.
 func (s *Store) DeliverNotes(ctx context.Context, deliver func(event string, fields any) error) error {
 	type note struct {
 		id, event string
@@ -54,12 +59,15 @@ func (s *Store) DeliverNotes(ctx context.Context, deliver func(event string, fie
 	if err != nil {
 		return err
 	}
+	ctx = context.WithoutCancel(ctx) // stopping before a commit would deliver its note again
 	for _, n := range notes {
-		if err := deliver(n.event, n.fields); err != nil {
-			return err
-		}
-		// Stopping between the two steps would deliver the note again.
-		if _, err := s.writer.ExecContext(context.WithoutCancel(ctx), `DELETE FROM notes WHERE id = $1`, n.id); err != nil {
+		err := s.writeKeys(ctx, []string{n.id}, func(tx *sql.Tx) error {
+			if taken, err := execCount(ctx, tx, `DELETE FROM notes WHERE id = $1`, n.id); taken == 0 {
+				return err
+			}
+			return deliver(n.event, n.fields)
+		})
+		if err != nil {
 			return err
 		}
 	}

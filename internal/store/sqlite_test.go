@@ -66,7 +66,7 @@ func TestAStoreThatCannotBeUsedNamesTheMend(t *testing.T) {
 	t.Parallel()
 	newer, damaged, shared := t.TempDir(), t.TempDir(), t.TempDir()
 	valueOf(openIn(t, newer).writer.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)`))
-	valueOf(0, os.WriteFile(filepath.Join(damaged, fileName), []byte(strings.Repeat("not a database ", 100)), 0o600))
+	valueOf(0, os.WriteFile(filepath.Join(damaged, FileName), []byte(strings.Repeat("not a database ", 100)), 0o600))
 	valueOf(0, os.Chmod(shared, 0o777|os.ModeSticky))
 	for dir, mend := range map[string]string{newer: "upgrade", damaged: "backup", shared: "Postern's alone"} {
 		if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), mend) {

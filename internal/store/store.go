@@ -18,9 +18,11 @@ import (
 	_ "modernc.org/sqlite" // the database/sql driver
 )
 
+// FileName is that of the SQLite database in data_dir.
+const FileName = "postern.db"
+
 const (
-	fileName = "postern.db"
-	readers  = 4
+	readers = 4
 	// waitForLock is how long a statement waits for another process.
 	waitForLock = "_pragma=busy_timeout(10000)"
 )
@@ -32,10 +34,10 @@ var (
 	ErrFull     = errors.New("the table is full")
 )
 
-// Store is the database in one data_dir. Several processes may have it open.
+// Store is the SQLite database in one data_dir, or one in PostgreSQL. Several processes may have it open.
 type Store struct {
 	db     *sql.DB // for reading
-	writer *sql.DB // one connection, so that writers queue here instead of polling SQLite's lock
+	writer writer  // for SQLite one connection, so that writers queue here instead of polling SQLite's lock
 
 	unusedClients int // how many such registrations are kept
 }
@@ -46,17 +48,17 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
-	path := filepath.Join(dir, fileName)
+	path := filepath.Join(dir, FileName)
 	s := &Store{unusedClients: maxUnusedClients}
 	// With WAL, NORMAL loses no commit when the process is killed.
-	s.writer, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
+	s.writer.DB, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
 	if err != nil {
 		return nil, err
 	}
 	if s.db, err = openFile(path, "&_pragma=query_only(1)", readers); err != nil {
 		return nil, errors.Join(err, s.writer.Close())
 	}
-	if err := migrate(ctx, s.writer, filepath.Join(dir, "migrate.lock")); err != nil {
+	if err := migrate(ctx, s.writer.DB, filepath.Join(dir, "migrate.lock")); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
 	return s, nil
@@ -107,17 +109,4 @@ func openFile(path, options string, connections int) (*sql.DB, error) {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	return db, nil
-}
-
-// write runs change in a transaction, which no other writer overlaps.
-func (s *Store) write(ctx context.Context, change func(*sql.Tx) error) error {
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
-	if err := change(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
 }

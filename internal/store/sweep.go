@@ -9,10 +9,10 @@ import (
 // deadTokensStay is how long an expired or revoked token is still recognised.
 const deadTokensStay = 365 * 24 * time.Hour
 
-// SweepSignIn deletes the tokens, clients, grants, signing keys and assertions that have lapsed.
+// SweepSignIn deletes the tokens, clients, grants, signing keys, assertions and locks that have lapsed.
 func (s *Store) SweepSignIn(ctx context.Context, now time.Time) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
-		for _, table := range []string{"grants", "clients", "signing_keys", "assertions"} {
+		for _, table := range []string{"grants", "clients", "signing_keys", "assertions", "locks"} {
 			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE expires_at > 0 AND expires_at <= $1`, millis(now)); err != nil {
 				return err
 			}

@@ -46,7 +46,7 @@ func (c *call) sendOnce(ctx context.Context, m message) (s *sent, via string, er
 	}
 	// One send at a time to a chat, so that each knows the entry after which its turn comes.
 	for _, lock := range []string{name, m.destination()} {
-		unlock, err := c.locks.lock(ctx, lock)
+		unlock, err := c.lockEverywhere(ctx, lock)
 		if err != nil {
 			return nil, "", err
 		}

@@ -2,6 +2,7 @@ package kanna
 
 import (
 	"context"
+	"fmt"
 	"sync"
 )
 
@@ -26,4 +27,21 @@ func (l *locks) lock(ctx context.Context, name string) (unlock func(), err error
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// lockEverywhere queues within this process first, so that only one of its calls asks the others.
+func (a *adapter) lockEverywhere(ctx context.Context, name string) (unlock func(), err error) {
+	here, err := a.locks.lock(ctx, name)
+	if err != nil || a.options.Lock == nil {
+		return here, err
+	}
+	elsewhere, err := a.options.Lock(ctx, digest("send", a.options.Name, name))
+	if err != nil {
+		here()
+		return nil, fmt.Errorf("the message was not sent, since it could not be checked for being a repeat: %w", err)
+	}
+	return func() {
+		elsewhere()
+		here()
+	}, nil
 }

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/store"
+)
+
+// certificatesDir is in the data directory of a server on SQLite.
+const certificatesDir = "certificates"
+
+// openStoreOf opens the store that a configuration names, and makes it if need be.
+func openStoreOf(ctx context.Context, cfg *config.Config) (*store.Store, error) {
+	if cfg.Store == "" {
+		return store.Open(ctx, cfg.DataDir)
+	}
+	// Carrying on would silently drop its limits, its pins and the off switch.
+	if requireStore(cfg.DataDir) == nil {
+		return nil, fmt.Errorf("store names PostgreSQL, but %s holds an SQLite store; run `postern store move`, or move that file away to do without its data",
+			filepath.Join(cfg.DataDir, store.FileName))
+	}
+	return store.OpenPostgres(ctx, string(cfg.Store))
+}
+
+// replicaLock is nil where there are no replicas to keep out, and for `postern check`, which has no store.
+func replicaLock(state *store.Store) func(context.Context, string) (unlock func(), err error) {
+	if state == nil || !state.Shared() {
+		return nil
+	}
+	return state.Lock
+}
+
+type storeCommand struct {
+	Backup storeBackupCommand `cmd:"" help:"Write the store, as it is at one moment, to a file."`
+	Move   storeMoveCommand   `cmd:"" help:"Move the SQLite store in data_dir to the PostgreSQL database that store names."`
+}
+
+type storeBackupCommand struct {
+	location
+	File string `arg:"" help:"The file to make."`
+}
+
+func (*storeBackupCommand) Help() string {
+	return `Servers may go on running. The file is an SQLite database, also for a store in PostgreSQL. It holds the keys, so guard it as you do data_dir.
+
+To restore, stop the servers and put the file, named postern.db, in a data_dir that has no postern.db, postern.db-wal or postern.db-shm. For PostgreSQL, then run "postern store move" with an empty database.
+
+Example:
+  postern store backup --config /etc/postern/postern.yaml /var/backups/postern-monday.db`
+}
+
+func (c *storeBackupCommand) Run(ctx context.Context) error {
+	state, err := c.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	if err := state.Backup(ctx, c.File); err != nil {
+		return fmt.Errorf("no backup was made: %w", err)
+	}
+	fmt.Printf("Wrote %s. It holds the keys, so guard it as you do data_dir.\n", c.File)
+	if !state.Shared() {
+		fmt.Println("The audit log and any certificates are not in it: copy those folders from data_dir.")
+	}
+	return nil
+}
+
+type storeMoveCommand struct {
+	location
+}
+
+func (*storeMoveCommand) Help() string {
+	return `Stop the server, add store to its configuration, and run this. The URL is read from the file, so that its password is in no process list. The database must be empty. Everything moves, certificates included, or nothing does. The SQLite file is kept as postern.db.moved.
+
+Example:
+  postern store move --config /etc/postern/postern.yaml`
+}
+
+func (c *storeMoveCommand) Run(ctx context.Context) error {
+	cfg, err := c.storeConfig()
+	if err != nil {
+		return err
+	}
+	if cfg.Store == "" {
+		return errors.New("there is nowhere to move to; add `store: postgres://…` to the file that --config names")
+	}
+	file := filepath.Join(cfg.DataDir, store.FileName)
+	if err := requireStore(cfg.DataDir); errors.Is(err, errNoStore) {
+		return fmt.Errorf("there is no %s to move; it has been moved already, or data_dir is another", file)
+	} else if err != nil {
+		return err
+	}
+	lock, err := audit.KeepServersOut(auditDir(cfg))
+	if err != nil {
+		return fmt.Errorf("nothing was moved: %w", err)
+	}
+	defer lock.Close()
+	rows, err := moveStore(ctx, cfg)
+	if err != nil {
+		return fmt.Errorf("nothing was moved: %w", err)
+	}
+	if err := os.Rename(file, file+".moved"); err != nil {
+		return fmt.Errorf("the data is in PostgreSQL now, but the old file must still be moved away: %w", err)
+	}
+	fmt.Printf("Moved %d rows to PostgreSQL. Start the replicas; once they work, delete %s.moved, which holds the keys too.\n", rows, file)
+	return nil
+}
+
+func moveStore(ctx context.Context, cfg *config.Config) (rows int, err error) {
+	source, err := store.Open(ctx, cfg.DataDir)
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
+	target, err := store.OpenPostgres(ctx, string(cfg.Store))
+	if err != nil {
+		return 0, err
+	}
+	defer target.Close()
+	return source.MoveTo(ctx, target, os.DirFS(filepath.Join(cfg.DataDir, certificatesDir)))
+}
