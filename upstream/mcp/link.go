@@ -76,6 +76,10 @@ func (r *idRestorer) Receive(m wire.Message) error {
 	if r.listening {
 		m = withSubscription(m, r.clientID)
 	}
+	if !wire.IsResponse(m) {
+		// The receiver may answer a question, and that answer's fate is not the call's.
+		return alreadyBegun(r.Receiver.Receive(m))
+	}
 	return r.Receiver.Receive(m)
 }
 

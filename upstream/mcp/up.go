@@ -105,7 +105,7 @@ func (a *app) callUp(ctx context.Context, h hop, request wire.Message, to upstre
 		}
 		responses, err := a.askClient(ctx, h.from, required.Object("inputRequests"), to)
 		if err != nil {
-			return err
+			return alreadyBegun(err)
 		}
 		params = params.WithObject("inputResponses", responses).With("requestState", required.Value("requestState"))
 	}
