@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,9 @@ func (r *rejection) Error() string {
 	if r.status == 0 {
 		return fmt.Sprintf("it refused the handshake, or has just restarted: %.300s", errorText(r.response))
 	}
+	if text := errorText(r.response); text != "" {
+		return fmt.Sprintf("it answered HTTP %d: %.300s", r.status, text)
+	}
 	return fmt.Sprintf("it answered HTTP %d. Check that its url is an MCP endpoint", r.status)
 }
 
@@ -77,13 +81,17 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 		}
 	}
 	switch {
+	case errors.Is(err, upstream.ErrNotSent):
+		if ctx.Err() == nil {
+			a.detector.known.Store(nil) // it is down, and may come back as anything
+		}
 	case isRejection && wire.IsRequest(message) && rejected.response.Error != nil:
 		rejected.response.ID = message.ID
 		return to.Receive(rejected.response)
 	case isRejection && wire.IsRequest(message) && !isCore(message.Method):
 		return to.Receive(methodNotFound(message))
-	case errors.Is(err, upstream.ErrNotSent) && ctx.Err() == nil:
-		a.detector.known.Store(nil) // it is down, and may come back as anything
+	case isRejection && rejected.status != http.StatusBadRequest: // which a handler that fails halfway may answer too
+		return notSent(err)
 	}
 	return err
 }
