@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,7 @@ type catalog struct {
 // listing is one whole list, by the names that clients use. It never changes.
 type listing struct {
 	items   map[string]*item
+	folded  func() map[string][]*item // resources by [foldURI]
 	fetched time.Time
 	launch  string
 }
@@ -159,6 +161,7 @@ func (p *Proxy) remember(ctx context.Context, of *route, k kind, items []*item, 
 	for _, it := range items {
 		listed.items[it.exposed] = it
 	}
+	listed.folded = sync.OnceValue(func() map[string][]*item { return byFoldedURI(listed.items) })
 	of.catalogs[k].last.Store(listed)
 	return listed, nil
 }

@@ -41,7 +41,7 @@ func (c *call) hides(k kind, it *item) (policy.ListInput, bool, error) {
 }
 
 // hidesResource judges a URI by its entry in the list. One that is not listed
-// is judged by the URI alone, and by each template that it fits.
+// is judged by the URI alone, by entries spelled alike, and by each template that it fits.
 func (c *call) hidesResource(uri string, list func(kind) (*listing, error)) (hidden, listed bool, err error) {
 	all, err := list(resources)
 	if err != nil {
@@ -51,21 +51,37 @@ func (c *call) hidesResource(uri string, list func(kind) (*listing, error)) (hid
 		_, hidden, err = c.hides(resources, it)
 		return hidden, true, err
 	}
+	for _, alike := range all.folded()[foldURI(uri)] {
+		if _, hidden, err = c.hides(resources, alike); hidden {
+			return true, false, err
+		}
+	}
 	bare := wire.Object{}.With("uri", wire.Quote(uri)).With("name", wire.Quote(uri)).Bytes()
 	if _, hidden, err = c.hides(resources, &item{forPolicy: bare}); hidden {
 		return true, false, err
 	}
-	if all, err = list(templates); err != nil {
+	if all, err = list(templates); err != nil || isUntidy(uri, all) {
 		return true, false, err
 	}
+	hidden, err = c.hiddenByTemplate(uri, all)
+	return hidden, false, err
+}
+
+// hiddenByTemplate lets a loose fit to a hidden template count, unless a visible one fits closely.
+func (c *call) hiddenByTemplate(uri string, all *listing) (bool, error) {
+	var mayBeHidden, fitsVisible bool
 	for _, template := range all.items {
-		if template.matches(uri) {
-			if _, hidden, err = c.hides(templates, template); hidden {
-				return true, false, err
-			}
+		loosely, closely := template.fits(uri)
+		if !loosely {
+			continue
 		}
+		_, hidden, err := c.hides(templates, template)
+		if err != nil || hidden && closely {
+			return true, err
+		}
+		mayBeHidden, fitsVisible = mayBeHidden || hidden, fitsVisible || closely
 	}
-	return false, false, nil
+	return mayBeHidden && !fitsVisible, nil
 }
 
 // visibleItems returns a page's items as the caller may see them.

@@ -53,6 +53,8 @@ type item struct {
 	pinned      []byte // what of a tool must stay the same
 	schema      func() (*schema.Schema, error)
 	pattern     func() *regexp.Regexp // of a template; nil if it is malformed
+
+	loosePattern func() *regexp.Regexp
 }
 
 // newItem returns nil for something that has no name to be used by.
@@ -80,6 +82,7 @@ func (r *route) newItem(k kind, raw []byte) *item {
 		it.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(definition.Value("inputSchema")) })
 	case templates:
 		it.pattern = sync.OnceValue(func() *regexp.Regexp { return patternOf(name) })
+		it.loosePattern = sync.OnceValue(func() *regexp.Regexp { return loosePatternOf(name) })
 	}
 	return it
 }
