@@ -183,7 +183,8 @@ func (p *Proxy) pin(ctx context.Context, of *route, k kind, items []*item, whole
 // learn takes note of a page that passes on its way to a client.
 func (c *call) learn(k kind, page wire.Object) ([]*item, error) {
 	items := c.route.itemsOf(k, page)
-	if c.params.String("cursor") == "" && page.String("nextCursor") == "" {
+	// A parameter that Postern does not know may have narrowed the list.
+	if c.params.Value("cursor") == nil && len(c.params.Without("_meta", "cursor")) == 0 && page.String("nextCursor") == "" {
 		_, err := c.p.remember(c.ctx, c.route, k, items, c.input.Upstream.Launch)
 		return items, err
 	}
