@@ -150,7 +150,21 @@ func (r *route) itemsOf(k kind, page wire.Object) (items []*item) {
 			items = append(items, it)
 		}
 	}
-	return items
+	if k != tools {
+		return items
+	}
+	// Of two tools with one name the last is pinned and checked, so only it may be shown.
+	last := make(map[string]int, len(items))
+	for i, it := range items {
+		last[it.exposed] = i
+	}
+	unique := items[:0]
+	for i, it := range items {
+		if last[it.exposed] == i {
+			unique = append(unique, it)
+		}
+	}
+	return unique
 }
 
 func (p *Proxy) remember(ctx context.Context, of *route, k kind, items []*item, launch string) (*listing, error) {
