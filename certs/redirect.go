@@ -7,7 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
+
+// More wait their turn, so that port 80 cannot use up the open files that HTTPS needs.
+const maxPlainConnections = 512
 
 // listenHTTP returns nil if there is to be no HTTP listener.
 func listenHTTP(address string, log *slog.Logger) net.Listener {
@@ -32,7 +37,7 @@ func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *h
 	}
 	server.SetKeepAlivesEnabled(false)
 	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(netutil.LimitListener(listener, maxPlainConnections)); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("the HTTP listener stopped", "error", err)
 		}
 	}()

@@ -62,6 +62,9 @@ func (p *Proxy) run(ctx context.Context, table *routeTable, to *route, r *reques
 func (c *call) run() error {
 	c.route.calls.Add(1)
 	defer c.route.calls.Add(-1)
+	if c.p.options.Observer != nil {
+		defer c.observe()()
+	}
 	err := c.admit()
 	if err == nil {
 		err = c.reserve()
@@ -249,10 +252,9 @@ func (c *call) deliver(response wire.Message) error {
 	return nil
 }
 
-// maskText hides what it can: before policy has decided, only the upstreams' credentials.
 func (c *call) maskText(text string) string {
 	if c.masker == nil {
-		return c.table.maskLiterals(text)
+		return c.p.maskUndecided(c.table, c.route, text)
 	}
 	return c.masker.Text(text)
 }

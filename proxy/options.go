@@ -11,7 +11,7 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// Options holds the parts that a [Proxy] needs. All are required.
+// Options holds the parts that a [Proxy] needs. All but Observer are required.
 type Options struct {
 	Policy       *policy.Engine
 	SignIn       SignIn
@@ -23,6 +23,7 @@ type Options struct {
 	RequestBytes int64  // the largest message that a client may send
 	Version      string
 	Log          *slog.Logger
+	Observer     Observer
 }
 
 // Route puts one upstream at /mcp/NAME and into /mcp.

@@ -178,6 +178,9 @@ func (p *Proxy) recordRejection(r *request, rule string, rejection *wire.Error) 
 	}
 	entry.Rules = []string{rule}
 	entry.finish(time.Now(), outcomeDenied, rejection.Message)
+	if p.options.Observer != nil {
+		p.observeRejection(r, &entry)
+	}
 	if err := p.audit("call", &entry); err != nil {
 		p.options.Log.Error("a refused request is missing from the audit log", "error", err)
 	}

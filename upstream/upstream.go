@@ -58,6 +58,8 @@ type Client struct {
 	Session string
 	// Params holds the Mcp-Param-* headers that the called tool asks for.
 	Params http.Header
+	// Trace holds the headers that continue Postern's trace, if it makes one.
+	Trace http.Header
 }
 
 // CallKey is the _meta key under which an adapter that runs in process finds its [Call].

@@ -29,7 +29,8 @@ func (c *checkCommand) Run() error {
 		return err
 	}
 	engine, err := checkParts(cfg)
-	if err := errors.Join(err, checkTLS(cfg)); err != nil {
+	_, tracingErr := tracingRoots(cfg)
+	if err := errors.Join(err, checkTLS(cfg), tracingErr); err != nil {
 		return err
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",

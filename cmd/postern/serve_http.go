@@ -67,6 +67,10 @@ func (s *server) openHTTP(context.Context) error {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(connectionLog{s.log}, "", 0),
 	}
+	s.limitConnections()
+	if err := s.serveMetrics(tlsConfig); err != nil {
+		return err
+	}
 	go func() {
 		if tlsConfig != nil {
 			s.failed <- s.http.ServeTLS(s.listener, "", "")
@@ -101,7 +105,10 @@ func (s *server) openTLS() (*tls.Config, error) {
 	acme := s.cfg.TLS.ACME
 	options := certs.ACMEOptions{
 		PublicURL: s.cfg.PublicURL, Addr: s.listener.Addr().(*net.TCPAddr), Email: acme.Email, Directory: acme.Directory,
-		Roots: roots, Dir: filepath.Join(s.cfg.DataDir, "certificates"), Log: s.log,
+		Roots: roots, Dir: filepath.Join(s.cfg.DataDir, certificatesDir), Log: s.log,
+	}
+	if s.store.Shared() {
+		options.Storage = s.store.Certificates()
 	}
 	if acme.HTTPListen != config.HTTPOff {
 		options.HTTPListen = acme.HTTPListen

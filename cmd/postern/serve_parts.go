@@ -16,12 +16,15 @@ import (
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/connlimit"
 	"github.com/postern-mcp/postern/internal/console"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/metrics"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/internal/tracing"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy"
 )
@@ -45,6 +48,10 @@ type server struct {
 	console   *console.Console
 	http      *http.Server
 
+	connections *connlimit.Limiter
+	metrics     *metrics.Metrics // nil unless configured
+	tracer      *tracing.Tracer  // likewise
+
 	routes   atomic.Pointer[http.Handler]
 	underWay atomic.Int64 // requests that came before the drain
 	draining atomic.Bool
@@ -57,6 +64,7 @@ func openServer(ctx context.Context, cfg *config.Config, listener net.Listener, 
 	s := &server{cfg: cfg, log: log, listener: listener, failed: make(chan error, 1)}
 	for _, open := range []func(context.Context) error{
 		s.openPolicy, // first, so that a mistake in it leaves nothing behind
+		s.openObservers,
 		s.openState,
 		s.watchPolicy,
 		s.openSignIn,
@@ -104,7 +112,7 @@ func (s *server) close() (err error) {
 }
 
 func (s *server) openState(ctx context.Context) (err error) {
-	if s.store, err = store.Open(ctx, s.cfg.DataDir); err != nil {
+	if s.store, err = openStoreOf(ctx, s.cfg); err != nil {
 		return err
 	}
 	s.atClose(s.store.Close)
@@ -116,13 +124,17 @@ func (s *server) openState(ctx context.Context) (err error) {
 	if err := configureAudit(s.audit, s.cfg.Audit); err != nil {
 		return err
 	}
+	if s.store.Shared() {
+		host, _ := os.Hostname() // the name is only for people to read
+		s.audit.Share(s.store, host+" "+s.listener.Addr().String())
+	}
 	s.ledger = ledger.New(s.store)
 	return os.WriteFile(filepath.Join(s.cfg.DataDir, urlFile), []byte(s.cfg.PublicURL+"\n"), 0o600)
 }
 
 func (s *server) openSignIn(ctx context.Context) (err error) {
 	s.signIn, err = newSignIn(ctx, s.cfg, signInParts{
-		Store: s.store, Ledger: s.ledger, Audit: s.audit, Log: s.log,
+		Store: s.store, Ledger: s.ledger, Audit: s.countedAudit(), Log: s.log,
 		Rules: func() auth.Rules { return s.policy.Current() },
 	})
 	if err != nil {
@@ -143,8 +155,8 @@ func (s *server) openProxy(ctx context.Context) error {
 	}
 	s.upstreams = newUpstreams(upstreamParts{Store: s.store, Inbox: s.inbox, Policy: s.policy, Log: s.log, Version: version()})
 	s.proxy, err = proxy.New(proxy.Options{
-		Policy: s.policy, SignIn: s.signIn, Ledger: s.ledger, Pins: pins.Open(s.store), Holds: s.approvals, Audit: s.audit,
-		SealKey: sealKey, RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: version(), Log: s.log,
+		Policy: s.policy, SignIn: vouching{s.signIn}, Ledger: s.ledger, Pins: pins.Open(s.store), Holds: s.approvals, Audit: s.audit,
+		SealKey: sealKey, RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: version(), Log: s.log, Observer: s.observer(),
 	})
 	if err != nil {
 		return err

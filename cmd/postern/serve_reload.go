@@ -58,6 +58,7 @@ type reloadEvent struct {
 }
 
 func (s *server) recordReload(what, revision string, failure error) {
+	s.metrics.Reloaded(what, failure == nil)
 	event := reloadEvent{What: what, Outcome: "ok", Policy: revision}
 	if failure != nil {
 		text := []rune(failure.Error())

@@ -31,7 +31,7 @@ func (s *server) setRoutes() {
 		Decide: func(ctx context.Context, in *policy.HTTPInput) (*policy.Decision, error) {
 			return s.policy.Current().HTTP(ctx, in)
 		},
-		Refused:        s.audit.Refused,
+		Refused:        s.countedAudit().Refused,
 		TrustedProxies: s.cfg.Proxies(),
 		ProxiesOnly:    s.cfg.TLS == nil,
 		HSTS:           strings.HasPrefix(s.cfg.PublicURL, "https://"),

@@ -25,6 +25,7 @@ type Config struct {
 	Listen         string    `yaml:"listen"`
 	PublicURL      string    `yaml:"public_url"` // an origin: no path, no default port
 	DataDir        string    `yaml:"data_dir,path"`
+	Store          StoreURL  `yaml:"store"` // empty for SQLite in DataDir
 	Timezone       string    `yaml:"timezone"`
 	TrustedProxies []Network `yaml:"trusted_proxies"`
 	Limits         Limits    `yaml:"limits"`
@@ -37,6 +38,10 @@ type Config struct {
 	Upstreams      Upstreams `yaml:"upstreams"`
 
 	Sources map[string]*Source `yaml:"sources"`
+
+	Connections Connections `yaml:"connections"`
+	Metrics     *Metrics    `yaml:"metrics"` // nil for none
+	Tracing     *Tracing    `yaml:"tracing"` // likewise
 
 	// File is where this was read from. It is empty for [Flags].
 	File string
@@ -79,6 +84,7 @@ func (c *Config) complete(at place) {
 	if c.Limits.ResponseBytes == 0 {
 		c.Limits.ResponseBytes = 16 << 20
 	}
+	c.Connections.complete()
 	c.Location = time.Local
 	if c.Timezone != "" {
 		var err error

@@ -16,7 +16,11 @@ func (c *Config) CanReplace(running *Config) (err error) {
 	// Where it is not given, it only follows listen.
 	fixed(c.PublicURL == running.PublicURL || c.lines["public_url"] == 0 && err != nil, "public_url")
 	fixed(c.DataDir == running.DataDir, "data_dir")
+	fixed(c.Store == running.Store, "store")
 	fixed(reflect.DeepEqual(c.TLS, running.TLS), "tls")
 	fixed(c.Limits == running.Limits, "limits")
+	fixed(c.Connections == running.Connections, "connections")
+	fixed(reflect.DeepEqual(c.Metrics, running.Metrics), "metrics")
+	fixed(reflect.DeepEqual(c.Tracing, running.Tracing), "tracing")
 	return err
 }

@@ -44,6 +44,7 @@ func (h hop) header(accept []string) http.Header {
 func (h hop) postHeader(message wire.Message) http.Header {
 	header := h.header(acceptBoth)
 	header["Content-Type"] = contentJSON
+	maps.Copy(header, h.from.Trace)
 	switch {
 	case wire.IsModern(h.revision):
 		header[wire.HeaderMethod] = []string{message.Method}

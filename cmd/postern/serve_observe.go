@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"math"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/metrics"
+	"github.com/postern-mcp/postern/internal/tracing"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+// openObservers comes before the parts that they are told of.
+func (s *server) openObservers(ctx context.Context) error {
+	if s.cfg.Metrics != nil {
+		s.metrics = metrics.New(version())
+	}
+	collector := s.cfg.Tracing
+	if collector == nil {
+		return nil
+	}
+	roots, err := tracingRoots(s.cfg)
+	if err != nil {
+		return err
+	}
+	s.tracer, err = tracing.New(ctx, tracing.Options{
+		Endpoint: collector.Endpoint, Headers: collector.Headers, Roots: roots, Sample: float64(*collector.Sample), Version: version(), Log: s.log,
+	})
+	if err == nil {
+		s.atClose(s.tracer.Close)
+	}
+	return err
+}
+
+// tracingRoots returns nil for the system's roots.
+func tracingRoots(cfg *config.Config) (*x509.CertPool, error) {
+	if cfg.Tracing == nil || cfg.Tracing.CAFile == "" {
+		return nil, nil
+	}
+	roots, err := systemRootsWith(cfg.Tracing.CAFile)
+	if err != nil {
+		return nil, cfg.Mistake(err.Error(), "tracing", "ca_file")
+	}
+	return roots, nil
+}
+
+// observer is nil unless metrics or traces are on.
+func (s *server) observer() proxy.Observer {
+	if s.metrics == nil && s.tracer == nil {
+		return nil
+	}
+	return func(meta json.RawMessage, header http.Header) (trace http.Header, end func(proxy.Summary)) {
+		began, endSpan := time.Now(), func(proxy.Summary) {}
+		if s.tracer != nil {
+			trace, endSpan = s.tracer.Begin(meta, header)
+		}
+		return trace, func(call proxy.Summary) {
+			s.metrics.Call(&call, time.Since(began))
+			endSpan(call)
+		}
+	}
+}
+
+// countedAudit is the audit log, with its refusals of strangers counted in the metrics too.
+type countedAudit struct {
+	*audit.Log
+	metrics *metrics.Metrics
+}
+
+func (a countedAudit) Refused(address, reason string) {
+	a.Log.Refused(address, reason)
+	a.metrics.Refused(reason)
+}
+
+func (s *server) countedAudit() countedAudit { return countedAudit{s.audit, s.metrics} }
+
+// serveMetrics comes after the parts that its gauges read.
+func (s *server) serveMetrics(tlsConfig *tls.Config) error {
+	m := s.metrics
+	if m == nil {
+		return nil
+	}
+	m.Gauge("postern_requests_in_flight", "HTTP requests under way, open streams among them.", func() float64 { return float64(s.underWay.Load()) })
+	m.Gauge("postern_connections", "Open connections from clients.", func() float64 { return float64(s.connections.Open()) })
+	m.Gauge("postern_audit_writable", "0 while the audit log cannot be written.", func() float64 { return metrics.Truth(s.audit.Ready() == nil) })
+	m.Gauge("postern_holds_pending", "Calls that wait for approval; NaN while the store cannot be read.", s.pendingHolds)
+	if tlsConfig != nil {
+		host := s.cfg.PublicHost()
+		m.Gauge("postern_certificate_expiry_timestamp_seconds", "When the served certificate expires; 0 while there is none.",
+			func() float64 { return certificateExpiry(tlsConfig, host) })
+	}
+	listener, err := listen(s.cfg.Metrics.Listen)
+	if err != nil {
+		return s.cfg.Mistake(err.Error(), "metrics", "listen")
+	}
+	s.atClose(m.Serve(listener, s.log).Close)
+	s.log.Info("metrics are on", "url", "http://"+s.cfg.Metrics.Listen+"/metrics")
+	return nil
+}
+
+func (s *server) pendingHolds() float64 {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	n, err := s.approvals.CountPending(ctx)
+	if err != nil {
+		return math.NaN()
+	}
+	return float64(n)
+}
+
+// certificateExpiry asks as a handshake does, so it follows renewals.
+func certificateExpiry(tlsConfig *tls.Config, host string) float64 {
+	conn, _ := net.Pipe() // certmagic logs its addresses
+	defer conn.Close()
+	certificate, err := tlsConfig.GetCertificate(&tls.ClientHelloInfo{ServerName: host, Conn: conn})
+	if err != nil || certificate.Leaf == nil {
+		return 0
+	}
+	return float64(certificate.Leaf.NotAfter.Unix())
+}
