@@ -29,6 +29,8 @@ type Ledger struct {
 	now   func() time.Time
 	brief memory
 
+	batches batches
+
 	capacity int64        // of counters in the store
 	stored   atomic.Int64 // as counted by the last sweep, plus those made since
 	sweeping sync.Mutex
@@ -112,8 +114,8 @@ func (l *Ledger) Refund(ctx context.Context, limits []policy.Limit) error {
 	})
 }
 
-// update lets change alter the stored tallies of claims, in one transaction.
-func (l *Ledger) update(ctx context.Context, claims []claim, change func([]tally, time.Time) (save bool, err error)) error {
+// transact applies a change to the stored tallies of claims, in one transaction.
+func (l *Ledger) transact(ctx context.Context, claims []claim, apply change) error {
 	if err := l.sweep(ctx); err != nil {
 		return err
 	}
@@ -128,7 +130,7 @@ func (l *Ledger) update(ctx context.Context, claims []claim, change func([]tally
 				return false, err
 			}
 		}
-		if save, err = change(tallies, l.now()); err != nil || !save {
+		if save, err = apply(tallies, l.now()); err != nil || !save {
 			return false, err
 		}
 		var added int64

@@ -84,6 +84,9 @@ type webResponse struct {
 }
 
 func (w *webClient) do(ctx context.Context, from *upstream.Client, r webRequest) (webResponse, error) {
+	if ctx.Err() != nil {
+		return webResponse{}, notSent(context.Cause(ctx))
+	}
 	endpoint, err := w.locate(ctx, &from.Call)
 	if err != nil {
 		return webResponse{}, notSent(err)
