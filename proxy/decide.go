@@ -30,8 +30,9 @@ func (c *call) decide() error {
 			return policyError(err)
 		}
 		if len(decision.Lookups) == 0 {
+			err := c.adopt(decision) // first, so that its masks cover the trial's record
 			c.recordTrial(decision)
-			return c.adopt(decision)
+			return err
 		}
 		if round == maxLookupRounds || len(c.input.Facts)+len(decision.Lookups) > maxLookups {
 			return policyError(fmt.Errorf("the policy wants more than %d rounds of look-ups, or more than %d in all", maxLookupRounds, maxLookups))

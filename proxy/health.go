@@ -29,7 +29,7 @@ func (p *Proxy) Probe(ctx context.Context, name string) (int, error) {
 		err = adapter.Reach(ctx)
 	}
 	if err != nil {
-		return 0, errors.New(table.maskLiterals(failureText(r, err)))
+		return 0, errors.New(p.maskUndecided(table, r, failureText(r, err)))
 	}
 	return len(listed.items), nil
 }

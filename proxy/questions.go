@@ -102,7 +102,7 @@ func (p *Proxy) passAnswer(ctx context.Context, r *request) error {
 		answer.Result = result.Bytes()
 	}
 	if err := asked.call.answer(ctx, answer); err != nil {
-		return errors.New(p.table.Load().maskLiterals(failureText(asked.call.route, err)))
+		return errors.New(p.maskUndecided(asked.call.table, asked.call.route, failureText(asked.call.route, err)))
 	}
 	return nil
 }

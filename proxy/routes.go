@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
 )
 
 const (
@@ -98,7 +100,7 @@ func (p *Proxy) warmUp(r *route) {
 	switch {
 	case r.life.Err() != nil:
 	case err != nil:
-		p.options.Log.Warn("upstream is not ready; it is tried again with each call", "upstream", r.Name, "cause", p.table.Load().maskLiterals(err.Error()))
+		p.options.Log.Warn("upstream is not ready; it is tried again with each call", "upstream", r.Name, "cause", p.maskUndecided(p.table.Load(), r, err.Error()))
 	default:
 		p.options.Log.Info("upstream is ready", "upstream", r.Name, "tools", len(listed.items))
 		for name := range listed.items {
@@ -107,9 +109,21 @@ func (p *Proxy) warmUp(r *route) {
 	}
 }
 
-// maskLiterals hides the upstreams' credentials, where no decision has named other masks.
-func (t *routeTable) maskLiterals(text string) string {
-	masker, err := t.masks.Compile(nil, nil)
+// maskUndecided masks text that belongs to no decision, as policy would a log
+// message of the upstream's. If policy cannot say, the upstreams' credentials are still hidden.
+func (p *Proxy) maskUndecided(table *routeTable, of *route, text string) string {
+	if text == "" {
+		return ""
+	}
+	var masks []policy.Mask
+	decision, err := p.options.Policy.Current().Request(context.Background(), &policy.RequestInput{
+		Method: wire.LogMessage, Action: policy.Action{Name: wire.LogMessage, Risk: policy.RiskRead},
+		Upstream: policy.Upstream{Name: of.Name, Profile: of.Profile}, Caller: ownRequest().caller,
+	})
+	if err == nil {
+		masks = decision.Masks
+	}
+	masker, err := table.masks.Compile(masks, nil)
 	if err != nil {
 		return err.Error()
 	}

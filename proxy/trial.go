@@ -29,7 +29,7 @@ func (c *call) recordTrial(live *policy.Decision) {
 		Live: d.Live, Trial: d.Trial, Added: d.Added, Removed: d.Removed, Policy: c.set.Revision(), TrialPolicy: d.Revision,
 	}
 	if d.Err != nil {
-		entry.Error = clip(d.Err.Error())
+		entry.Error = clip(c.maskText(d.Err.Error()))
 	}
 	if err := c.p.options.Audit.Append("trial", &entry); err != nil {
 		c.p.options.Log.Error("a trial's result is missing from the audit log", "call_id", c.client.ID, "error", err)
