@@ -27,6 +27,7 @@ var formats = strings.Fields(`date date-time duration email hostname ipv4 ipv6 i
 type Schema struct {
 	root    *jsonschema.Schema
 	headers []mirror
+	refers  bool // only a schema with references can recur
 }
 
 // Compile never fetches a $ref: one that leaves the schema is an error.
@@ -46,7 +47,7 @@ func Compile(inputSchema []byte) (*Schema, error) {
 			return nil, fmt.Errorf("%.*s", maxTextRunes, strings.Join(strings.Fields(err.Error()), " "))
 		}
 	}
-	return &Schema{root: root, headers: findMirrors(wire.ObjectOf(inputSchema), nil)}, nil
+	return &Schema{root: root, headers: findMirrors(wire.ObjectOf(inputSchema), nil), refers: reference.Match(inputSchema)}, nil
 }
 
 func compile(document any, draft *jsonschema.Draft) (*jsonschema.Schema, error) {
@@ -88,6 +89,11 @@ func (s *Schema) Check(arguments []byte) error {
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(arguments))
 	if err != nil {
 		return err
+	}
+	if s.refers {
+		if err := checkCost(value, s.root, len(arguments)); err != nil {
+			return err
+		}
 	}
 	if err := checkCase(value, []*jsonschema.Schema{s.root}, true); err != nil {
 		return err
