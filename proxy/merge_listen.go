@@ -90,8 +90,9 @@ func (s *mergedStream) begin() {
 	s.open = true
 	s.to.Streaming()
 	if s.modern() {
+		flags := slices.Collect(maps.Values(wire.ListChanges))
 		agreed := s.wanted.WithoutFunc(func(flag []byte) bool {
-			return !s.wanted.True(string(flag)) || !slices.Contains(slices.Collect(maps.Values(wire.ListChanges)), string(flag))
+			return !slices.Contains(flags, string(flag)) || !s.wanted.True(string(flag))
 		})
 		if len(s.accepted) > 0 {
 			agreed = agreed.With("resourceSubscriptions", wire.Strings(s.accepted))
