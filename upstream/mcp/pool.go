@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxSessions     = 8192
+	maxSessions     = 8192 // of which one caller may have half
 	maxIdleSessions = 256
 )
 
@@ -29,6 +29,7 @@ type identity struct {
 type pool struct {
 	mu       sync.Mutex
 	sessions map[identity]*session
+	byCaller map[string]int
 	idle     *simplelru.LRU[*session, struct{}]
 	ending   sync.WaitGroup
 	closed   bool
@@ -36,7 +37,7 @@ type pool struct {
 
 func newPool() *pool {
 	idle, _ := simplelru.NewLRU[*session, struct{}](maxIdleSessions+1, nil) // fails only for a size below one
-	return &pool{sessions: map[identity]*session{}, idle: idle}
+	return &pool{sessions: map[identity]*session{}, byCaller: map[string]int{}, idle: idle}
 }
 
 // inSession runs an attempt in the caller's session. An app that has lost the
@@ -82,11 +83,12 @@ func (p *pool) acquire(who identity, over link, open func() *session) (*session,
 		s = nil
 	}
 	if s == nil {
-		if p.closed || len(p.sessions) >= maxSessions {
+		if p.closed || len(p.sessions) >= maxSessions || p.byCaller[who.caller] >= maxSessions/2 {
 			return nil, notSent(fmt.Errorf("it already has %d sessions in use. Try again later", len(p.sessions)))
 		}
 		s = open()
 		p.sessions[who] = s
+		p.byCaller[who.caller]++
 	}
 	s.users++
 	p.idle.Remove(s)
@@ -136,6 +138,9 @@ func (p *pool) dropLocked(s *session) {
 		return
 	}
 	delete(p.sessions, s.who)
+	if p.byCaller[s.who.caller]--; p.byCaller[s.who.caller] == 0 {
+		delete(p.byCaller, s.who.caller)
+	}
 	p.idle.Remove(s)
 	if s.users == 0 {
 		p.endLocked(s)
