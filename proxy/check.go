@@ -12,6 +12,8 @@ const (
 	maxMethodBytes = 200
 	maxTargetBytes = 8192
 	maxListenURIs  = 1000
+	// What a client says of itself is kept for as long as its session with an older app.
+	maxSelfBytes = 256 << 10
 )
 
 var (
@@ -142,6 +144,8 @@ func (r *request) checkParams() *wire.Error {
 	switch target := r.params.Get(key); {
 	case meta != nil && !wire.IsObject(meta):
 		return invalid("params._meta must be an object.")
+	case len(meta) > maxSelfBytes && describedBytes(wire.ObjectOf(meta)) > maxSelfBytes:
+		return invalid("The client's capabilities and info in params._meta may have %d KiB together.", maxSelfBytes>>10)
 	case key != "" && (!wire.IsString(target) || len(target) > maxTargetBytes):
 		return invalid("params.%s must be a string of at most %d bytes.", key, maxTargetBytes)
 	case key != "" && arguments != nil && !wire.IsObject(arguments):
@@ -154,6 +158,10 @@ func (r *request) checkParams() *wire.Error {
 		return invalid("One request may subscribe to %d resources.", maxListenURIs)
 	}
 	return nil
+}
+
+func describedBytes(meta wire.Object) int {
+	return len(meta.Get(wire.MetaCapabilities)) + len(meta.Get(wire.MetaClientInfo))
 }
 
 // strip removes what a client has no business sending.
