@@ -85,7 +85,7 @@ func (p *peer) greet(ctx context.Context) error {
 		case !answered && isModern():
 			p.modern = true
 		default:
-			return fmt.Errorf("it refused the handshake: %.300s", errorText(response))
+			return fmt.Errorf("it refused the handshake: %.300s", p.options.Mask(errorText(response)))
 		}
 	}
 	p.greeted.Store(true)
