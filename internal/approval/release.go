@@ -133,6 +133,8 @@ func (r *record) advance(now time.Time) error {
 	// One approved at the last moment still runs.
 	case !r.State.Ended() && !now.Before(r.Expires) && (r.State == Pending || now.Sub(r.Decided) > resultLasts):
 		r.end(Expired, "", now)
+	case r.State == Pending && r.ReleaseAt.IsZero():
+		return errMovedOn // Due is rounded down, so it has a moment left
 	case r.State == Pending:
 		r.approve("", now)
 	case r.State == Approved:
