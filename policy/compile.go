@@ -100,6 +100,8 @@ func newCompiler() *ast.Compiler {
 		WithCapabilities(capabilities).
 		WithUnsafeBuiltins(impureBuiltins()).
 		WithSchemas(inputSchemas()).
+		// To index [x[k] | f(k)], OPA calls f with k unbound, and a built-in in f then fails.
+		WithSkipStages(ast.StageBuildComprehensionIndices).
 		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{
 			Name: "Postern", MetricName: "compile_stage_postern", Stage: finishRules,
 		})

@@ -165,6 +165,22 @@ func TestNotHoldsForAMissingValue(t *testing.T) {
 	}
 }
 
+func TestAComprehensionSeesTheVariablesAroundIt(t *testing.T) {
+	for _, helper := range []string{
+		`_missing(key) if not object.get(input.action.arguments, key, null) in {1, 2}`,
+		`_missing(key) if key != "a"`,
+	} {
+		set := load(t, inRequest(helper+`
+_odd(key) := [input.action.arguments[key] | _missing(key)]
+`+denyIf+`_odd("b") != []`), "")
+		for arguments, want := range map[string]string{`{"a":1,"b":3}`: "r", `{"a":1}`: ""} {
+			if got := deniedBy(decide(t, set, call("t", arguments))); got != want {
+				t.Errorf("%s with %s: denied by %q, want %q", helper, arguments, got, want)
+			}
+		}
+	}
+}
+
 func TestSlowRuleIsStopped(t *testing.T) {
 	set := load(t, inRequest(denyIf+`{ n := numbers.range(1, 2000); some a in n; some b in n; some c in n; a + b + c < 0 }`), "")
 	set.timeout = 20 * time.Millisecond
