@@ -191,6 +191,19 @@ test_file_reads_stay_in_the_project if {
 	}
 }
 
+test_an_id_cannot_lead_to_another_transcript if {
+	every call in [
+		sent("get_subagent_run", {"chatId": "c", "agentId": "x/../../../../-home-me-other/session"}),
+		command("subagents.getRun", {"chatId": "c", "agentId": `x\..\..\session`}),
+		command("workflows.getAgentTranscript", {"chatId": "c", "runId": "..", "agentId": "a1"}),
+		command("workflows.getAgentTranscript", {"chatId": "c", "runId": "wf_1", "agentId": "/../x"}),
+	] {
+		denied(call) == {"kanna-project-roots"}
+	}
+	denied(sent("get_subagent_run", {"chatId": "c", "agentId": "agent-a1"})) == set()
+	denied(command("workflows.getAgentTranscript", {"chatId": "c", "runId": "wf_1", "agentId": "a1"})) == set()
+}
+
 test_private_folders_are_closed_inside_the_roots_too if {
 	every call in [
 		read("home", ".kanna/data/settings.json"),

@@ -30,6 +30,12 @@ deny contains {
 	places.outside != set()
 }
 
+deny contains {"rule": "kanna-project-roots", "message": "agentId and runId are ids, and cannot be paths."} if {
+	input.upstream.profile == "kanna"
+	some id in places.file_ids
+	regex.match(`[/\\]|^\.\.$`, id)
+}
+
 deny contains {
 	"rule": "kanna-project-roots",
 	"message": "Importing sessions opens projects anywhere. See policy.settings.kanna.project_roots.",

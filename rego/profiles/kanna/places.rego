@@ -41,6 +41,13 @@ relative contains attachment.relativePath if {
 	some attachment in _arguments.attachments
 }
 
+# Kanna joins these ids, unchecked, into the path of a transcript.
+file_ids contains id if {
+	input.action.name in {"subagents.getRun", "workflows.getAgentTranscript", "workflows.getRun"}
+	some key in ["agentId", "runId"]
+	id := _arguments[key]
+}
+
 _whole := named | worktrees
 
 needs_projects if in_project != set()
