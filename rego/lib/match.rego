@@ -29,6 +29,14 @@ caller(patterns) if {
 	pattern(trim_prefix(wanted, "group:"), group)
 }
 
+# The settings about tools also hold for a resource or prompt that a profile maps to a tool's action.
+tool_use if input.method == "tools/call"
+
+tool_use if {
+	input.method in {"prompts/get", "resources/read"}
+	input.action.name != input.method
+}
+
 # A tool answers to its own name, and to that of the action which its profile maps it to.
 tool(patterns) if any_pattern(patterns, [input.tool.name, input.action.name])
 

@@ -26,7 +26,7 @@ _cap_needs := {
 }
 
 _caps_in_force contains cap if {
-	input.method == "tools/call"
+	match.tool_use
 	some cap in data.settings.caps
 	match.applies(cap)
 }

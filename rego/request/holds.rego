@@ -6,7 +6,7 @@ hold contains object.union(object.filter(entry, ["release_after"]), {
 	"rule": object.get(entry, "name", "approval"),
 	"message": object.get(entry, "message", "This call needs a person's approval."),
 }) if {
-	input.method == "tools/call"
+	match.tool_use
 	some entry in data.settings.holds
 	match.applies(entry)
 	_risky_enough(entry)

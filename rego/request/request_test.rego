@@ -27,6 +27,18 @@ charges_of(changes, settings) := {[entry.rule, entry.key, object.get(entry, "cos
 
 with_arguments(arguments) := {"action": {"arguments": arguments}}
 
+test_a_resource_meets_the_settings_of_the_action_that_it_is_mapped_to if {
+	settings := {
+		"tools": [{"deny": ["*"]}],
+		"holds": [{"tools": ["*"]}],
+		"caps": [{"name": "reads", "tools": ["*"], "max": 1}],
+	}
+	every name, entries in {"get_page": 1, "resources/read": 0} {
+		effects := effects_of({"method": "resources/read", "action": {"name": name}, "tool": {"name": ""}}, settings)
+		{count(effects.deny), count(effects.hold), count(effects.limit)} == {entries}
+	}
+}
+
 test_a_plain_write_passes_uncounted if {
 	request.allow with input as plain_write
 	denied_by({}, {}) == set()

@@ -7,7 +7,7 @@ deny contains {
 	"rule": "size",
 	"message": sprintf("The argument %s has %d characters; the most is %v. Shorten it.", [argument, longest, most]),
 } if {
-	input.method == "tools/call"
+	match.tool_use
 	some entry in data.settings.sizes
 	match.applies(entry)
 	some argument, most in entry.arguments

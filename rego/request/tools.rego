@@ -1,10 +1,11 @@
 # These tools are hidden as well. The denials catch an action that is reached through another, visible tool.
 package postern.request
 
+import data.postern.lib.match
 import data.postern.lib.tools
 
 deny contains {"rule": "tools", "message": "This caller may not use this tool."} if {
-	input.method == "tools/call"
+	match.tool_use
 	tools.forbidden
 }
 

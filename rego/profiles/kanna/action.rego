@@ -25,6 +25,8 @@ default _risk := "destructive"
 
 _risk := "read" if startswith(_door.name, "topic.")
 
+_risk := "read" if _door.name == "list_projects"
+
 _risk := commands.risk[_door.name]
 
 _sent := input.action.arguments
@@ -58,6 +60,11 @@ _door := {"name": resource.name, "arguments": {"uri": _sent.uri, resource.id: tr
 	input.method == "resources/read"
 	some prefix, resource in _resources
 	startswith(_text(_sent.uri), prefix)
+}
+
+_door := {"name": "list_projects", "arguments": _sent} if {
+	input.method == "resources/read"
+	_sent.uri == "kanna://projects"
 }
 
 _text(value) := value if is_string(value)

@@ -83,6 +83,21 @@ test_settings_select_an_action_by_either_name if {
 	}
 }
 
+resource_at(uri) := object.union(sent("resources/read", {"uri": uri}), {
+	"method": "resources/read",
+	"tool": {"name": ""},
+})
+
+test_settings_about_a_tool_hold_for_its_resource if {
+	every tool, uri in {"get_board": "kanna://boards/b", "get_chat": "kanna://chats/c", "list_projects": "kanna://projects"} {
+		call := resource_at(uri)
+		action_of(call).risk == "read"
+		{entry.rule | some entry in decided(call, {"tools": [{"deny": [tool]}]}).deny} == {"tools"}
+		{entry.rule | some entry in decided(call, {"tools": [{"allow": ["ping"]}]}).deny} == {"tools"}
+		decided(call, {"tools": [{"allow": [tool]}]}).deny == set()
+	}
+}
+
 test_local_and_unknown_commands_are_destructive if {
 	action_of(command("skills.install", {})).risk == "destructive"
 	action_of(command("later.command", {})).risk == "destructive"
