@@ -21,7 +21,7 @@ type HTTPInput struct {
 // LoginInput is what postern.login sees before a secret is checked, a client
 // is registered or a token is issued, and of those whom a provider vouches for.
 type LoginInput struct {
-	Kind    string // "password", "secret", "register", "token", "person" or "issuer_token"
+	Kind    string // "password", "secret", "register", "token", "person", "issuer_token", "admin_password" or "admin"
 	Address string // an IPv4 address, or an IPv6 /64
 	Client  Client
 	Issuer  string // for "person" and "issuer_token": the provider,

@@ -23,6 +23,15 @@ type Block struct {
 	Text string
 }
 
+// Items are the lines of [Steps], without their numbers.
+func (b Block) Items() []string {
+	items := strings.Split(b.Text, "\n")
+	for i, item := range items {
+		_, items[i], _ = strings.Cut(item, ". ")
+	}
+	return items
+}
+
 // Kind says how to show a block.
 type Kind string
 

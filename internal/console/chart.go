@@ -2,6 +2,7 @@ package console
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -12,7 +13,7 @@ type span struct {
 	barMinutes  int64
 }
 
-var spans = []span{{"hour", "Last hour", 60, 1}, {"day", "Last 24 hours", 48, 30}}
+var spans = []span{{"30m", "30 minutes", 30, 1}, {"6h", "6 hours", 36, 10}, {"24h", "24 hours", 48, 30}}
 
 // chart is bars in a box that is one unit wide for each, and 100 high.
 type chart struct {
@@ -29,26 +30,29 @@ type bar struct {
 	CallsY, HeldY, RefusedY, X float64 // each part reaches from its Y to the bottom
 }
 
-// chooseSpan takes the day only if the hour would leave something out.
+// first is the Unix minute at which the span starts.
+func (s span) first(now time.Time) int64 {
+	return (now.Unix()/60/s.barMinutes - int64(s.bars) + 1) * s.barMinutes
+}
+
+// chooseSpan takes the one of that name, or else the shortest that leaves out no call.
 func chooseSpan(name string, counted minutes, now time.Time) span {
-	for _, s := range spans {
-		if s.Name == name {
-			return s
-		}
+	if i := slices.IndexFunc(spans, func(s span) bool { return s.Name == name }); i >= 0 {
+		return spans[i]
 	}
+	i := 0
 	for minute, c := range counted {
-		if c.Calls > 0 && minute <= now.Add(-time.Hour).Unix()/60 {
-			return spans[1]
+		for c.Calls > 0 && minute < spans[i].first(now) && i < len(spans)-1 {
+			i++
 		}
 	}
-	return spans[0]
+	return spans[i]
 }
 
 // drawChart labels the times in the zone of now.
 func drawChart(s span, counted minutes, now time.Time) chart {
 	c := chart{span: s, Bars: make([]bar, s.bars)}
-	first := (now.Unix()/60/s.barMinutes - int64(s.bars) + 1) * s.barMinutes
-	highest := 0
+	first, highest := s.first(now), 0
 	for i := range c.Bars {
 		b, start := &c.Bars[i], first+int64(i)*s.barMinutes
 		for minute := range s.barMinutes {
@@ -57,7 +61,7 @@ func drawChart(s span, counted minutes, now time.Time) chart {
 		b.Time = time.Unix(start*60, 0).In(now.Location()).Format("15:04")
 		c.Total.add(b.counts)
 		highest = max(highest, b.Calls)
-		if i%(s.bars/4) == 0 {
+		if i%(s.bars/3) == 0 {
 			c.Times = append(c.Times, b.Time)
 		}
 	}

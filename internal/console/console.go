@@ -85,10 +85,10 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	c.addOverview()
 	c.addActivity()
 	c.addApprovals()
+	c.addInbox()
 	c.addClients()
 	c.addTools()
 	c.addDiagnostics()
-	c.addInbox()
 	return c, nil
 }
 

@@ -40,7 +40,6 @@ type record struct {
 	Policy     string      `json:"policy"`
 	ApprovalID string      `json:"approval_id"`
 	ApprovedBy string      `json:"approved_by"`
-	By         string      `json:"by"`
 
 	Arguments    json.RawMessage `json:"arguments"`
 	ArgumentsCut bool            `json:"arguments_cut"`

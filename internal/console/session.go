@@ -37,20 +37,9 @@ func (s session) sent(form url.Values) bool {
 	return subtle.ConstantTimeCompare([]byte(form.Get("csrf")), []byte(s.token())) == 1
 }
 
-// adminEvent is the audit record of signing in.
-type adminEvent struct {
-	By      string `json:"by"`
-	Email   string `json:"email,omitempty"`
-	Address string `json:"address"`
-}
-
 func (v *visit) startSession(admin store.Admin) error {
-	if err := v.Guard.Audit.Append("console_sign_in", adminEvent{admin.ID, admin.Email, v.address}); err != nil {
-		// The console is where an administrator switches Postern off, so a full disk must not shut it.
-		v.Guard.Log.Error("a console sign-in is missing from the audit log", "by", admin.ID, "address", v.address, "error", err)
-	}
 	secret := rand.Text()
-	if err := v.Store.AddAdminSession(v.ctx, v.hash(secret), admin, v.now, v.now.Add(sessionLasts)); err != nil {
+	if err := v.Store.AddAdminSession(store.WithActor(v.ctx, admin, v.address), v.hash(secret), admin, v.now, v.now.Add(sessionLasts)); err != nil {
 		return err
 	}
 	v.setCookie(sessionCookie, secret, sessionLasts)
@@ -70,7 +59,7 @@ func (v *visit) resumeSession() error {
 	if admin.Issuer != "" && !v.inAdminGroup(admin) {
 		return store.ErrNotFound
 	}
-	v.session, v.ctx = session{admin, secret}, store.WithActor(v.ctx, admin.ID, v.address)
+	v.session, v.ctx = session{admin, secret}, store.WithActor(v.ctx, admin, v.address)
 	return nil
 }
 

@@ -17,7 +17,7 @@ type Admin struct {
 	Groups []string `json:"groups,omitempty"`
 }
 
-// AddAdminSession starts a session, and clears out those that have lapsed.
+// AddAdminSession starts a session, notes that for the audit log, and clears out those that have lapsed.
 func (s *Store) AddAdminSession(ctx context.Context, hash string, admin Admin, now, expires time.Time) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx,
@@ -27,7 +27,10 @@ func (s *Store) AddAdminSession(ctx context.Context, hash string, admin Admin, n
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `INSERT INTO admin_sessions (hash, admin, expires_at) VALUES ($1, $2, $3)`, hash, jsonColumn{admin}, millis(expires))
-		return err
+		if err != nil {
+			return err
+		}
+		return addNote(ctx, tx, "console_sign_in", NoteFields{})
 	})
 }
 
@@ -49,10 +52,10 @@ func (s *Store) EndAdminSession(ctx context.Context, hash string) error {
 
 type (
 	actorKey struct{}
-	actor    struct{ name, address string }
+	actor    struct{ name, email, address string }
 )
 
 // WithActor has the audit log say who made the changes that are stored under ctx.
-func WithActor(ctx context.Context, name, address string) context.Context {
-	return context.WithValue(ctx, actorKey{}, actor{name, address})
+func WithActor(ctx context.Context, admin Admin, address string) context.Context {
+	return context.WithValue(ctx, actorKey{}, actor{admin.ID, admin.Email, address})
 }

@@ -24,6 +24,7 @@ type NoteFields struct {
 	ApprovalID  string    `json:"approval_id,omitempty"`
 	State       string    `json:"state,omitempty"`
 	By          string    `json:"by,omitempty"`
+	ByEmail     string    `json:"by_email,omitempty"`
 	CallID      string    `json:"call_id,omitempty"`
 	Tool        string    `json:"tool,omitempty"`
 	Rules       []string  `json:"rules,omitempty"`
@@ -39,7 +40,7 @@ type NoteFields struct {
 func addNote(ctx context.Context, q querier, event string, fields NoteFields) error {
 	fields.At = time.Now().UTC()
 	if who, ok := ctx.Value(actorKey{}).(actor); ok {
-		fields.By, fields.Address = who.name, who.address
+		fields.By, fields.ByEmail, fields.Address = who.name, who.email, who.address
 	}
 	id := fmt.Sprintf("%019d-%s", fields.At.UnixNano(), rand.Text()) // sorts by time
 	_, err := q.ExecContext(ctx, `INSERT INTO notes (id, event, fields) VALUES ($1, $2, $3)`,
