@@ -27,9 +27,8 @@ import (
 )
 
 const (
-	maxQueuedSpans = 4096 // more are dropped, so that no call waits for the collector
-	lastExport     = 2 * time.Second
-	maxStateBytes  = 512 // what W3C Trace Context asks everyone to pass on
+	lastExport    = 2 * time.Second
+	maxStateBytes = 512 // what W3C Trace Context asks everyone to pass on
 )
 
 // Options describes the collector.
@@ -67,7 +66,8 @@ func New(ctx context.Context, options Options) (*Tracer, error) {
 	provider := sdk.NewTracerProvider(
 		sdk.WithResource(service),
 		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(options.Sample))),
-		sdk.WithBatcher(&loggingExporter{exporter, options, rate.Sometimes{Interval: time.Minute}}, sdk.WithMaxQueueSize(maxQueuedSpans)),
+		// When its queue is full it drops spans, so no call waits for the collector.
+		sdk.WithBatcher(&loggingExporter{exporter, options, rate.Sometimes{Interval: time.Minute}}),
 	)
 	return &Tracer{provider, provider.Tracer("postern")}, nil
 }
