@@ -41,8 +41,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x := &exchange{p: p, http: r, request: request{caller: caller, address: gate.Address(r), header: r.Header}}
-	x.reply.start(w, r)
-	defer x.reply.finish()
+	x.start(w, r)
+	defer x.finish()
 
 	place, ok := p.load.enter(caller.ID, r.ContentLength)
 	if !ok {
@@ -51,6 +51,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer place.leave()
+	x.reply.unread = &place.own.unread
 	switch r.Method {
 	case http.MethodPost:
 		x.post(&place)
@@ -200,7 +201,7 @@ func (x *exchange) serve() {
 		to = &greeter{exchange: x}
 		x.streams = false // the session's header must go first
 	case wire.IsRequest(x.message) || x.listens():
-		x.reply.expect(&x.request)
+		x.expect(&x.request)
 	}
 	var err error
 	if x.route != nil {

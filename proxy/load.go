@@ -1,6 +1,9 @@
 package proxy
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // One caller may take half of each.
 const (
@@ -18,7 +21,10 @@ type load struct {
 	byCaller map[string]*share
 }
 
-type share struct{ requests, bytes int64 }
+type share struct {
+	requests, bytes int64
+	unread          atomic.Int64 // bytes of large messages that its client has yet to take
+}
 
 func newLoad(requestBytes int64) *load {
 	return &load{requestBytes: requestBytes, byCaller: map[string]*share{}}

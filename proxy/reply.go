@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -27,6 +28,10 @@ const (
 	// A client must take each piece of an answer in this time.
 	writeGrace = 30 * time.Second
 	writePiece = 256 << 10
+	// A caller who has left this much unread must take each further large
+	// message whole in hurriedGrace, or slow readers could fill the memory.
+	maxUnread    = 32 << 20
+	hurriedGrace = 10 * time.Second
 
 	maxPooledBuffer = 64 << 10
 )
@@ -68,6 +73,7 @@ const (
 type reply struct {
 	w       http.ResponseWriter
 	accepts accepts
+	unread  *atomic.Int64 // the caller's; nil until it has a place
 
 	mu        sync.Mutex
 	state     replyState
@@ -101,7 +107,7 @@ func (r *reply) finish() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state == streaming || r.state == padding {
-		r.allowTime() // for the end of the stream
+		r.allowTime(writeGrace) // for the end of the stream
 	}
 	r.state = over
 	if r.timer != nil {
@@ -252,8 +258,15 @@ func (r *reply) keepAlive() {
 
 // write leaves the last piece for the server to flush.
 func (r *reply) write(data []byte, last bool) (err error) {
-	for piece := range slices.Chunk(data, writePiece) {
-		r.allowTime()
+	pieceSize, grace := writePiece, writeGrace
+	if size := int64(len(data)); size > maxPooledBuffer && r.unread != nil {
+		if r.unread.Add(size)-size >= maxUnread {
+			pieceSize, grace = len(data), hurriedGrace
+		}
+		defer r.unread.Add(-size)
+	}
+	for piece := range slices.Chunk(data, pieceSize) {
+		r.allowTime(grace)
 		if _, err = r.w.Write(piece); err != nil {
 			break
 		}
@@ -272,6 +285,6 @@ func (r *reply) write(data []byte, last bool) (err error) {
 	return nil
 }
 
-func (r *reply) allowTime() {
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(writeGrace)) // not every ResponseWriter has deadlines
+func (r *reply) allowTime(grace time.Duration) {
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(grace)) // not every ResponseWriter has deadlines
 }
