@@ -91,6 +91,7 @@ func (u *upstreams) adapter(name string, entry config.Upstream, messageBytes int
 	case *config.Kanna:
 		return kanna.New(kanna.Options{
 			Name: name, URL: app.URL, Password: app.Password, Attribute: app.Attribute, Timeout: app.Timeout,
+			Mask:  u.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(app.Secrets())),
 			Sends: u.Store, Lock: replicaLock(u.Store), MessageBytes: messageBytes, Version: u.Version, Log: u.Log,
 		})
 	case *config.Kangentic:

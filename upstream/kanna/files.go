@@ -27,6 +27,7 @@ import (
 const (
 	defaultFileBytes = 64 << 10
 	maxAnswerBytes   = 1 << 20
+	maxSecretBytes   = 16 << 10 // read past a cut, to see whether it falls inside a secret
 )
 
 // webRequest is a request to one of a project's HTTP routes, the only ones that are ever used.
@@ -127,7 +128,7 @@ func (c *call) readFile(ctx context.Context, args object) (any, error) {
 	if err := checkLinks(project.LocalPath, name); err != nil {
 		return nil, err
 	}
-	answer, err := c.client.do(ctx, webRequest{method: http.MethodGet, project: project, route: "files/" + url.PathEscape(name) + "/content", limit: limit + 1})
+	answer, err := c.client.do(ctx, webRequest{method: http.MethodGet, project: project, route: "files/" + url.PathEscape(name) + "/content", limit: limit + maxSecretBytes})
 	if err != nil {
 		return nil, err
 	}
@@ -141,12 +142,35 @@ func (c *call) readFile(ctx context.Context, args object) (any, error) {
 	for f.Truncated && whole > 0 && whole > limit-utf8.UTFMax && !utf8.RuneStart(answer.body[whole]) {
 		whole-- // the cap fell inside a character
 	}
-	if utf8.Valid(data[:whole]) && !bytes.ContainsRune(data, 0) {
-		f.Text = new(string(data[:whole]))
-	} else {
+	switch {
+	case utf8.Valid(data[:whole]) && !bytes.ContainsRune(data, 0):
+		f.Text = new(c.cutOutsideSecrets(string(answer.body), whole))
+	case c.hasSecret(answer.body):
+		return nil, fmt.Errorf("%s is not UTF-8 text and seems to hold a secret, which masks cannot reach in base64; read it on Kanna's host", clip(name, 300))
+	default:
 		f.Base64 = data
 	}
 	return f, nil
+}
+
+// cutOutsideSecrets returns the text up to end or, since half a secret matches no mask, up to some place before.
+func (c *call) cutOutsideSecrets(text string, end int) string {
+	mask := c.options.Mask
+	if mask == nil || end == len(text) {
+		return text[:end]
+	}
+	masked := mask(text)
+	for back := 1; end > 0 && !strings.HasPrefix(masked, mask(text[:end])); back *= 2 {
+		for end = max(end-back, 0); end > 0 && !utf8.RuneStart(text[end]); {
+			end--
+		}
+	}
+	return text[:end]
+}
+
+func (c *call) hasSecret(data []byte) bool {
+	text := strings.ToValidUTF8(string(data), "\n")
+	return c.options.Mask != nil && c.options.Mask(text) != text
 }
 
 func (c *call) listPaths(ctx context.Context, params object) (any, error) {

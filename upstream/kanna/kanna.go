@@ -32,7 +32,9 @@ type Options struct {
 	Attribute bool
 	// Timeout bounds each command; those that run git or an installer get six times as long. The default is 20 s.
 	Timeout time.Duration
-	Sends   Sends
+	// Mask hides secrets in text. With it, no file is cut inside a secret, or given as base64 if it holds one.
+	Mask  func(string) string
+	Sends Sends
 	// Lock, if set, keeps out the other processes that share Sends.
 	Lock         func(ctx context.Context, name string) (unlock func(), err error)
 	MessageBytes int // the largest answer

@@ -121,6 +121,29 @@ func TestNoRuleIsDodgedByTheOtherDoor(t *testing.T) {
 	call(t, session, "kanna_command", command("chat.archive", chat))
 }
 
+func TestAFileGivesUpNoSecretByACutOrAsBase64(t *testing.T) {
+	t.Parallel()
+	k := kannatest.Start(t, kannatest.Options{})
+	p := k.NewProject()
+	notes := "Clone with ghp_" + strings.Repeat("Z", 36) + " or postgres://app:ZZZZZZZZ@db/x today"
+	p.Write("notes.txt", notes)
+	p.Write("latin1.env", "# cl\xe9\nDB_PASSWORD=hunter2\n")
+	p.Write("logo.bin", "\x00\xff")
+	session := harness.Start(t, harness.Options{Config: k.Config()}).Connect(harness.Client{})
+	read := func(name string, most int) args { return args{"projectId": p.ID, "path": name, "maxBytes": most} }
+
+	for _, most := range []int{20, strings.Index(notes, " or") - 1, strings.Index(notes, "@"), len(notes) - 1} {
+		if text := call(t, session, "read_project_file", read("notes.txt", most)).Text("text"); strings.Contains(text, "Z") {
+			t.Errorf("%d bytes gave %q", most, text)
+		}
+	}
+	expect(t, "a cut in plain text", call(t, session, "read_project_file", read("notes.txt", 8)).Text("text"), "Clone wi")
+	if result := harness.Call(t, session, "read_project_file", read("latin1.env", 100)); !result.IsError || !strings.Contains(harness.Text(result), "secret") {
+		t.Errorf("the env file gave %s", harness.Text(result))
+	}
+	expect(t, "a binary file", call(t, session, "read_project_file", read("logo.bin", 100)).Text("base64"), "AP8=")
+}
+
 // Each example must load as it stands; its guards are then tried on loopback.
 func TestTheExamples(t *testing.T) {
 	t.Parallel()
