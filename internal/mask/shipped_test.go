@@ -124,6 +124,10 @@ func TestShippedMasksFindSecretsAmongOrdinaryText(t *testing.T) {
 		{"db://" + strings.Repeat("u", 2*outlineReach) + ":hunter2@db", "db://" + strings.Repeat("u", 2*outlineReach) + ":█@db"},
 		{"PORT=80\r\nDB_PASSWORD=hunter2\r\n", "PORT=80\r\nDB_PASSWORD=█\r\n"},
 		{`{"user":"ann","apiKey":"hunter2"}`, `{"user":"ann","apiKey":"█"}`},
+		{"\x1b[1;32mghp_" + strings.Repeat("a", 36) + "\x1b[0m", "\x1b[1;32m█\x1b[0m"},
+		{`b'key:\nsk-ant-` + strings.Repeat("a", 20) + `'`, `b'key:\n█'`},
+		{"?next=%2Fin%3Fid%3DeyJhbGciOiJI.eyJzdWIiOiIx.c2ln&b=1", "?next=%2Fin%3Fid%3D█&b=1"},
+		{"task-ant-colony-optimization-notes", "task-ant-colony-optimization-notes"},
 		{"?auth=Bearer%20pst_" + strings.Repeat("a", 43) + "&b=1", "?auth=Bearer%20█&b=1"},
 	} {
 		beside := func(text string) string {
