@@ -86,7 +86,8 @@ func (p *Proxy) SetRoutes(routes []Route) {
 func (p *Proxy) closeRoute(r *route) {
 	r.retire()
 	// The first pause lets in a request that has just picked this route.
-	for pause(p.life, retirePoll) && r.calls.Load() > 0 {
+	for busy := true; busy; {
+		busy = pause(p.life, retirePoll) && r.calls.Load() > 0
 	}
 	if err := r.Upstream.Close(); err != nil {
 		p.options.Log.Warn("an upstream did not close cleanly", "upstream", r.Name, "error", err)

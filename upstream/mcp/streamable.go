@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -108,6 +109,9 @@ func refused(response webResponse, h hop, message wire.Message, to upstream.Rece
 	handled := wire.IsRequest(message) && bytes.Equal(answer.ID, message.ID)
 	// The specification says 404 for a lost session, but the TypeScript examples say 400.
 	speaksOfSession := bytes.Contains(bytes.ToLower(data), []byte("session"))
+	if handled {
+		speaksOfSession = noSuchSession.MatchString(errorText(answer))
+	}
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return response.statusError()
@@ -123,6 +127,9 @@ func refused(response webResponse, h hop, message wire.Message, to upstream.Rece
 }
 
 const codeServerError = -32000
+
+// noSuchSession matches the whole of what transports say, and not a handler's "chat session 7 not found".
+var noSuchSession = regexp.MustCompile(`(?i)^(bad request: )?(no valid session id provided|session (not found|expired)|(invalid|unknown)( or \w+)? session( id)?)\.?$`)
 
 // rejects reports whether an error code may mean that the app is of the other era.
 func rejects(code int, revision string) bool {

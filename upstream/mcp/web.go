@@ -103,7 +103,7 @@ func (w *webClient) do(ctx context.Context, from *upstream.Client, r webRequest)
 	if host := r.header["Host"]; len(host) > 0 {
 		request.Host = host[0]
 	}
-	response, err := w.client.Do(request) //nolint:bodyclose // the caller closes it
+	response, err := w.client.Do(request)
 	if err != nil {
 		return webResponse{}, connectionError(err)
 	}

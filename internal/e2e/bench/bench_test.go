@@ -30,6 +30,7 @@ type scenario struct {
 	settings    string
 	rego        string
 	oauth, tls  bool
+	events      bool
 	prepare     func(*testing.B, *harness.Server)
 }
 
@@ -38,6 +39,7 @@ var scenarios = []scenario{
 	{name: "oauth", oauth: true},
 	{name: "2025", client: harness.Revision2025, app: harness.Revision2025},
 	{name: "bridge", app: harness.Revision2025},
+	{name: "event-stream", events: true},
 	{name: "tls", tls: true},
 	{name: "capped-write", tool: "write", settings: `caps: [{name: writes, tools: [write], max: 1000000000}]`},
 	{name: "argument-rule", rego: `deny contains {"rule": "few", "message": "Too many."} if input.action.arguments.count > 100`},
@@ -52,7 +54,9 @@ var scenarios = []scenario{
 // start returns Postern with every shipped guard on, a bare proxy, and the app itself.
 func (s scenario) start(b *testing.B) (postern, bare, direct *target) {
 	resultBytes := cmp.Or(s.resultBytes, 1000)
-	app := harness.Serve(b, newApp(cmp.Or(s.app, harness.Revision2026), resultBytes, s.tools))
+	handler := newApp(cmp.Or(s.app, harness.Revision2026), resultBytes, s.tools)
+	handler.events = s.events
+	app := harness.Serve(b, handler)
 	options := harness.Options{
 		Config: fmt.Sprintf("upstreams: {app: {type: mcp, url: %q}}\npolicy: {settings: {%s}}\n", app+"/mcp", s.settings),
 		Files:  map[string]string{"policy/bench.rego": "package postern.request\n" + s.rego},

@@ -76,6 +76,7 @@ const sentence = "The order left the warehouse on Monday, and its invoice is at 
 type app struct {
 	revision    string
 	tools, call []byte
+	events      bool // answer as an event stream, as the SDKs do by default
 }
 
 func newApp(revision string, resultBytes, tools int) *app {
@@ -85,7 +86,7 @@ func newApp(revision string, resultBytes, tools int) *app {
 		list = append(list, fmt.Sprintf(`{"name":"tool%d","description":%q,%s}`, len(list), sentence, schema))
 	}
 	text := strings.Repeat(sentence, resultBytes/len(sentence)+1)[:resultBytes]
-	return &app{revision, []byte(`{"tools":[` + strings.Join(list, ",") + `]}`), []byte(`{"content":[{"type":"text","text":"` + text + `"}]}`)}
+	return &app{revision: revision, tools: []byte(`{"tools":[` + strings.Join(list, ",") + `]}`), call: []byte(`{"content":[{"type":"text","text":"` + text + `"}]}`)}
 }
 
 func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -111,6 +112,12 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	answer := net.Buffers{[]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), result, []byte("}")}
+	if a.events {
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprintf(w, "event: message\ndata: %s\n\n", bytes.Join(answer, nil))
+		w.(http.Flusher).Flush()
+		return
+	}
 	size := 0
 	for _, part := range answer {
 		size += len(part)

@@ -29,7 +29,7 @@ func runChild(revision string) {
 	})
 	tool("capabilities", func(_ context.Context, r *mcp.CallToolRequest) string {
 		offered := r.ClientCapabilities()
-		return fmt.Sprint(offered.Elicitation != nil, offered.Sampling != nil, offered.RootsV2 != nil)
+		return fmt.Sprint(offered.Elicitation != nil, offered.Sampling != nil, offered.RootsV2 != nil) //nolint:staticcheck // clients still offer them
 	})
 	tool("spawn", func(context.Context, *mcp.CallToolRequest) string {
 		grandchild := exec.Command("sleep", fmt.Sprint(2*harness.Patience.Seconds()))
