@@ -88,8 +88,9 @@ func TestDefaultKeys(t *testing.T) {
 	_, keys := defaultMasks(t)
 	for want, names := range map[bool]string{
 		true: `password dbPassword DB_PASSWORD passphrase client_secret apiKey X-Api-Key OPENAI_API_KEY privateKey token
-			access_token refreshToken id_token GITHUB_TOKEN SLACK_BOT_TOKEN Authorization Set-Cookie SecretAccessKey`,
-		false: `max_tokens nextPageToken progressToken continuation_token NEXT_PAGE_TOKEN tokens token_type tokenizer key
+			access_token refreshToken id_token GITHUB_TOKEN SLACK_BOT_TOKEN Authorization Set-Cookie SecretAccessKey
+			NOTION_TOKEN SMTP_PASS SUPABASE_SERVICE_ROLE_KEY`,
+		false: `max_tokens nextPageToken progressToken continuation_token MAX_TOKENS BYPASS tokens token_type tokenizer key
 			publicKey idempotencyKey secretary password_hint secret_name author valid_token`,
 	} {
 		for name := range strings.FieldsSeq(names) {

@@ -59,6 +59,8 @@ _pem_cut_short := `(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{16,})+`
 
 # A key that ends in "token" is often a cursor, so it counts only alone or after one of these words.
 keys := {
+	# In capitals it is a variable, as under "env" in an MCP client's configuration.
+	"env": `^[A-Z][A-Z0-9_]*(?:_TOKEN|_PASS|_ACCESS_KEY|_ROLE_KEY|_KEY_BASE)$`,
 	"header": `(?i)^(?:(?:proxy-)?authorization|(?:set-)?cookie|token)$`,
 	"key": `(?i)(?:api|secret|private|secret[_-]?access|signing|encryption|master)[_-]?key$`,
 	"password": `(?i)(?:password|passwd|passphrase|secret)$`,
