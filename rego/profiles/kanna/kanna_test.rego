@@ -83,14 +83,14 @@ test_settings_select_an_action_by_either_name if {
 	}
 }
 
-resource_at(uri) := object.union(sent("resources/read", {"uri": uri}), {
+resource_at(path) := object.union(sent("resources/read", {"uri": concat("", ["kanna://", path])}), {
 	"method": "resources/read",
 	"tool": {"name": ""},
 })
 
 test_settings_about_a_tool_hold_for_its_resource if {
-	every tool, uri in {"get_board": "kanna://boards/b", "get_chat": "kanna://chats/c", "list_projects": "kanna://projects"} {
-		call := resource_at(uri)
+	every tool, path in {"get_board": "boards/b", "get_chat": "chats/c", "list_projects": "projects"} {
+		call := resource_at(path)
 		action_of(call).risk == "read"
 		{entry.rule | some entry in decided(call, {"tools": [{"deny": [tool]}]}).deny} == {"tools"}
 		{entry.rule | some entry in decided(call, {"tools": [{"allow": ["ping"]}]}).deny} == {"tools"}
