@@ -181,6 +181,8 @@ func TestSpansHaveTheirParentsAndNoContent(t *testing.T) {
 	spans.await(t, "tools/call", 1)
 	spans.await(t, "other", 2)
 	s.Stop()
+	spans.mu.Lock()
+	defer spans.mu.Unlock()
 	for _, secret := range []string{"private", harness.Password, collectorKey} {
 		if bytes.Contains(spans.raw, []byte(secret)) {
 			t.Errorf("the collector got %q", secret)
