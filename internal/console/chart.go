@@ -13,7 +13,7 @@ type span struct {
 	barMinutes  int64
 }
 
-var spans = []span{{"30m", "30 minutes", 30, 1}, {"6h", "6 hours", 36, 10}, {"24h", "24 hours", 48, 30}}
+var spans = []span{{"30m", "30 min", 30, 1}, {"6h", "6 hours", 36, 10}, {"24h", "24 hours", 48, 30}}
 
 // chart is bars in a box that is one unit wide for each, and 100 high.
 type chart struct {

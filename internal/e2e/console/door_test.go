@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -230,5 +232,23 @@ func TestAProvidersGroupOpensTheConsole(t *testing.T) {
 	s.WriteConfig(app.Config() + auth("auditors"))
 	if !s.Reload() || b.Open(s.URL+"/console").URL.Path != "/console/login" {
 		t.Error("a session outlived its group")
+	}
+}
+
+func TestTheManualsRuleKeepsTheConsoleToOneNetwork(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "console.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rule, _ := strings.Cut(string(manual), "```rego\n")
+	rule, _, _ = strings.Cut(rule, "```")
+	s := harness.Start(t, harness.Options{
+		Config: harness.NewApp(t).Config() + consoletest.Auth + "trusted_proxies: [127.0.0.1]", Files: map[string]string{"policy/office.rego": rule},
+	})
+	const office, home = "X-Forwarded-For: 192.0.2.7", "X-Forwarded-For: 2001:db8::1"
+	got := []int{s.Do(http.MethodGet, "/console/login", "", office).Status, s.Do(http.MethodGet, "/console/login", "", home).Status, s.Post("/mcp", ping, home).Status}
+	if want := []int{200, 403, 200}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

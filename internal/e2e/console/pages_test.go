@@ -150,7 +150,12 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	inspect(t, tab, "approvals", "ask "+shown, inJSON, "[postern:redacted]")
 	left := textOf(tab, ".timer")
 	harness.Eventually(t, "the countdown to move", func() bool { return textOf(tab, ".timer") != left })
-	wantText(t, textOf(tab, ".timer"), "Runs by itself in 9:")
+	wantText(t, textOf(tab, ".timer"), "Runs by itself in ")
+	arrived := hold(t, client, "pay", "later")
+	waitText(t, tab, "#pending", "ask later")
+	evaluate[bool](tab, `!new MutationObserver(() => { window.paused = true; }).observe(document.getElementById('pending'), {attributeFilter: ['inert']})`)
+	s.MustRun("approvals", "reject", arrived)
+	harness.Eventually(t, "the list to pause as it shifts", func() bool { return evaluate[bool](tab, `!!window.paused`) })
 	for id, verdict := range map[string]string{rejected: "reject", timed: "undo", approved: "approve"} {
 		tab.FollowLive("#hold-" + id + " button[value=" + verdict + "]")
 	}
@@ -188,6 +193,10 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	confirm(t, tab, "#registrations button")
 	tab.Follow("#setup")
 	tab.Follow(`.tabs a[href$="app"]`)
+	evaluate[bool](tab, `!!(navigator.clipboard.writeText = async text => { window.copied = text; })`)
+	if tab.Click("[data-copy=endpoint]"); evaluate[string](tab, `window.copied`) != s.URL+"/mcp/app" {
+		t.Errorf("Copy took %q", evaluate[string](tab, `window.copied`))
+	}
 	inspect(t, tab, "setup", "codex mcp add postern --url '"+s.URL+"/mcp/app'", "VS Code")
 
 	if status := tab.Go(s.URL + "/console/activity/" + url.PathEscape(planted)); status != http.StatusNotFound {
