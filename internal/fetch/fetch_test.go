@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
 
 	"github.com/postern-mcp/postern/internal/harness/issuertest"
 )
@@ -89,4 +92,22 @@ func TestASlowServerHoldsUpOneRequestOnly(t *testing.T) {
 		verify()
 		answer <- struct{}{}
 	})
+}
+
+func TestAKeySetCannotMakeATokenCostly(t *testing.T) {
+	var set jose.JSONWebKeySet
+	signers := make([]issuertest.Key, maxKeysTried+1)
+	for i := range signers {
+		signers[i] = issuertest.NewKey()
+		set.Keys = append(set.Keys, signers[i].Public())
+	}
+	keys := NewKeySet(func(context.Context) ([]byte, error) { return json.Marshal(set) })
+	for i, key := range signers {
+		_, named := keys.VerifySignature(t.Context(), key.Sign("JWT", issuertest.Claims{"sub": "u1"}))
+		key.KeyID = ""
+		_, nameless := keys.VerifySignature(t.Context(), key.Sign("JWT", issuertest.Claims{"sub": "u1"}))
+		if named != nil || (nameless == nil) != (i < maxKeysTried) {
+			t.Errorf("key %d: %v with its kid, %v without", i, named, nameless)
+		}
+	}
 }

@@ -17,8 +17,9 @@ const (
 	retryEvery   = 30 * time.Second
 	// While a key set cannot be fetched, the old keys serve until they are this old.
 	keepKeys = time.Hour
-	// A token that names no key is tried against each.
-	maxKeys = 100
+	maxKeys  = 100
+	// Strangers can register keys, so this bounds what one token can cost.
+	maxKeysTried = 5
 )
 
 // Algorithms are the signatures that are accepted: the asymmetric ones.
@@ -72,14 +73,17 @@ func (k *KeySet) VerifySignature(ctx context.Context, token string) ([]byte, err
 	}
 	// While one request waits for a slow server, the others make do with the old keys.
 	state := k.state.Load()
+	var tried *keyState
 	if age := time.Since(state.loaded); age < refreshEvery || age < keepKeys && k.busy.Load() {
 		if payload, ok := verify(signed, state.keys); ok {
 			return payload, nil
 		}
+		tried = state
 	}
-	state = k.refresh(ctx)
-	if payload, ok := verify(signed, state.keys); ok {
-		return payload, nil
+	if state = k.refresh(ctx); tried == nil || !state.loaded.Equal(tried.loaded) {
+		if payload, ok := verify(signed, state.keys); ok {
+			return payload, nil
+		}
 	}
 	if len(state.keys) == 0 {
 		return nil, state.err
@@ -114,12 +118,13 @@ func (k *KeySet) refresh(ctx context.Context) *keyState {
 }
 
 func verify(signed *jose.JSONWebSignature, keys []jose.JSONWebKey) ([]byte, bool) {
-	id := signed.Signatures[0].Header.KeyID
+	id, tries := signed.Signatures[0].Header.KeyID, 0
 	for _, key := range keys {
-		if id == "" || key.KeyID == "" || key.KeyID == id {
+		if tries < maxKeysTried && (id == "" || key.KeyID == "" || key.KeyID == id) {
 			if payload, err := signed.Verify(key); err == nil {
 				return payload, true
 			}
+			tries++
 		}
 	}
 	return nil, false
