@@ -5,14 +5,19 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
 
+// repeatsAMinute bounds each of certmagic's messages. It logs every challenge
+// request that it cannot answer, and any stranger can send those.
+const repeatsAMinute = 5
+
 // zapLogger gives certmagic a logger that writes to ours.
 func zapLogger(log *slog.Logger) *zap.Logger {
-	return zap.New(slogCore{log.With("from", "acme")})
+	return zap.New(zapcore.NewSamplerWithOptions(slogCore{log.With("from", "acme")}, time.Minute, repeatsAMinute, 0))
 }
 
 type slogCore struct {
