@@ -128,6 +128,8 @@ func (i *Issuer) check(at place) {
 		at.key("audience").fail("this is missing; give the aud of the access tokens to accept, or add login to sign people in through this issuer")
 	case i.Audience == "" && len(i.Clients)+len(i.Scopes)+len(i.AddScopes) > 0:
 		at.key("audience").fail("this is missing, and clients, scopes and add_scopes are about the access tokens that it selects")
+	case len(i.Clients) == 0 && at.lines[at.key("clients").path] != 0:
+		at.key("clients").fail("this list is empty, which would accept every client; list some, remove the key to accept all, or remove audience to accept none")
 	case len(i.Clients) == 0 && (len(i.AddScopes) > 0 || i.Audience == "authenticated"):
 		at.key("clients").fail("this is missing, so tokens that were issued to any other app would work here; list the ids of the clients to accept")
 	}

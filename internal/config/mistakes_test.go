@@ -24,6 +24,8 @@ func TestMistakesNameLineAndMend(t *testing.T) {
 		{"public_url: https://10.0.0.1\ntls: {acme: {}}", "1: public_url: Let's Encrypt needs a public DNS name"},
 		{"listen: 127.0.0.1:1\ntls:\n  cert_file: c.pem", "2: tls.key_file: this is missing"},
 		{"listen: 127.0.0.1:1\ntls:", "2: tls: there is no source"},
+		{"auth:\n  issuers:\n    - {url: 'https://id.example', audience: api, clients: []}", "3: auth.issuers.0.clients: this list is empty"},
+		{"auth:\n  issuers:\n    - url: https://id.example\n      audience: api\n      clients:\n      # - old", "5: auth.issuers.0.clients: this list is empty"},
 		{"timezone: Berlin", `1: timezone: "Berlin" is not a time zone`},
 		{"data_dir: ~/data", "1: data_dir: only a shell understands ~"},
 		{"trusted_proxies:\n  - 10.0.0.1\n  - 0.0.0.0/0", "3: trusted_proxies.1: this range lets every client"},
