@@ -84,7 +84,7 @@ func (i *Issuer) caller(c claims) (policy.Caller, error) {
 		delete(attributes, name)
 	}
 	caller := policy.Caller{ID: "oidc:" + i.URL + "#" + subject, Via: "oidc", Subject: subject, Groups: groups}
-	if verified := string(c["email_verified"]); verified != "false" && verified != `"false"` {
+	if verified := string(c["email_verified"]); verified == "" || verified == "true" || strings.EqualFold(verified, `"true"`) {
 		caller.Email = c.text("email")
 	}
 	var err error

@@ -124,8 +124,11 @@ func addUserInfo(ctx context.Context, all claims, endpoint string, tokens *oauth
 	if err := info.Claims(&more); err != nil {
 		return err
 	}
-	if email := all.text("email"); email != "" && email != info.Email {
+	switch email := all.text("email"); {
+	case email != "" && email != info.Email:
 		delete(more, "email_verified") // it is about another address
+	case email == "" && more["email_verified"] != nil:
+		delete(all, "email_verified") // likewise, or about none
 	}
 	for name, value := range more {
 		if all[name] == nil {

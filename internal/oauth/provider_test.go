@@ -122,6 +122,19 @@ func TestWhatTheIDTokenLacksComesFromUserInfo(t *testing.T) {
 	a.stays(a.viaProvider(), 503, "did not work")
 }
 
+func TestAnAddressCountsOnlyIfNothingDoubtsIt(t *testing.T) {
+	t.Parallel()
+	a := newSite(t, withLogin).newApp()
+	provider := a.addIssuer(providerURL)
+	a.setPolicy(`{"login": {"people": [{"emails": ["*@example.com"]}]}}`)
+	for verified, status := range map[any]int{true: 200, "true": 200, "True": 200, false: 403, "false": 403, "False": 403, 0: 403, "": 403} {
+		provider.Person = provider.Person.With(claims{"email_verified": verified})
+		a.stays(a.viaProvider(), status)
+	}
+	provider.Person, provider.UserInfo = claims{"email_verified": true}, claims{"sub": "u1", "email": "bo@example.com", "email_verified": false}
+	a.stays(a.viaProvider(), 403)
+}
+
 func TestAProviderThatIsDownLeavesThePasswordWorking(t *testing.T) {
 	t.Parallel()
 	a := newSite(t, passwordSet+", "+withLogin).newApp()
