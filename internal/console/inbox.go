@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/source"
@@ -46,6 +48,9 @@ type inboxPage struct{}
 func (inboxPage) Tone(state string) string           { return inboxTones[state] }
 func (inboxPage) Clip(text string, runes int) string { return inbox.Clip(text, runes) }
 func (inboxPage) Path(source, key string) string     { return inbox.ThreadPath(source, key) }
+
+// Unescaped writes \u0026 as & and so on, which is the same JSON and easier to read.
+func (inboxPage) Unescaped(raw []byte) ([]byte, error) { return jsontext.AppendFormat(nil, raw) }
 
 func (v *visit) listThreads() (err error) {
 	page := struct {

@@ -97,16 +97,16 @@ func insertMessage(ctx context.Context, tx *sql.Tx, m *Message) error {
 }
 
 // trimMessages makes room at the cost of the oldest messages, but never of one that is still to be delivered.
-func trimMessages(ctx context.Context, tx *sql.Tx, source string) error {
-	count, err := queryRow(ctx, tx, oneColumn[int64], `SELECT count(*) FROM inbox_messages WHERE source = $1`, source)
-	if err != nil || count <= keptPerKind {
+func (s *Store) trimMessages(ctx context.Context, tx *sql.Tx, source string) error {
+	count, err := queryRow(ctx, tx, oneColumn[int], `SELECT count(*) FROM inbox_messages WHERE source = $1`, source)
+	if err != nil || count <= s.keptPerSource {
 		return err
 	}
 	deleted, err := execCount(ctx, tx, `DELETE FROM inbox_messages WHERE source = $1 AND seq IN
 		(SELECT seq FROM inbox_messages WHERE source = $1 AND state IN ($2, $3, $4) ORDER BY seq LIMIT $5)`,
-		source, MessageDelivered, MessageUnconfirmed, MessageRejected, count-keptPerKind)
-	if err == nil && count-deleted > keptPerKind {
-		return fmt.Errorf("%w: more than %d messages would be waiting for delivery; mend the handler", ErrFull, keptPerKind)
+		source, MessageDelivered, MessageUnconfirmed, MessageRejected, count-s.keptPerSource)
+	if err == nil && count-int(deleted) > s.keptPerSource {
+		return fmt.Errorf("%w: more than %d messages would be waiting for delivery; mend the handler", ErrFull, s.keptPerSource)
 	}
 	return err
 }

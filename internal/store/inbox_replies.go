@@ -72,7 +72,7 @@ func (s *Store) AddReply(ctx context.Context, r Reply) (stored Reply, err error)
 		}
 		r.Created = time.UnixMilli(max(r.Created.UnixMilli(), last+1))
 		stored = r
-		if err := trimReplies(ctx, tx, r.Source); err != nil {
+		if err := s.trimReplies(ctx, tx, r.Source); err != nil {
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `INSERT INTO inbox_replies (id, source, thread, digest, created_at, state, progress, content) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
@@ -82,12 +82,12 @@ func (s *Store) AddReply(ctx context.Context, r Reply) (stored Reply, err error)
 	return stored, err
 }
 
-func trimReplies(ctx context.Context, tx *sql.Tx, source string) error {
+func (s *Store) trimReplies(ctx context.Context, tx *sql.Tx, source string) error {
 	count, err := queryRow(ctx, tx, oneColumn[int], `SELECT count(*) FROM inbox_replies WHERE source = $1`, source)
-	if err == nil && count >= keptPerKind {
+	if err == nil && count >= s.keptPerSource {
 		_, err = tx.ExecContext(ctx, `DELETE FROM inbox_replies WHERE id IN
 			(SELECT id FROM inbox_replies WHERE source = $1 AND state NOT IN ($2, $3) ORDER BY created_at LIMIT $4)`,
-			source, ReplySending, ReplyWaiting, count-keptPerKind+1)
+			source, ReplySending, ReplyWaiting, count-s.keptPerSource+1)
 	}
 	return err
 }
@@ -107,7 +107,7 @@ func (s *Store) ChangeReply(ctx context.Context, id string, change func(*Reply) 
 			return err
 		}
 		if r.Progress.Echo != "" {
-			if err := rememberKeys(ctx, tx, r.Source, []string{r.Progress.Echo}); err != nil {
+			if err := s.rememberKeys(ctx, tx, r.Source, []string{r.Progress.Echo}); err != nil {
 				return err
 			}
 		}

@@ -11,10 +11,8 @@ import (
 	"time"
 )
 
-const (
-	keptKeys    = 20_000 // of one source; several times what one answer may hold
-	keptPerKind = 10_000 // messages, and replies, of one source
-)
+// maxPerSource is twice what one read of a source may hold.
+const maxPerSource = 10_000
 
 // ErrLeaseLost says that another server runs the source now.
 var ErrLeaseLost = errors.New("another server has taken the source over")
@@ -104,7 +102,7 @@ func (s *Store) SeenKeys(ctx context.Context, source string, keys []string) (map
 			return nil, err
 		}
 		for _, r := range rows {
-			seen[r.key] = r.age > keptKeys/4
+			seen[r.key] = r.age > int64(s.keptPerSource)
 		}
 	}
 	return seen, nil
@@ -136,15 +134,15 @@ func (s *Store) FileMessages(ctx context.Context, in Intake) error {
 			}
 		}
 		if len(in.Messages) > 0 {
-			if err := trimMessages(ctx, tx, in.Source); err != nil {
+			if err := s.trimMessages(ctx, tx, in.Source); err != nil {
 				return err
 			}
 		}
-		return rememberKeys(ctx, tx, in.Source, in.Keys)
+		return s.rememberKeys(ctx, tx, in.Source, in.Keys)
 	})
 }
 
-func rememberKeys(ctx context.Context, tx *sql.Tx, source string, keys []string) error {
+func (s *Store) rememberKeys(ctx context.Context, tx *sql.Tx, source string, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -160,7 +158,7 @@ func rememberKeys(ctx context.Context, tx *sql.Tx, source string, keys []string)
 		}
 	}
 	// A message moves head twice: once for itself, and once for its key.
-	_, err = tx.ExecContext(ctx, `DELETE FROM inbox_seen WHERE source = $1 AND seq <= $2`, source, head-2*keptKeys)
+	_, err = tx.ExecContext(ctx, `DELETE FROM inbox_seen WHERE source = $1 AND seq <= $2`, source, head-4*int64(s.keptPerSource))
 	return err
 }
 

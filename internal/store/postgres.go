@@ -37,7 +37,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 		config.RuntimeParams["application_name"] = "postern"
 	}
 	link := &connector{Connector: stdlib.GetConnector(*config)}
-	s := &Store{db: link.pool(sharedReaders), writer: writer{link.pool(sharedWriters), true}, unusedClients: maxUnusedClients}
+	s := &Store{db: link.pool(sharedReaders), writer: writer{link.pool(sharedWriters), true}, unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
 	if err := s.db.PingContext(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("store: %w; check that PostgreSQL runs, and the URL", err), s.Close())
 	}

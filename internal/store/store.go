@@ -40,6 +40,7 @@ type Store struct {
 	writer writer  // for SQLite one connection, so that writers queue here instead of polling SQLite's lock
 
 	unusedClients int // how many such registrations are kept
+	keptPerSource int // messages, and replies; twice as many keys
 }
 
 // Open opens the store in dataDir, creating it or bringing it up to date.
@@ -49,7 +50,7 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
 	path := filepath.Join(dir, FileName)
-	s := &Store{unusedClients: maxUnusedClients}
+	s := &Store{unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
 	// With WAL, NORMAL loses no commit when the process is killed.
 	s.writer.DB, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
 	if err != nil {

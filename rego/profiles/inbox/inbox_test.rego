@@ -97,6 +97,9 @@ test_allowed_threads if {
 	fate(stranger, {"auto_threads": ["4", "420"]}) == {"reply", "reply-thread"}
 	fate(stranger, {"auto_threads": ["42"]}) == "30s"
 	fate(stranger, {"auto_threads": [42]}) == "30s"
+	long := {"reply": {"thread": {"allow_auto": false, "key": "12345678901234567891"}}}
+	fate(long, {"auto_threads": [12345678901234567891]}) == "30s"
+	fate(long, {"auto_threads": [12345678901234567892]}) == {"reply", "reply-thread"}
 }
 
 test_links if {
