@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	cachedClients = 1024
-
 	// A document is kept as long as its server asks, within these bounds.
 	keepAtLeast = time.Minute
 	keepUsually = time.Hour
@@ -114,26 +112,34 @@ func (x *exchange) documentClient(id string) (store.Client, error) {
 	case !isDocumentURL(id):
 		return store.Client{}, badClient("bad-client-id", "A client_id that is a URL must start with https://, have a path, and have no fragment or user name.")
 	}
-	cached, _ := x.documents.Get(id)
+	shelf, err := x.shelfOf(id)
+	if err != nil {
+		return store.Client{}, err
+	}
+	cached, ok := shelf.documents.Get(id)
+	if !ok && shelf == x.allowed {
+		cached, _ = x.strangers.documents.Get(id) // from before it was allowed
+		shelf.documents.PeekOrAdd(id, cached)
+	}
 	if time.Now().Before(cached.until) {
 		return cached.client, cached.err
 	}
 	// A fetch is what registration is to other clients, and shares its limit.
-	err := x.guard.Throttle.Count(x.ctx, policy.LoginInput{Kind: auth.KindRegister, Address: x.address, Client: policy.Client{ID: id}})
+	err = x.guard.Throttle.Count(x.ctx, policy.LoginInput{Kind: auth.KindRegister, Address: x.address, Client: policy.Client{ID: id}})
 	if err != nil {
 		return store.Client{}, err
 	}
-	fresh, _, _ := x.fetching.Do(id, func() (any, error) {
-		fresh := x.fetchDocument(context.WithoutCancel(x.ctx), id, cached)
-		x.documents.Add(id, fresh)
+	fresh, _, _ := shelf.fetching.Do(id, func() (any, error) {
+		fresh := x.fetchDocument(context.WithoutCancel(x.ctx), shelf.client, id, cached)
+		shelf.documents.Add(id, fresh)
 		return fresh, nil
 	})
 	cached = fresh.(cachedDocument)
 	return cached.client, cached.err
 }
 
-func (s *Server) fetchDocument(ctx context.Context, id string, old cachedDocument) cachedDocument {
-	text, header, err := s.strangers.Get(ctx, id, maxBodyBytes)
+func (s *Server) fetchDocument(ctx context.Context, fetcher *fetch.Client, id string, old cachedDocument) cachedDocument {
+	text, header, err := fetcher.Get(ctx, id, maxBodyBytes)
 	now := time.Now()
 	if err != nil {
 		s.warn("a client's metadata document could not be fetched; pin a copy under auth.client_metadata.pinned, or set enabled: false there",

@@ -205,6 +205,28 @@ func TestFetchesCountAsRegistrations(t *testing.T) {
 	}
 }
 
+func TestStrangersCannotCrowdOutAnAllowedClient(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		a, v := newSite(t, passwordSet).publish(`,"token_endpoint_auth_method":"private_key_jwt","jwks_uri":"https://vendor.example/keys"`)
+		key := issuertest.NewKey()
+		v.keys = key.Set()
+		refresh := a.redeem(a.code(), assertion(key, a.id, nil)...).ok().text("refresh_token")
+
+		release := make(chan struct{})
+		defer close(release)
+		a.hosts["slow.example"] = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release })
+		for i := range 40 {
+			go a.refresh("x", "client_id", fmt.Sprint("https://slow.example/", i))
+		}
+		synctest.Wait()
+		a.refresh("x", "client_id", documentURL+"?new").want(503, temporarilyUnavailable)
+		a.strangers.documents.Purge() // as enough other clients would
+		a.strangers.keys.Purge()
+		a.refresh(refresh, assertion(key, a.id, nil)...).ok()
+	})
+}
+
 func FuzzDocument(f *testing.F) {
 	f.Add([]byte(documentWith(`,"jwks":`+issuertest.NewKey().Set())), "max-age=5")
 	f.Fuzz(func(t *testing.T, text []byte, cacheControl string) {

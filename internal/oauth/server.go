@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/postern-mcp/postern/internal/auth"
@@ -48,17 +46,15 @@ type Parts struct {
 
 // Server handles /oauth and /.well-known.
 type Server struct {
-	guard                *auth.Guard
-	store                *store.Store
-	strangers, providers *fetch.Client
-	box                  *seal.Box
-	routes               map[string]route
-	settings             atomic.Pointer[settings]
+	guard     *auth.Guard
+	store     *store.Store
+	providers *fetch.Client
+	box       *seal.Box
+	routes    map[string]route
+	settings  atomic.Pointer[settings]
 
-	documents  *lru.Cache[string, cachedDocument]
-	fetching   singleflight.Group
-	clientKeys *lru.Cache[string, *fetch.KeySet]
-	warnings   *rate.Limiter // strangers can cause them
+	strangers, allowed *shelf
+	warnings           *rate.Limiter // strangers can cause them
 }
 
 // settings is what a reload can change.
@@ -94,7 +90,7 @@ type exchange struct {
 func New(ctx context.Context, parts Parts) (*Server, error) {
 	s := &Server{
 		guard: parts.Guard, store: parts.Guard.Store,
-		strangers: fetch.New(parts.Strangers), providers: fetch.New(parts.Providers),
+		strangers: newShelf(parts.Strangers), allowed: newShelf(parts.Strangers), providers: fetch.New(parts.Providers),
 		warnings: rate.NewLimiter(rate.Every(10*time.Second), 10),
 		routes: map[string]route{
 			auth.ResourceMetadataPath: {step: "discovery", get: (*exchange).resourceMetadata},
@@ -109,8 +105,6 @@ func New(ctx context.Context, parts Parts) (*Server, error) {
 			revokePath:                {step: "revoke", post: (*exchange).revoke},
 		},
 	}
-	s.documents, _ = lru.New[string, cachedDocument](cachedClients) // fails only for a size below one
-	s.clientKeys, _ = lru.New[string, *fetch.KeySet](cachedClients)
 	s.settings.Store(&settings{})
 	key, err := s.store.Key(ctx, "oauth")
 	if err != nil {
