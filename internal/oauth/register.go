@@ -26,6 +26,7 @@ const (
 	// unusedClientsStay is how long a registration waits for its first sign-in.
 	unusedClientsStay = 7 * 24 * time.Hour
 	maxRedirectURIs   = 20
+	maxKeptBytes      = 8 << 10 // of a registration, since strangers can store thousands
 	maxNameLength     = 200
 	byteOrderMark     = "\ufeff"
 )
@@ -71,6 +72,9 @@ func (x *exchange) register() error {
 	mistake := decodeJSON(body, &answer.description)
 	if mistake == nil {
 		mistake = answer.complete(methodBasic)
+	}
+	if mistake == nil {
+		mistake = answer.checkSize()
 	}
 	if errors.Is(mistake, errRedirectURI) {
 		return badRequest(invalidRedirectURI, "bad-redirect-uri", "The client cannot be registered: %v.", mistake)
@@ -144,6 +148,15 @@ func (d *description) complete(defaultMethod string) error {
 		}
 	}
 	return checkRedirectURIs(d.RedirectURIs)
+}
+
+// checkSize measures with the store's escapes, which make a character up to six.
+func (d *description) checkSize() error {
+	kept, err := json.Marshal([]any{d.RedirectURIs, d.JWKSURI, d.JWKS}, jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
+	if err == nil && len(kept) > maxKeptBytes {
+		return fmt.Errorf("its redirect_uris and keys take more than %d KiB; give fewer, or publish the keys at a jwks_uri", maxKeptBytes>>10)
+	}
+	return err
 }
 
 func (d *description) client(id, origin string) store.Client {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/harness/issuertest"
 )
 
 // The first four are as those clients sent them. The others follow their vendors' reports.
@@ -96,6 +98,11 @@ func TestRegistrationRefusesWhatCannotWork(t *testing.T) {
 	} {
 		s.register(`{"redirect_uris":["`+callback+`"],`+extra+`}`).want(400, invalidClientMetadata, named)
 	}
+	long, escaped := `"a:`+strings.Repeat("b", 1000)+`"`, `"a:`+strings.Repeat("&", 1000)+`"`
+	s.register(`{"redirect_uris":[`+long+strings.Repeat(","+long, 7)+`]}`).want(201, "")
+	s.register(`{"redirect_uris":[`+long+strings.Repeat(","+long, 8)+`]}`).want(400, invalidClientMetadata, "8 KiB")
+	s.register(`{"redirect_uris":[`+escaped+","+escaped+`]}`).want(400, invalidClientMetadata, "8 KiB")
+	s.register(`{"redirect_uris":["a:b"],"jwks":{"x":`+escaped+`,"y":`+escaped+","+issuertest.NewKey().Set()[1:]+`}`).want(400, invalidClientMetadata, "8 KiB")
 	s.register(strings.Repeat(" ", maxBodyBytes+1)).want(413, invalidRequest, "32 KiB")
 	s.get(registerPath).want(405, invalidRequest, "POST")
 }
