@@ -6,10 +6,15 @@ import (
 	"crypto/x509"
 	"net/http"
 
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/console"
 )
 
 func (s *server) openConsole(ctx context.Context) (err error) {
+	var records console.Records = s.audit
+	if s.store.Shared() {
+		records = audit.Shared{Store: s.store}
+	}
 	s.console, err = console.New(ctx, console.Parts{
 		Store:   s.store,
 		Guard:   s.signIn.Guard,
@@ -17,7 +22,7 @@ func (s *server) openConsole(ctx context.Context) (err error) {
 		Inbox:   s.inbox,
 		Version: version(),
 
-		Records:     s.audit,
+		Records:     records,
 		Ledger:      s.ledger,
 		Approvals:   s.approvals,
 		AuditReady:  s.audit.Ready,

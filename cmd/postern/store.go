@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -76,7 +77,7 @@ type storeMoveCommand struct {
 }
 
 func (*storeMoveCommand) Help() string {
-	return `Stop the server, add store to its configuration, and run this. The URL is read from the file, so that its password is in no process list. The database must be empty. Everything moves, certificates included, or nothing does. The SQLite file is kept as postern.db.moved.
+	return `Stop the server, add store to its configuration, and run this. The URL is read from the file, so that its password is in no process list. The database must be empty. Everything moves, certificates included, or nothing does. What was in data_dir is kept there, with .moved after its name.
 
 Example:
   postern store move --config /etc/postern/postern.yaml`
@@ -105,10 +106,12 @@ func (c *storeMoveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
-	if err := os.Rename(file, file+".moved"); err != nil {
-		return fmt.Errorf("the data is in PostgreSQL now, but the old file must still be moved away: %w", err)
+	for _, old := range []string{file, filepath.Join(cfg.DataDir, certificatesDir)} {
+		if err := os.Rename(old, old+".moved"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the data is in PostgreSQL now, but its old copy must still be moved away: %w", err)
+		}
 	}
-	fmt.Printf("Moved %d rows to PostgreSQL. Start the replicas; once they work, delete %s.moved, which holds the keys too.\n", rows, file)
+	fmt.Printf("Moved %d rows to PostgreSQL. Start the replicas; once they work, delete %s, which has the keys too.\n", rows, filepath.Join(cfg.DataDir, "*.moved"))
 	return nil
 }
 

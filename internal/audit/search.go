@@ -47,10 +47,7 @@ func (l *Log) Search(ctx context.Context, q Query, each func(at time.Time, line 
 		return next, err
 	}
 	defer files.current.Close()
-	s := search{each: each, budget: searchBytes, since: timeText(q.Since), before: timeText(q.Before)}
-	for _, word := range q.Words {
-		s.words = append(s.words, appendLower(nil, []byte(word)))
-	}
+	s := newSearch(q, searchBytes, each)
 	rotated := files.rotated
 	if s.before != nil {
 		rotated = rotated[:sort.Search(len(rotated), func(i int) bool { return s.startsTooLate(rotated[i]) })]
@@ -94,6 +91,14 @@ type search struct {
 	ended   bool
 	next    time.Time
 	lowered []byte
+}
+
+func newSearch(q Query, budget int, each func(time.Time, []byte) bool) *search {
+	s := &search{each: each, budget: budget, since: timeText(q.Since), before: timeText(q.Before)}
+	for _, word := range q.Words {
+		s.words = append(s.words, appendLower(nil, []byte(word)))
+	}
+	return s
 }
 
 func (s *search) startsTooLate(path string) bool {

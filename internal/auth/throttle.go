@@ -49,9 +49,8 @@ type lane struct {
 	cleared question       // the last that had room; zero after a wrong guess
 	limits  []policy.Limit // what a wrong guess under it costs
 
-	// Only among replicas:
-	failing bool     // the last guess was wrong or refused
-	refused question // the last that had no room
+	// Among replicas, if the last guess had no room:
+	refused question
 	refusal error
 }
 
@@ -81,7 +80,7 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 		if right, err = check(); right || err != nil {
 			return right, err
 		}
-		l.cleared, l.failing = question{}, true
+		l.cleared = question{}
 		return false, t.reserve(context.WithoutCancel(ctx), l.limits, wrongGuesses)
 	}
 
@@ -100,13 +99,13 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 	if err := cmp.Or(t.ledger.Refund(context.WithoutCancel(ctx), limits), err); err != nil {
 		return false, err
 	}
-	l.cleared, l.limits, l.failing = asked, limits, false
+	l.cleared, l.limits = asked, limits
 	return true, nil
 }
 
 // reserveGuess makes up for replicas having a lane each. The room may be taken
-// by right guesses elsewhere, which give it back at once, so an address in good
-// standing tries again. One that has none left asks the store once a second.
+// by right guesses elsewhere, which give it back at once, so a first refusal is
+// tried again. From then on the address asks the store once a second.
 func (t *Throttle) reserveGuess(ctx context.Context, l *lane, asked question, limits []policy.Limit) error {
 	if !t.ledger.Shared() {
 		return t.reserve(ctx, limits, wrongGuesses)
@@ -116,15 +115,15 @@ func (t *Throttle) reserveGuess(ctx context.Context, l *lane, asked question, li
 	}
 	for pause := firstPause; ; pause *= 2 {
 		err := t.reserve(ctx, limits, wrongGuesses)
-		_, spent := errors.AsType[*Refusal](err)
-		if spent && !l.failing && pause <= lastPause {
-			time.Sleep(pause)
-			continue
+		if _, spent := errors.AsType[*Refusal](err); !spent {
+			l.refused, l.refusal = question{}, nil
+			return err
 		}
-		if l.failing = true; spent {
+		if l.refusal != nil || pause > lastPause {
 			l.refused, l.refusal = asked, err
+			return err
 		}
-		return err
+		time.Sleep(pause)
 	}
 }
 

@@ -14,7 +14,7 @@ func TestMistakesNameLineAndMend(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
 		{"lissten: 127.0.0.1:1", `1: unknown key "lissten"; did you mean "listen"?`},
 		{"Listen: 127.0.0.1:1", `1: unknown key "Listen"; did you mean "listen"?`},
-		{"store: postgres://db", `1: unknown key "store"; use one of listen, public_url`},
+		{"database: postgres://db", `1: unknown key "database"; use one of listen, public_url`},
 		{"policy:\n  trail: [x]", `2: policy: unknown key "trail"`},
 		{"# one\r\n# two\r\nlisten: 8780\r\n", "3: listen: expected an address and a port"},
 		{"listen: 0.0.0.0:8780", "1: listen: plain HTTP on 0.0.0.0:8780"},

@@ -22,7 +22,8 @@ const (
 	Changed  = "changed"
 )
 
-// A tool that is not accepted may have been since, by a command.
+// A tool that is not accepted may have been since, by a command. And another
+// replica may have seen an accepted one change.
 const rereadAfter = time.Second
 
 // Pins is safe for concurrent use.
@@ -37,9 +38,10 @@ type upstream struct {
 }
 
 type snapshot struct {
-	pins   map[string]store.Pin
-	listed int // how many of them the upstream has now
-	read   time.Time
+	pins    map[string]store.Pin
+	listed  int // how many of them the upstream has now
+	read    time.Time
+	version string
 }
 
 // Open returns the pins in a store.
@@ -72,6 +74,15 @@ func (p *Pins) snapshot(ctx context.Context, name string, after time.Time) (*sna
 		return known, nil
 	}
 	fresh := &snapshot{pins: map[string]store.Pin{}, read: time.Now()}
+	var err error
+	if fresh.version, err = p.store.PinsVersion(ctx); err != nil {
+		return nil, err
+	}
+	if known := u.known.Load(); known != nil && known.version == fresh.version {
+		fresh.pins, fresh.listed = known.pins, known.listed
+		u.known.Store(fresh)
+		return fresh, nil
+	}
 	pins, err := p.store.Pins(ctx, name)
 	if err != nil {
 		return nil, err
@@ -88,13 +99,18 @@ func (p *Pins) snapshot(ctx context.Context, name string, after time.Time) (*sna
 // Status is [Accepted], [New] or [Changed].
 func (p *Pins) Status(ctx context.Context, upstream, tool string, definition json.RawMessage) (string, error) {
 	known, err := p.snapshot(ctx, upstream, time.Time{})
-	if err == nil && StatusOf(known.pins[tool].Accepted, definition) != Accepted {
+	if err == nil && (p.store.Shared() || StatusOf(known.pins[tool].Accepted, definition) != Accepted) {
 		known, err = p.snapshot(ctx, upstream, time.Now().Add(-rereadAfter))
 	}
 	if err != nil {
 		return "", err
 	}
-	return StatusOf(known.pins[tool].Accepted, definition), nil
+	pin := known.pins[tool]
+	status := StatusOf(pin.Accepted, definition)
+	if p.store.Shared() && status == Accepted && pin.Seen != "" && pin.Seen != pin.Accepted {
+		status = Changed // this replica's list is out of date
+	}
+	return status, nil
 }
 
 // Observe records an upstream's whole list of tools, or one page of it.

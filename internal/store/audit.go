@@ -130,3 +130,26 @@ func (s *Store) ReadAudit(ctx context.Context, visit func(chain AuditChain, line
 		return err
 	})
 }
+
+// AuditNewestFirst passes on the lines of all copies from before a time, until each returns false.
+func (s *Store) AuditNewestFirst(ctx context.Context, before time.Time, each func(line []byte) bool) error {
+	const page = 500
+	at, enough := AuditRecord{Written: before.UnixMicro()}, errors.New("enough")
+	var line []byte
+	for read := page; read == page; {
+		read = 0
+		err := eachRow(ctx, s.db, []any{&at.Written, &at.Chain, &at.Seq, &line}, func() error {
+			if read++; !each(line) {
+				return enough
+			}
+			return nil
+		}, `SELECT written_at, chain, seq, line FROM audit_records WHERE (written_at, chain, seq) < ($1, $2, $3)
+		    ORDER BY written_at DESC, chain DESC, seq DESC LIMIT $4`, at.Written, at.Chain, at.Seq, page)
+		if errors.Is(err, enough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

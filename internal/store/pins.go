@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 )
@@ -36,6 +37,11 @@ func (s *Store) Pins(ctx context.Context, upstream string) ([]Pin, error) {
 	return queryRows(ctx, s.db, pinColumns, selectPinsOfOne, upstream)
 }
 
+// PinsVersion changes whenever a pin does.
+func (s *Store) PinsVersion(ctx context.Context) (string, error) {
+	return setting[string](ctx, s.db, "pins")
+}
+
 // ChangePins stores what change makes of an upstream's pins. A pin with no definition is removed.
 func (s *Store) ChangePins(ctx context.Context, upstream string, change func([]Pin) ([]PinChange, error)) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
@@ -63,6 +69,9 @@ func (s *Store) ChangePins(ctx context.Context, upstream string, change func([]P
 			if err := addNote(ctx, tx, event, note); err != nil {
 				return err
 			}
+		}
+		if err := putSetting(ctx, tx, "pins", rand.Text()); err != nil {
+			return err
 		}
 		count, err := queryRow(ctx, tx, oneColumn[int], `SELECT count(*) FROM pins WHERE upstream = $1`, upstream)
 		if err == nil && count > maxPins {

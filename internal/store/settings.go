@@ -32,10 +32,14 @@ type Access struct {
 func (s *Store) Key(ctx context.Context, name string) ([]byte, error) {
 	fresh := make([]byte, 32)
 	rand.Read(fresh)
-	text, err := queryRow(ctx, s.writer, oneColumn[string],
-		`INSERT INTO settings (name, value) VALUES ($1, $2)
-		 ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value`,
-		"key:"+name, hex.EncodeToString(fresh))
+	var text string
+	err := s.write(ctx, func(tx *sql.Tx) (err error) {
+		text, err = queryRow(ctx, tx, oneColumn[string],
+			`INSERT INTO settings (name, value) VALUES ($1, $2)
+			 ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value`,
+			"key:"+name, hex.EncodeToString(fresh))
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,23 @@ var suite = map[string]func(*subject){
 	"refresh tokens rotate":                    refreshTokensRotate,
 	"every revocation shows in access":         everyRevocationShows,
 	"signing keys overlap":                     signingKeysOverlap,
+	"the inbox is bounded":                     theInboxIsBounded,
+	"a reply is added and ends once":           aReplyIsAddedAndEndsOnce,
 	"an assertion is spent once":               anAssertionIsSpentOnce,
+	"sends are kept within a limit":            sendsAreKeptWithinALimit,
+	"writes do not overlap":                    writesDoNotOverlap,
+	"one process gets each note":               oneProcessGetsEachNote,
+	"names hold any bytes":                     namesHoldAnyBytes,
+	"a lock has one holder, and lapses":        aLockHasOneHolder,
+	"certificates are kept as files are":       certificatesAreKeptAsFiles,
+	"audit copies grow at their heads":         auditCopiesGrowAtTheirHeads,
+	"a backup has every row":                   aBackupHasEveryRow,
+	"pins change as a whole":                   pinsChangeAsAWhole,
+	"console sessions lapse":                   consoleSessionsLapse,
+	"counters are found and reset":             countersAreFoundAndReset,
+	"holds are joined and changed once":        holdsAreJoinedAndChangedOnce,
+	"a source has one holder":                  aSourceHasOneHolder,
+	"messages and replies move once":           messagesAndRepliesMoveOnce,
 }
 
 func runSuite(t *testing.T, newDatabase engine) {

@@ -54,11 +54,15 @@ func Start(t testing.TB) *Cluster {
 	if err := c.prepare(); err != nil {
 		t.Fatal(err)
 	}
-	output, err := c.command("initdb", "-D", "data", "-U", "postern", "--pwfile=password", "--auth=password", "--no-sync", "--no-locale", "-E", "UTF8").CombinedOutput()
+	output, err := c.command("initdb", "-D", "data", "-U", "admin", "--pwfile=password", "--auth=password", "--no-sync", "--no-locale", "-E", "UTF8").CombinedOutput()
 	if err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
 	c.Start()
+	// Postern must need no more rights than a database's owner has.
+	if err := Exec(c.url("admin", "postgres"), "CREATE ROLE postern LOGIN PASSWORD '"+Password+"'"); err != nil {
+		t.Fatal(err)
+	}
 	return c
 }
 
@@ -94,7 +98,7 @@ func (c *Cluster) Start() {
 		c.t.Fatal(err)
 	}
 	c.server = server
-	harness.Eventually(c.t, "PostgreSQL to start", func() bool { return Exec(c.url("postgres"), "SELECT 1") == nil })
+	harness.Eventually(c.t, "PostgreSQL to start", func() bool { return Exec(c.url("admin", "postgres"), "SELECT 1") == nil })
 }
 
 // Stop ends the server as a crash would.
@@ -106,21 +110,21 @@ func (c *Cluster) Stop() {
 	}
 }
 
-func (c *Cluster) url(database string) string {
-	return fmt.Sprintf("postgres://postern:%s@%s/%s?sslmode=disable", Password, c.Addr, database)
+func (c *Cluster) url(role, database string) string {
+	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", role, Password, c.Addr, database)
 }
 
 // Database makes an empty database, and returns its URL.
 func (c *Cluster) Database(t testing.TB) string {
 	t.Helper()
 	name := fmt.Sprint("test", c.databases.Add(1))
-	if err := Exec(c.url("postgres"), "CREATE DATABASE "+name); err != nil {
+	if err := Exec(c.url("admin", "postgres"), "CREATE DATABASE "+name+" OWNER postern"); err != nil {
 		t.Fatal(err)
 	}
-	return c.url(name)
+	return c.url("postern", name)
 }
 
-// Exec runs a statement as a database's administrator would.
+// Exec runs a statement on a connection of its own.
 func Exec(url, statement string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
 	defer cancel()
