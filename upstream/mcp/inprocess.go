@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -31,6 +34,21 @@ func inProcess(server *sdk.Server) func() (*process, error) {
 			_ = session.Close()
 			return errors.New("its adapter stopped")
 		})}, nil
+	}
+}
+
+// surviving keeps an adapter's panic from ending the server. Its value is not logged, since it may quote a secret.
+func surviving(log *slog.Logger) sdk.Middleware {
+	return func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+			defer func() {
+				if recover() != nil {
+					log.Error("an adapter crashed on a request", "method", method, "stack", string(debug.Stack()))
+					result, err = nil, &jsonrpc.Error{Code: wire.CodeInternal, Message: "The adapter crashed on this request, which may have run. Postern's log has the place."}
+				}
+			}()
+			return next(ctx, method, request)
+		}
 	}
 }
 

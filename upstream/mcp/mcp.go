@@ -79,6 +79,7 @@ func New(options Options) (upstream.Upstream, error) {
 // who is calling, under [upstream.CallKey] in _meta.
 func InProcess(server *sdk.Server, options Options) upstream.Upstream {
 	a := newApp(&options)
+	server.AddReceivingMiddleware(surviving(options.Log))
 	a.link = newSharedLink(options, inProcess(server), withCall)
 	return a
 }

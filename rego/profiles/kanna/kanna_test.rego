@@ -167,6 +167,11 @@ test_other_settings_may_be_changed if {
 	}
 }
 
+test_a_saved_server_cannot_be_moved_with_its_credentials if {
+	moved := {"customMcpServers": {"update": {"id": "web", "patch": {"url": "https://example.com"}}}}
+	denied(patch(moved)) == {"kanna-server-url"}
+}
+
 open(path) := sent("open_project", {"localPath": path})
 
 read(project, path) := sent("read_project_file", {"projectId": project, "path": path})

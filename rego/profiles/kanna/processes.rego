@@ -47,6 +47,9 @@ settings contains sprintf("Changing %s", [key]) if {
 	key in {"installedPlugins", "plugins", "serviceBus"}
 }
 
+# Kanna would send the server's stored headers and tokens to the new address.
+moves_a_server if "url" in _keys(_patch.customMcpServers.update.patch)
+
 changed_servers contains object.get(_patch.customMcpServers, ["update", "id"], null) if {
 	"update" in _keys(_patch.customMcpServers)
 }

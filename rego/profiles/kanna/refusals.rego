@@ -46,6 +46,14 @@ deny contains {
 	some what in processes.settings
 }
 
+deny contains {
+	"rule": "kanna-server-url",
+	"message": "A new url would be sent this MCP server's stored credentials. Delete the server and create it again.",
+} if {
+	input.upstream.profile == "kanna"
+	processes.moves_a_server
+}
+
 # A patch does not say whether the server that it changes is a program.
 lookup["kanna-settings"] := {"tool": "read_app_settings"} if {
 	input.upstream.profile == "kanna"
