@@ -99,8 +99,11 @@ func (s *Store) SetPassword(ctx context.Context, password Password) error {
 		if err := putSetting(ctx, tx, "password", password); err != nil {
 			return err
 		}
-		if old.Hash == "" || old.Hash == password.Hash {
+		switch {
+		case old.Hash == password.Hash || old.Hash == "" && password.Configured: // which serve or reload records
 			return nil
+		case old.Hash == "":
+			return addNote(ctx, tx, "password_created", NoteFields{Caller: PasswordCaller})
 		}
 		ended, err := execCount(ctx, tx, `DELETE FROM grants WHERE caller = $1`, PasswordCaller)
 		if err != nil {

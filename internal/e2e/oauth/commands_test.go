@@ -124,6 +124,20 @@ func TestANewPasswordEndsTheOldOnesSignIns(t *testing.T) {
 	}
 }
 
+func TestEveryCommandThatChangesAccessIsAudited(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Config: newApp(t).Config() + "auth: {admin_password: only-for-the-console}"})
+	for _, c := range []struct{ command, event string }{
+		{"password reset", "password_created"}, {"password reset", "password_changed"}, {"password remove", "password_removed"},
+		{"token create ci", "token_created"}, {"token revoke ci", "token_revoked"},
+		{"client create nightly", "client_created"}, {"client revoke nightly", "client_revoked"},
+		{"keys rotate", "key_rotated"}, {"off", "off"}, {"on", "on"},
+	} {
+		s.MustRun(strings.Fields(c.command)...)
+		s.WaitAudit(c.event, 1)
+	}
+}
+
 func TestTheAdminPasswordNeverSignsAClientIn(t *testing.T) {
 	t.Parallel()
 	const admin = "only-for-the-console"
