@@ -51,7 +51,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer place.leave()
-	x.reply.unread = &place.own.unread
+	x.unread = &place.own.unread
 	switch r.Method {
 	case http.MethodPost:
 		x.post(&place)

@@ -18,7 +18,7 @@ func TestOneCallerCannotTakeAllTheRoom(t *testing.T) {
 			p.leave()
 		}
 		if l.total != (share{}) || len(l.byCaller) > 0 {
-			t.Errorf("left over: %v, %v", l.total, l.byCaller)
+			t.Errorf("left over: %v, %v", &l.total, l.byCaller)
 		}
 	}
 }
