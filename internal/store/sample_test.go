@@ -43,7 +43,7 @@ func fillSample(s *subject) {
 	ctx := s.Context()
 	s.ok(errors.Join(
 		s.SetOff(ctx, true),
-		s.SetPassword(ctx, Password{Hash: "hash"}),
+		s.SetPassword(ctx, Password{Hash: "hash", Configured: true}),
 		s.AddToken(ctx, Token{Hash: "t", Name: "ci", Created: noon, Rights: Rights{Scopes: []string{"mcp:read"}, Attributes: []byte(`{"n":9007199254740993}`)}}),
 		s.AddClient(ctx, Client{ID: "c", Origin: OriginCreated, Name: "Agent", Created: noon, ClientMetadata: ClientMetadata{RedirectURIs: []string{"app:cb"}}}),
 		s.AddFirstSigningKey(ctx, SigningKey{ID: "k", Private: "private", Created: noon}),
