@@ -64,6 +64,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	if len(keys) > 0 {
 		// Unknown keys stay, because a misspelt data_dir must not mean the default.
 		src.withoutApps = true
+		narrowSources(root)
 		known := keysOf(reflect.TypeFor[Config]())
 		root.entries = slices.DeleteFunc(root.entries, func(e entry) bool {
 			return slices.Contains(known, e.key) && !slices.Contains(keys, e.key)

@@ -91,6 +91,13 @@ func (s *Source) check(at place) {
 	if s.Preset != "" && oneOf(&s.Preset, at.key("preset"), "zalo") {
 		s.presetZalo()
 	}
+	if s.Reply != nil {
+		s.Reply.complete(s.Paths, at.key("reply"))
+		s.SendingTools = append(s.SendingTools, s.Reply.Tool)
+	}
+	if at.withoutApps {
+		return // see narrowSources
+	}
 	switch {
 	case (s.Subscribe == nil) == (s.Poll == nil):
 		at.fail("give exactly one of subscribe and poll, or a preset")
@@ -110,10 +117,6 @@ func (s *Source) check(at place) {
 		at.key("handler").fail("the action notify has no handler; set action to new_chat or run_in_chat, or remove this")
 	}
 
-	if s.Reply != nil {
-		s.Reply.complete(s.Paths, at.key("reply"))
-		s.SendingTools = append(s.SendingTools, s.Reply.Tool)
-	}
 	s.Autonomy = cmp.Or(s.Autonomy, LevelSuggest)
 	if oneOf(&s.Autonomy, at.key("autonomy"), LevelOff, LevelSuggest, LevelApprove, LevelAuto) && !slices.Contains(s.Levels(), s.Autonomy) {
 		at.key("autonomy").fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use suggest", s.Autonomy)

@@ -49,6 +49,20 @@ func (c *Config) completeSources(at place) {
 	c.Upstreams[InboxName] = Upstream{Type: InboxName, Profile: InboxName, App: &Inbox{}}
 }
 
+// narrowSources drops the keys that policy is not told of, so that their variables need not be set.
+func narrowSources(root *node) {
+	for _, section := range root.entries {
+		if section.key != "sources" {
+			continue
+		}
+		for _, source := range section.value.entries {
+			source.value.entries = slices.DeleteFunc(source.value.entries, func(e entry) bool {
+				return e.key == "handler" || e.key == "poll" || e.key == "subscribe"
+			})
+		}
+	}
+}
+
 func (c *Config) checkUpstreamName(name string, at place) {
 	if _, found := c.Upstreams[name]; !found {
 		at.fail("name one of the upstreams; %s", suggest(name, c.Upstreams.Names()))

@@ -21,6 +21,13 @@ sources:
 		`"sending_tools":["zalo_send_*","zalo_react","zalo_send_message"],"guardrails":{"per_day":5}}}}}`)
 }
 
+func TestPolicyCommandsNeedNoVariablesOfASource(t *testing.T) {
+	c, err := load(withKanna+`sources: {chats: {upstream: app, preset: zalo, handler: {project: "${UNSET_PROJECT}"}}}`, "upstreams", "sources")
+	if err != nil || !strings.Contains(string(c.Policy.Settings), "zalo_send_message") {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
 func TestMistakesInSources(t *testing.T) {
 	const poll = "upstream: app\n    poll: {tool: list}\n    "
 	for keys, want := range map[string]string{

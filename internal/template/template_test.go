@@ -36,7 +36,7 @@ func TestFill(t *testing.T) {
 		{`"{{message}}"`, `error: no placeholder`},
 		{`"{{message.}}"`, `error: no placeholder`},
 		{`"{{reply.text"`, `error: has no }}`},
-		{`{"from": "message.kind", "map": {}, "defualt": 0}`, `error: a translation is written`},
+		{`{"from": "message.kind", "map": {}, "else": 0}`, `error: a translation is written`},
 	} {
 		parsed, err := ParseJSON([]byte(`{"a": `+c.template+`}`), names...)
 		var got []byte

@@ -179,10 +179,10 @@ func TestCheckNamesTheLineOfAGuardrail(t *testing.T) {
 		    action: notify
 		    guardrails:
 		      delay_seconds: 9
-		      confidense: 0.5
+		      confidences: 0.5
 		      quiet_hours: [10pm-7am]` + consoletest.Auth})
 	contains(t, s.Run("check").Stderr,
 		"postern.yaml:8: sources.chats.guardrails.delay_seconds: minimum",
-		`postern.yaml:9: sources.chats.guardrails.confidense: unknown key; did you mean "confidence"?`,
+		`postern.yaml:9: sources.chats.guardrails.confidences: unknown key; did you mean "confidence"?`,
 		"postern.yaml:10: sources.chats.guardrails.quiet_hours.0: \"10pm-7am\" must be a window such as 22:00-07:00")
 }
