@@ -134,7 +134,8 @@ func (s *server) openState(ctx context.Context) (err error) {
 
 func (s *server) openSignIn(ctx context.Context) (err error) {
 	s.signIn, err = newSignIn(ctx, s.cfg, signInParts{
-		Store: s.store, Ledger: s.ledger, Audit: s.countedAudit(), Log: s.log,
+		// A ledger of its own, so that strangers cannot fill the one that counts calls.
+		Store: s.store, Ledger: ledger.New(s.store), Audit: s.countedAudit(), Log: s.log,
 		Rules: func() auth.Rules { return s.policy.Current() },
 	})
 	if err != nil {

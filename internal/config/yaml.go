@@ -50,7 +50,7 @@ func parseYAML(text []byte, src *source) *node {
 		src.failLine(1, "the file is not UTF-8 text; save it as UTF-8")
 		return nil
 	}
-	clean := strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
+	clean := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff"))
 	tokens := lexer.Tokenize(clean)
 	if line := tooDeep(tokens); line > 0 {
 		src.failLine(line, "values are nested more than %d deep", maxDepth)
