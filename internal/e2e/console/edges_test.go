@@ -182,6 +182,9 @@ func TestASessionHoldsOnEveryReplica(t *testing.T) {
 	for path, text := range map[string]string{"?cap=TWO": "two k", "/approvals": "ask rent", "/clients?q=x": "No token", "/tools": "spend"} {
 		wantText(t, other.Do(http.MethodGet, "/console"+path, "", a.cookie).Body, text)
 	}
+	harness.Eventually(t, "one replica to show the other's call", func() bool {
+		return callLink.MatchString(other.Do(http.MethodGet, "/console/activity?tool=SPEND", "", a.cookie).Body)
+	})
 	if a.post(other, "/console/logout", ""); a.isIn(one) {
 		t.Error("signing out at one replica left the session open at the other")
 	}

@@ -212,6 +212,10 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	if tab.FollowLive("#switch-on"); off != http.StatusNotFound || statusWith(s, harness.Password) != http.StatusOK {
 		t.Errorf("a client got %d while off, and %d afterwards", off, statusWith(s, harness.Password))
 	}
+	s.Kill() // the browser's idle connections would put off a clean stop
+	harness.Eventually(t, "the page to say that it is out of date", func() bool { return evaluate[bool](tab, `!stale.hidden`) })
+	s.Start()
+	harness.Eventually(t, "the page to be live again", func() bool { return evaluate[bool](tab, `stale.hidden`) })
 	tab.Follow("#sign-out")
 	if tab.Go(s.URL + "/console"); !strings.HasSuffix(tab.URL(), "/console/login") {
 		t.Errorf("after signing out, the console leads to %s", tab.URL())
