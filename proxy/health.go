@@ -12,6 +12,13 @@ type reacher interface {
 	Reach(context.Context) error
 }
 
+func (r *route) reach(ctx context.Context) error {
+	if adapter, ok := r.Upstream.(reacher); ok {
+		return adapter.Reach(ctx)
+	}
+	return nil
+}
+
 // Probe asks an upstream for its tools, unless it has just listed them, and
 // says how many it has. The error is masked.
 func (p *Proxy) Probe(ctx context.Context, name string) (int, error) {
@@ -25,8 +32,8 @@ func (p *Proxy) Probe(ctx context.Context, name string) (int, error) {
 	if listed == nil || time.Since(listed.fetched) > renewAfter {
 		listed, err = p.fetch(ctx, r, tools, ownRequest())
 	}
-	if adapter, ok := r.Upstream.(reacher); ok && err == nil {
-		err = adapter.Reach(ctx)
+	if err == nil {
+		err = r.reach(ctx)
 	}
 	if err != nil {
 		return 0, errors.New(p.maskUndecided(table, r, failureText(r, err)))

@@ -96,8 +96,10 @@ func (p *Proxy) closeRoute(r *route) {
 
 // warmUp starts a child, pins the tools and finds mistakes before any client does.
 func (p *Proxy) warmUp(r *route) {
-	own := ownRequest()
-	listed, err := p.fetch(r.life, r, tools, own)
+	listed, err := p.fetch(r.life, r, tools, ownRequest())
+	if err == nil {
+		err = r.reach(r.life)
+	}
 	switch {
 	case r.life.Err() != nil:
 	case err != nil:

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"runtime/debug"
 
 	"github.com/postern-mcp/postern/internal/config"
 )
@@ -69,6 +70,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	go debug.FreeOSMemory() // of compiling the policies and hashing the password
 	return s.run(signals, c.load)
 }
 
