@@ -110,13 +110,12 @@ func (f *fleet) wantCalls(n int) {
 }
 
 // wantRule calls a tool, which the rule must refuse, or for "" none.
-func wantRule(t *testing.T, session *mcp.ClientSession, tool, rule string) *mcp.CallToolResult {
+func wantRule(t *testing.T, session *mcp.ClientSession, tool, rule string) {
 	t.Helper()
 	result := harness.Call(t, session, tool, `{"text":"hi"}`)
 	if harness.Refusal(result) != rule || rule == "" && result.IsError {
 		t.Fatalf("%s: refused by %q, want %q: %s", tool, harness.Refusal(result), rule, harness.Text(result))
 	}
-	return result
 }
 
 // withinTwoSeconds fails only for a try that began late, so a slow machine cannot fail it.
