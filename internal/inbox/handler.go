@@ -10,11 +10,12 @@ import (
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/source"
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/internal/template"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
 )
 
-// The standard encoder writes < as \u003c and keeps to one line, so no text can end its fence.
+// What stands between the tags is written by [template.ForPrompt], so no text can end its fence.
 const (
 	messageFence = `%s
 
@@ -56,7 +57,7 @@ func (c *conversation) values(m *store.Message) wire.Object {
 }
 
 func (c *conversation) messagePrompt(m *store.Message) string {
-	data, _ := json.Marshal(show(m.Content)) // Raw was valid when it was stored
+	data := template.ForPrompt(show(m.Content)) // Raw was valid when it was stored
 	values, h := c.values(m).Bytes(), c.entry.Handler
 	prompt := fmt.Sprintf(messageFence, h.Before.Quoted(values), data, h.After.Quoted(values))
 	// Policy refuses a write that has the placeholder, lest it overwrite a secret. This one only reports a message.
@@ -64,8 +65,7 @@ func (c *conversation) messagePrompt(m *store.Message) string {
 }
 
 func (c *conversation) replyPrompt(latest *store.Message, text string) string {
-	data, _ := json.Marshal(text) // a string always marshals
-	return fmt.Sprintf(replyFence, data, c.entry.Handler.After.Quoted(c.values(latest).Bytes()))
+	return fmt.Sprintf(replyFence, template.ForPrompt(text), c.entry.Handler.After.Quoted(c.values(latest).Bytes()))
 }
 
 // place is where new chats start. A thread's chat from another place is not used.

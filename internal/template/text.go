@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -68,8 +69,16 @@ func (t Text) Quoted(values []byte) string {
 			out.WriteString(p.literal)
 			continue
 		}
-		quoted, _ := json.Marshal(fmt.Sprintf("%.*s", maxQuotedRunes, jsonpath.Text(p.path.Pick(values)))) // a string always marshals
-		out.Write(quoted)
+		out.Write(ForPrompt(fmt.Sprintf("%.*s", maxQuotedRunes, jsonpath.Text(p.path.Pick(values)))))
 	}
 	return out.String()
+}
+
+var mention = regexp.MustCompile(`\B@`)
+
+// ForPrompt writes a value that marshals as one line of JSON, in which no text can end a tag.
+// Nor can it start a word with @, for which an agent's host attaches a file or starts a subagent.
+func ForPrompt(value any) []byte {
+	line, _ := json.Marshal(value) // which writes < as \u003c
+	return mention.ReplaceAllLiteral(line, []byte(`\u0040`))
 }
