@@ -86,7 +86,12 @@ func (l *Limiter) Guard(server *http.Server, tcp net.Listener) net.Listener {
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if c := strangersConn(r); c != nil {
 			c.change(func() { c.requests++ })
-			defer c.change(func() { c.requests, c.bytes = c.requests-1, 0 })
+			defer c.change(func() {
+				// Over HTTP/2, one quick request must not clear the bytes of those that stall.
+				if c.requests--; c.requests == 0 {
+					c.bytes = 0
+				}
+			})
 		}
 		next.ServeHTTP(w, r)
 	})

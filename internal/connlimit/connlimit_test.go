@@ -2,6 +2,8 @@ package connlimit
 
 import (
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"testing"
@@ -34,5 +36,26 @@ func TestWhoseConnectionIsClosed(t *testing.T) {
 		if l.open != 0 || l.weight != 0 || len(l.strangers) != 0 {
 			t.Errorf("%s: left over: %d open, weighing %d, at %d addresses", name, l.open, l.weight, len(l.strangers))
 		}
+	}
+}
+
+func TestAQuickRequestLeavesAStalledOnesBytesCounted(t *testing.T) {
+	l := New(Limits{Max: 100, Strangers: 100}, func(string) {})
+	c := l.add(new(net.TCPConn), netip.MustParseAddr("192.0.2.1"))
+	server := new(http.Server)
+	request := func(path string) {
+		server.Handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(server.ConnContext(t.Context(), c), http.MethodGet, path, nil))
+	}
+	var stalled int
+	server.Handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/stalls" {
+			c.change(func() { c.bytes += 16 * bytesPerShare })
+			request("/quick")
+			stalled = l.weight
+		}
+	})
+	l.Guard(server, nil)
+	if request("/stalls"); stalled != 17 || l.weight != 1 {
+		t.Errorf("the connection weighed %d and then %d, want 17 and 1", stalled, l.weight)
 	}
 }
