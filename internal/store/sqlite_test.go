@@ -74,3 +74,15 @@ func TestAStoreThatCannotBeUsedNamesTheMend(t *testing.T) {
 		}
 	}
 }
+
+func TestABackupThatIsStillInItsLogGetsNoName(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	from, to := filepath.Join(dir, FileName), filepath.Join(t.TempDir(), "backup.db")
+	s := openIn(t, dir) // while it is open the log stays, as it does on a full disk
+	if err := renameWhole(from, to); err == nil || !strings.Contains(err.Error(), "room") {
+		t.Fatalf("got %v", err)
+	}
+	valueOf(0, s.Close())
+	valueOf(0, renameWhole(from, to))
+}

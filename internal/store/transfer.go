@@ -33,7 +33,16 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 	if err := errors.Join(err, backup.Close()); err != nil {
 		return err
 	}
-	return os.Rename(filepath.Join(dir, FileName), path)
+	return renameWhole(filepath.Join(dir, FileName), path)
+}
+
+// renameWhole moves an SQLite file that has been closed. If the disk fills as
+// SQLite empties its log into the file, it reports nothing and leaves the log.
+func renameWhole(from, to string) error {
+	if _, err := os.Lstat(from + "-wal"); !errors.Is(err, fs.ErrNotExist) {
+		return errors.New("SQLite could not finish the file; its disk needs room for twice the store's size")
+	}
+	return os.Rename(from, to)
 }
 
 // MoveTo copies an SQLite store and the files of its certificates into a store
