@@ -74,7 +74,11 @@ func (s *Store) ExtendAudit(ctx context.Context, chain AuditChain, after string,
 		chain.Bytes = before.Bytes
 		rows := inserter{tx: tx, table: "audit_records", columns: []string{"chain", "seq", "written_at", "line"}}
 		for _, r := range records {
-			chain.Bytes += int64(len(r.Line))
+			stored := r.Line
+			if s.Shared() {
+				stored = escapeText(stored) // which is what pruning measures
+			}
+			chain.Bytes += int64(len(stored))
 			if err := rows.add(ctx, chain.ID, r.Seq, r.Written, r.Line); err != nil {
 				return err
 			}
