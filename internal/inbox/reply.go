@@ -26,7 +26,7 @@ const (
 	byPerson  = "person" // input.reply.by; no caller has this id
 	ruleOff   = "autonomy-off"
 	replyRef  = "reply "
-	lookBack  = 50 // replies of a thread, for those that still wait
+	lookBack  = 50 // replies of a thread, besides those that still wait
 	errIgnore = Refusal("Proposals for this thread are ignored, so nothing was kept or sent. Do not try another way.")
 )
 

@@ -127,10 +127,11 @@ func (s *Store) Reply(ctx context.Context, id string) (Reply, error) {
 	return queryRow(ctx, s.db, replyColumns, selectReplies+`WHERE id = $1`, id)
 }
 
-// Replies returns a thread's last replies before a time, newest first.
+// Replies returns a thread's last replies before a time, and any earlier that still wait, newest first.
 func (s *Store) Replies(ctx context.Context, source, thread string, before time.Time, limit int) ([]Reply, error) {
-	return queryRows(ctx, s.db, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND created_at < $3 ORDER BY created_at DESC LIMIT $4`,
-		source, thread, millis(before), limit)
+	return queryRows(ctx, s.db, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND created_at < $3 AND (state = $5 OR id IN
+		(SELECT id FROM inbox_replies WHERE source = $1 AND thread = $2 AND created_at < $3 ORDER BY created_at DESC LIMIT $4)) ORDER BY created_at DESC`,
+		source, thread, millis(before), limit, ReplyWaiting)
 }
 
 // RepliesIn returns a source's replies that are in one of the open states.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/harness/chattest"
 	"github.com/postern-mcp/postern/internal/harness/kannatest"
 )
 
@@ -230,4 +231,24 @@ func TestLongThreadsAndListsHavePages(t *testing.T) {
 	contains(t, latest.Text("events.0")+older.Text("events.19"), "message 30.", "message 29.")
 	s.inboxShows("Older threads")
 	s.threadShows("42", "Older messages", "message 20.")
+}
+
+func TestFailedProposalsDoNotBuryOneThatWaits(t *testing.T) {
+	t.Parallel()
+	app := chattest.Start(t, harness.Revision2025, true)
+	s := start(t, zaloConfig(app, newWebhook(t), `autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: ["*"]}`)+"policy: {paths: [policy]}\n",
+		"policy/rude.rego", `package postern.request
+
+deny contains {"rule": "rude", "message": "Be polite."} if input.reply.text == "rude"`)
+	app.Say("42", "An", "hello")
+	s.threadShows("42", "hello")
+	s.proposal("42", "buried", 1, "scheduled")
+	for range 50 {
+		contains(t, s.propose("42", "rude", 1).Text(""), "The reply was not sent")
+	}
+	contains(t, s.thread("42").Text(), "buried", "Send now")
+	s.press("42", "Sent.", "text", "my own", "do", "reply")
+	if pending := kannatest.Parse(s.MustRun("approvals", "list", "--json")).List(""); len(pending) != 0 {
+		t.Errorf("after a person's reply, %v still waits", pending)
+	}
 }
