@@ -163,7 +163,7 @@ func (s *Store) rememberKeys(ctx context.Context, tx *sql.Tx, source string, key
 }
 
 // PruneInbox deletes a source's messages and settled replies from before a time,
-// and the threads that are left empty, unless a person has set something on them.
+// and the threads that are left empty, unless a person has set something on them or a reply is open.
 func (s *Store) PruneInbox(ctx context.Context, source string, before time.Time) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM inbox_messages WHERE source = $1 AND received_at < $2`, source, millis(before))
@@ -173,7 +173,8 @@ func (s *Store) PruneInbox(ctx context.Context, source string, before time.Time)
 		}
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `DELETE FROM inbox_threads WHERE source = $1 AND autonomy = '' AND allow_auto = 0
-				AND NOT EXISTS (SELECT 1 FROM inbox_messages m WHERE m.source = $1 AND m.thread = inbox_threads.thread)`, source)
+				AND NOT EXISTS (SELECT 1 FROM inbox_messages m WHERE m.source = $1 AND m.thread = inbox_threads.thread)
+				AND thread NOT IN (SELECT thread FROM inbox_replies WHERE source = $1 AND state IN ($2, $3))`, source, ReplySending, ReplyWaiting)
 		}
 		return err
 	})

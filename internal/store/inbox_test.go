@@ -78,6 +78,8 @@ func aReplyIsAddedAndEndsOnce(s *subject) {
 	s.ok(add(s.Store, "e"))
 	replies := valueOf(s.Replies(ctx, "chats", "42", noon.Add(time.Hour), 10))
 	s.equal([]any{len(replies), replies[0].State, replies[1].State}, []any{2, ReplyWaiting, ReplySent})
+	s.ok(s.FileMessages(ctx, intakeOf(noon, "42")))
 	s.ok(s.PruneInbox(ctx, "chats", noon.Add(time.Hour)))
+	s.ok(errorOf(s.Thread(ctx, "chats", "42"))) // without which the waiting reply could never end
 	s.equal(len(valueOf(s.Replies(ctx, "chats", "42", noon.Add(time.Hour), 10))), 1)
 }
