@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/postern-mcp/postern/internal/kannasays"
 	"github.com/postern-mcp/postern/internal/source"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
@@ -40,8 +41,8 @@ func readKanna(outcome proxy.Outcome, failure error) (kannaNews, error) {
 	}
 	text := failure.Error()
 	return kannaNews{
-		mayHaveArrived: strings.HasPrefix(text, "the message was sent") || strings.Contains(text, "finds out without sending twice"),
-		neverArrived:   strings.Contains(text, "no chat shows its message"),
-		chatGone:       strings.HasPrefix(text, "Chat not found"),
+		mayHaveArrived: strings.HasPrefix(text, kannasays.Sent) || strings.Contains(text, kannasays.FindsOut),
+		neverArrived:   strings.Contains(text, kannasays.NoChatShows),
+		chatGone:       strings.HasPrefix(text, kannasays.NotFound(kannasays.Chat)),
 	}, failure
 }

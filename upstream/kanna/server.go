@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/postern-mcp/postern/internal/kannasays"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -143,5 +144,5 @@ type notFound struct {
 }
 
 func (n notFound) Error() string {
-	return fmt.Sprintf("%s not found: %q; %s", n.what, clip(n.id, 200), n.mend)
+	return fmt.Sprintf("%s: %q; %s", kannasays.NotFound(n.what), clip(n.id, 200), n.mend)
 }
