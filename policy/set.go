@@ -27,6 +27,7 @@ type Set struct {
 	timeout  time.Duration
 
 	maxPendingHolds int
+	maxSourceHolds  int
 	trial           *Set
 	parts           func() []*part // for Explain
 
@@ -81,7 +82,8 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		clock:    func() time.Time { return time.Now().In(location) },
 		timeout:  evaluationTimeout,
 
-		maxPendingHolds: p.settings.maxPendingHolds(),
+		maxPendingHolds: p.settings.count(maxPendingHoldsKey),
+		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
 
 		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage)},
 		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage)},
@@ -114,7 +116,13 @@ func (s *Set) At(moment time.Time) *Set {
 func (s *Set) HasProfile(name string) bool { return slices.Contains(s.profiles, name) }
 
 // MaxPendingHolds is how many of one caller's calls may wait for a person at once.
-func (s *Set) MaxPendingHolds() int { return s.maxPendingHolds }
+// A source has a limit of its own, because each of its threads may have a reply waiting.
+func (s *Set) MaxPendingHolds(caller Caller) int {
+	if caller.Via == "source" {
+		return s.maxSourceHolds
+	}
+	return s.maxPendingHolds
+}
 
 // HTTP asks postern.http.
 func (s *Set) HTTP(ctx context.Context, in *HTTPInput) (*Decision, error) {

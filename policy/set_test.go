@@ -51,8 +51,9 @@ func TestEveryEffectReachesTheDecision(t *testing.T) {
 }
 
 func TestMaxPendingHolds(t *testing.T) {
-	wantEqual(t, load(t, nil, "").MaxPendingHolds(), 20)
-	wantEqual(t, load(t, nil, `{"max_pending_holds": 3e2}`).MaxPendingHolds(), 300)
+	wantEqual(t, load(t, nil, "").MaxPendingHolds(Caller{}), 20)
+	wantEqual(t, load(t, nil, `{"max_pending_holds": 3e2}`).MaxPendingHolds(Caller{}), 300)
+	wantEqual(t, load(t, nil, "").MaxPendingHolds(Caller{Via: "source"}), 1000)
 }
 
 func TestInboundAndReply(t *testing.T) {

@@ -63,11 +63,14 @@ func loadSettings(options Options) (*settings, error) {
 	return s, cmp.Or(err, errors.Join(mistakes...))
 }
 
-// maxPendingHoldsKey is the one setting that no rule reads, since only the store knows what is pending.
-const maxPendingHoldsKey = "max_pending_holds"
+// These are the settings that no rule reads, since only the store knows what is pending.
+const (
+	maxPendingHoldsKey = "max_pending_holds"
+	maxSourceHoldsKey  = "max_pending_source_holds"
+)
 
-func (s *settings) maxPendingHolds() int {
-	most, _ := s.values[maxPendingHoldsKey].(json.Number).Float64() // the schema has checked it
+func (s *settings) count(key string) int {
+	most, _ := s.values[key].(json.Number).Float64() // the schema has checked it
 	return int(most)
 }
 

@@ -214,7 +214,7 @@ func (c *call) newHold(rules []policy.Hold) (*Hold, error) {
 		approval.Meta = wire.Object{}.With(wire.MetaCapabilities, meta.Value(wire.MetaCapabilities)).With(wire.MetaClientInfo, meta.Value(wire.MetaClientInfo)).Bytes()
 	}
 	hold := &Hold{
-		Key: c.holdKey(), Action: c.input.Action, MaxPending: c.set.MaxPendingHolds(), Attended: c.own == nil,
+		Key: c.holdKey(), Action: c.input.Action, MaxPending: c.set.MaxPendingHolds(c.caller), Attended: c.own == nil,
 		Call: Call{Upstream: c.route.Name, Method: c.method, Tool: c.input.Tool.Name, Arguments: c.arguments(), Caller: c.caller, Approval: approval},
 	}
 	if c.own != nil {
