@@ -44,16 +44,17 @@ _minute_of(clock) := (to_number(hours) * 60) + to_number(minutes) if {
 # Chat apps make a link of a bare host name too, so a word with a dot inside counts.
 has_link(text) if regex.match(
 	concat("|", [
-		`(?i)[a-z]://`,
-		`\b(mailto|tel|sms|data|javascript):\S`,
-		`[\pL\pN][.。．｡]([a-z]{2})`,
-		`[\pL\pN]\.\pL{2}`,
+		`(?i):[/\\]{2}`,
+		`\b(https?|ftp|file|mailto|tel|sms|sips?|callto|skype|tg|zalo|magnet|bitcoin|intent|data|javascript):\S`,
+		`[^\s.][.。．｡][\p{Latin}\p{Cyrillic}\p{Greek}Ⓐ-ⓩ]{2}`,
+		`[^\s.]\.\pL{2}`,
 		`\d{1,3}(\.\d{1,3}){3}`,
 	]),
 	_visible(text),
 )
 
-# Markdown's inline links, images and link definitions, and HTML's tags.
-has_markup(text) if regex.match(`\]\s*\(|!\[|\]\s*\[|\]:\s*\S|<[A-Za-z/!?]`, _visible(text))
+# Markdown's inline links, images and link definitions, and HTML's tags and entities.
+has_markup(text) if regex.match(`\]\s*\(|!\[|\]\s*\[|\]:\s*\S|<[A-Za-z/!?]|&#?\w+;`, _visible(text))
 
-_visible(text) := regex.replace(text, `\p{Cf}`, "")
+# Marks go too: some are invisible and left out of a host's name, and others would part its letters.
+_visible(text) := regex.replace(text, `[\p{Cf}\pM]`, "")

@@ -106,6 +106,8 @@ test_links if {
 	every text in [
 		"see https://example.com", "WWW.EXAMPLE.COM", "example.com/x", "an@example.com", "192.0.2.1",
 		"tel:123", "example\u200b.com", "example。com", "пример.рф",
+		"example\ufe0f.com", "example.c\u034fom", "भारत.भारत", "i❤.ws", "a-.ws", "пример。рф", "example．ｃｏｍ", "example.ⓒⓞⓜ",
+		"s3://bucket", "http:3221225985", "magnet:?xt=1",
 	] {
 		fate(saying(text), {}) == {"reply", "reply-link"}
 		fate(saying(text), {"links": true}) == "30s"
@@ -116,7 +118,7 @@ test_links if {
 }
 
 test_markup_never_sends_itself if {
-	every text in ["[a](b)", "![a]", "[a][1]", "[1]: x", "<b>a", "</a>", "<!-- a", "[a]\u200b(b)"] {
+	every text in ["[a](b)", "![a]", "[a][1]", "[1]: x", "<b>a", "</a>", "<!-- a", "[a]\u200b(b)", "a&#46;com"] {
 		fate(saying(text), {"links": true}) == {"reply", "reply-markup"}
 	}
 }
