@@ -133,6 +133,9 @@ func itemOf(paths config.Paths, element []byte) (Item, error) {
 	if raw.Format(jsontext.PreserveRawStrings(true)) != nil {
 		return Item{}, errors.New("repeats a key, or has text that is not valid Unicode")
 	}
+	if !wire.WithinBounds(raw) {
+		return Item{}, errors.New("nests too deep, or has too long a number")
+	}
 	if hasFields := raw.Kind() == '{' || raw.Kind() == '['; !hasFields && paths.Text != "" && paths.Text != "." {
 		return Item{}, fmt.Errorf("is not an object, so it has nothing at %q", paths.Text)
 	}

@@ -213,6 +213,8 @@ func TestExtract(t *testing.T) {
 		{among(`7`), 1, "left out 1 of 2 items: item 1 is not an object"},
 		{among(`{"id":2}`), 1, "check paths.thread"},
 		{among(`{"id":2,"id":3}`), 1, "repeats a key"},
+		{among(`{"chat":{"id":1},"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + `}`), 1, "nests too deep"},
+		{among(`{"chat":{"id":1},"a":1e999999999}`), 1, "too long a number"},
 		{among(`{"text":"\ud83d"}`), 1, "not valid Unicode"},
 		{among(`{"chat":{"id":"a\u0000"}}`), 1, "control character"},
 		{among(`{"id":"[postern:redacted]","chat":{"id":1}}`), 1, "hidden by a mask"},

@@ -16,6 +16,9 @@ var (
 // 1e999999999 is short, but not for exact arithmetic.
 const maxExponentDigits = 3
 
+// WithinBounds reports whether valid JSON that came inside a text keeps to the bounds of a request.
+func WithinBounds(valid []byte) bool { return requestBounds.check(valid) == nil }
+
 // check takes valid JSON.
 func (b bounds) check(data []byte) *Error {
 	depth := 0
