@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
 )
@@ -31,6 +32,7 @@ func (c *Config) completeSources(at place) {
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
 		s, here := c.Sources[name], at.key("sources").key(name)
 		c.checkUpstreamName(s.Upstream, here.key("upstream"))
+		c.refuseTwins(s, at)
 		if s.Handler != nil {
 			if s.Handler.Upstream == "" {
 				s.Handler.Upstream = c.onlyKanna()
@@ -47,6 +49,31 @@ func (c *Config) completeSources(at place) {
 		at.key("upstreams").key(InboxName).fail("with sources, this name is taken by the inbox's own tools; choose another")
 	}
 	c.Upstreams[InboxName] = Upstream{Type: InboxName, Profile: InboxName, App: &Inbox{}}
+}
+
+// refuseTwins closes a way around the rule inbox-only, which knows a source's upstream by its name.
+func (c *Config) refuseTwins(s *Source, at place) {
+	own, isMCP := c.Upstreams[s.Upstream].App.(*MCP)
+	if !isMCP {
+		return
+	}
+	for _, name := range c.Upstreams.Names() {
+		other, isMCP := c.Upstreams[name].App.(*MCP)
+		if isMCP && sameAccount(own, other) && slices.ContainsFunc(s.SendingTools, func(tool string) bool { return !c.governs(name, tool) }) {
+			at.key("upstreams").key(name).fail("this is the same server and credentials as %s, so clients could send through it around the inbox; remove it", s.Upstream)
+		}
+	}
+}
+
+func sameAccount(a, b *MCP) bool {
+	return strings.EqualFold(strings.TrimRight(a.URL, "/"), strings.TrimRight(b.URL, "/")) && slices.Equal(a.Secrets(), b.Secrets()) &&
+		slices.Equal(a.Command, b.Command) && maps.Equal(a.Env, b.Env) && a.Dir == b.Dir
+}
+
+func (c *Config) governs(upstream, tool string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.Sources)), func(s *Source) bool {
+		return s.Upstream == upstream && slices.Contains(s.SendingTools, tool)
+	})
 }
 
 // narrowSources drops the keys that policy is not told of, so that their variables need not be set.
