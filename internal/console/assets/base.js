@@ -20,7 +20,7 @@
       shown.set(region.id, fresh.innerHTML);
       for (const details of region.querySelectorAll('details[id]')) page.getElementById(details.id)?.toggleAttribute('open', details.open);
       const focused = region.contains(document.activeElement) && document.activeElement.id;
-      const [before, after] = [region, fresh].map(each => [...each.querySelectorAll('#pending .hold')].map(hold => hold.id));
+      const [before, after] = [region, fresh].map(each => [...each.querySelectorAll('#pending .hold, .reply.open')].map(hold => hold.id));
       region.replaceChildren(...fresh.childNodes);
       // A press that was meant for one hold must not land on another that has just taken its place.
       if (before.some((id, i) => id !== after[i])) {

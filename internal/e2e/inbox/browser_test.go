@@ -94,3 +94,17 @@ func TestMarkupStaysText(t *testing.T) {
 	}
 	contains(t, tab.Text(".reply.cancelled"), markup)
 }
+
+func TestAThreadPausesWhenAProposalTakesAnothersPlace(t *testing.T) {
+	t.Parallel()
+	s, app, _ := zalo(t, "")
+	tab := consoletest.Tab(t, s.Server)
+	app.Say("42", "An", "hello")
+	s.threadShows("42", "hello")
+	s.proposal("42", "harmless", 1, "draft")
+	tab.Go(s.threadURL("42"))
+	browser.Run(tab, chromedp.Evaluate[bool](
+		`!new MutationObserver(() => { window.paused = true; }).observe(document.getElementById('events'), {attributeFilter: ['inert']})`))
+	s.proposal("42", "unread", 1, "draft")
+	harness.Eventually(t, "the thread to pause", func() bool { return browser.Run(tab, chromedp.Evaluate[bool](`!!window.paused`)) })
+}
