@@ -186,3 +186,19 @@ func TestCheckNamesTheLineOfAGuardrail(t *testing.T) {
 		`postern.yaml:9: sources.chats.guardrails.confidences: unknown key; did you mean "confidence"?`,
 		"postern.yaml:10: sources.chats.guardrails.quiet_hours.0: \"10pm-7am\" must be a window such as 22:00-07:00")
 }
+
+func TestWhatAMaskMakesOfOneMessageSpoilsNoOther(t *testing.T) {
+	t.Parallel()
+	s, app, hook := zalo(t, "")
+	texts := []string{
+		strings.Repeat("[", 1100), strings.Repeat(`{"a":`, 1100), `{"password":"`, `password: `, `x\`,
+		"-----BEGIN RSA PRIVATE KEY-----\nAAAA", "between", "-----END RSA PRIVATE KEY-----", "https://user:", "Authorization: Bearer ",
+	}
+	app.Put(`{"id":"x","threadId":"42","senderName":"An","text":"half \ud83d"}`)
+	for _, text := range texts {
+		app.Say("42", "An", text)
+	}
+	app.Say("42", "An", "the last")
+	s.threadShows("42", "between", "the last")
+	harness.Eventually(t, "every message", func() bool { return len(hook.messages("chats")) == len(texts)+1 })
+}
