@@ -14,6 +14,10 @@ rules:
         - data.server.**
         - data.postern.profile
   performance:
+    non-loop-expression:
+      level: error
+      ignore:
+        files: ["*_test.rego"] # they list their cases in the order of reading
     with-outside-test-context:
       level: error
       ignore:

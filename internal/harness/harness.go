@@ -65,8 +65,9 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 		t.Fatal("this package needs: func TestMain(m *testing.M) { harness.Main(m) }")
 	}
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
-		path := filepath.Join(binDir, filepath.FromSlash(pkg), filepath.Base(pkg))
-		args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{pkg})
+		// Unlike go build, go run caches what it links, so the test packages share one link.
+		path := filepath.Join(binDir, filepath.Base(pkg))
+		args := slices.Concat([]string{"run", "-buildvcs=false", "-exec", "cp"}, flags, []string{pkg, path})
 		if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 		}

@@ -3,8 +3,7 @@ package postern.inbound_test
 import data.postern.inbound
 
 denied_by(source, guardrails) := {entry.rule |
-	some entry in inbound.deny
-		with input as {"source": source, "thread": "42", "sender": "An"}
+	some entry in inbound.deny with input as {"source": source, "thread": "42", "sender": "An"}
 		with data.settings.inbox.sources as {"chats": {"guardrails": guardrails}}
 }
 

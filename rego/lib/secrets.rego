@@ -15,7 +15,7 @@ patterns := {
 	"basic": `[Aa]uthorization["']?: *["']?Basic +(?P<secret>[A-Za-z0-9+/]{8,}={0,2})`,
 	"bearer": concat("", [_word_start, `[Bb]earer +(?P<secret>[A-Za-z0-9._~+/-]{20,}=*)`]),
 	"bearer-header": `[Aa]uthorization["']?: *["']?[Bb]earer +(?P<secret>[A-Za-z0-9._~+/-]{8,}=*)`,
-	"connection-string": `(?:;Password=|; Password=|;Pwd=|;AccountKey=|;SharedAccessKey=)(?P<secret>[^\s;"'<>${][^\s;"']{3,})`,
+	"connection-string": concat("", [_connection_key, `(?P<secret>[^\s;"'<>${][^\s;"']{3,})`]),
 	"env-double-quoted": concat("", [_env_name, `"(?P<secret>[^"$\r\n][^"\r\n]*)"`]),
 	"env-single-quoted": concat("", [_env_name, `'(?P<secret>[^'\r\n]+)'`]),
 	"env-unquoted": concat("", [_env_name, `(?P<secret>`, _env_value, `)(?:\s|$)`]),
@@ -35,7 +35,7 @@ patterns := {
 	"slack": _word(`(?:xox[abeprs]-|xapp-)[0-9][A-Za-z0-9-]{10,}`),
 	"slack-webhook": `hooks\.slack\.com/(?:services|workflows|triggers)/(?P<secret>[A-Za-z0-9/]{20,})`,
 	"stripe": _word(`(?:sk_live_|sk_test_|rk_live_|rk_test_|whsec_)[A-Za-z0-9]{16,}`),
-	"url-query": `[?&](?:api_key|apikey|apiKey|api-key|access_token|client_secret)=(?P<secret>[A-Za-z0-9._~%+/-]{16,}=*)`,
+	"url-query": `[?&](?:api_key|apikey|apiKey|access_token|client_secret)=(?P<secret>[A-Za-z0-9._~%+/-]{16,}=*)`,
 	"url-password": `://[^\s/?#:@"'<>]*:(?P<secret>[^\s/?#"'<>${][^\s/?#"'<>]*)@[A-Za-z0-9\[]`,
 }
 
@@ -52,6 +52,8 @@ _env_name := concat("", [
 
 # Not a variable or a hint in brackets, nor code: that ends in a bracket, or in a comma before the next argument.
 _env_value := `[^\s"'$<{(\[=]\S*[^\s)\],]`
+
+_connection_key := `(?:;Password=|; Password=|;Pwd=|;AccountKey=|;SharedAccessKey=)`
 
 _pem_begin := `-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----`
 

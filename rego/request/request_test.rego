@@ -10,12 +10,13 @@ plain_write := {
 	"caller": {"id": "token:ci", "groups": ["interns"], "scopes": ["mcp:write"]},
 }
 
+all_effects := {"deny": request.deny, "hold": request.hold, "limit": request.limit, "mask": request.mask}
+
 # The effects on a plain write with some fields changed, under some changed settings.
 effects_of(changes, settings) := effects if {
 	changed := object.union(plain_write, changes)
 	merged := object.union(data.settings, settings)
-	effects := {"deny": request.deny, "hold": request.hold, "limit": request.limit, "mask": request.mask}
-		with input as changed
+	effects := all_effects with input as changed
 		with data.settings as merged
 }
 

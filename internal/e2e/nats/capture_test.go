@@ -20,9 +20,11 @@ const redacted = `"[postern:redacted]"`
 // newOpenBus starts Postern before a bus that restricts nothing.
 func newOpenBus(t *testing.T, keys, settings string) (*bus, *harness.Server) {
 	b := newBus(t, &server.Options{})
-	return b, harness.Start(t, harness.Options{Config: fmt.Sprintf(`
+	s := harness.Start(t, harness.Options{Config: fmt.Sprintf(`
 		upstreams: {bus: {type: nats, url: %q, subjects: ["orders.>", "B.*"], deny_subjects: ["orders.private.>"], %s}}
 		policy: {settings: {%s}}`, b.ClientURL(), keys, settings)})
+	s.WaitLog("upstream is ready")
+	return b, s
 }
 
 func TestTheTools(t *testing.T) {
@@ -89,8 +91,8 @@ func TestRefusedSubjectsNeverReachTheBus(t *testing.T) {
 			t.Errorf("%.30q: want %s, got %q: %s", subject, rule, harness.Refusal(result), harness.Text(result))
 		}
 	}
-	if n := b.connectionsSoFar(); n != 1 {
-		t.Errorf("the bus saw %d connections besides the publisher's", n-1)
+	if n := b.connectionsSoFar(); n != 2 {
+		t.Errorf("the bus saw %d connections besides the publisher's and the check at start", n-2)
 	}
 	for _, subject := range []string{"B.*", "orders.*", "orders.public.>"} {
 		answerOf[captured](t, harness.Call(t, session, "capture_messages", object{"subject": subject, "durationMs": 100}))

@@ -12,8 +12,7 @@ proposal := testing.call_with("send", {}, {"reply": {
 effects(changes, guardrails) := found if {
 	given := object.union(proposal, changes)
 	sources := {"chats": {"upstream": "app", "sending_tools": ["send*"], "guardrails": guardrails}}
-	found := {"deny": request.deny, "hold": request.hold, "limit": request.limit}
-		with input as given
+	found := {"deny": request.deny, "hold": request.hold, "limit": request.limit} with input as given
 		with data.settings.inbox.sources as sources
 }
 
