@@ -24,6 +24,7 @@ const (
 	maxItems     = 50_000 // in one list
 	maxPages     = 5_000
 	maxListBytes = 64 << 20
+	maxToolName  = 512 // bytes; MCP asks for 128, and PostgreSQL cannot index the pin of a much longer one
 )
 
 // catalog remembers one list of an app's, so that a call can be checked against it.
@@ -127,7 +128,7 @@ func (p *Proxy) listAll(ctx context.Context, of *route, k kind, r *request) (*li
 			return nil, fmt.Errorf("it answered %s with an error: %.300s", r.method, wire.ObjectOf(response.Error).String("message"))
 		}
 		result := wire.ObjectOf(response.Result)
-		items, size = append(items, of.itemsOf(k, result)...), size+len(response.Result)
+		items, size = append(items, p.itemsOf(of, k, result)...), size+len(response.Result)
 		cursor := result.String("nextCursor")
 		if len(items) > maxItems || size > maxListBytes || page == maxPages {
 			return nil, fmt.Errorf("its %s has over %d items, %d pages or %d MiB", r.method, maxItems, maxPages, maxListBytes>>20)
@@ -140,9 +141,16 @@ func (p *Proxy) listAll(ctx context.Context, of *route, k kind, r *request) (*li
 }
 
 // itemsOf reads one page. An item that has not changed keeps its compiled schema.
-func (r *route) itemsOf(k kind, page wire.Object) (items []*item) {
+func (p *Proxy) itemsOf(r *route, k kind, page wire.Object) (items []*item) {
 	for _, raw := range wire.Elements(page.Get(kinds[k].field)) {
-		it := r.catalogs[k].peek(r.exposedAs(k, wire.ObjectOf(raw).String(kinds[k].key)))
+		name := wire.ObjectOf(raw).String(kinds[k].key)
+		if k == tools && len(name) > maxToolName {
+			if known, _ := p.clashes.ContainsOrAdd("too long "+r.Name, struct{}{}); !known {
+				p.options.Log.Warn("a tool whose name is too long is withheld; shorten it in the app", "upstream", r.Name, "bytes", len(name), "limit", maxToolName)
+			}
+			continue
+		}
+		it := r.catalogs[k].peek(r.exposedAs(k, name))
 		if it == nil || !bytes.Equal(it.raw, raw) {
 			it = r.newItem(k, bytes.Clone(raw))
 		}
@@ -196,7 +204,7 @@ func (p *Proxy) pin(ctx context.Context, of *route, k kind, items []*item, whole
 
 // learn takes note of a page that passes on its way to a client.
 func (c *call) learn(k kind, page wire.Object) ([]*item, error) {
-	items := c.route.itemsOf(k, page)
+	items := c.p.itemsOf(c.route, k, page)
 	// A parameter that Postern does not know may have narrowed the list.
 	if c.params.Value("cursor") == nil && len(c.params.Without("_meta", "cursor")) == 0 && page.String("nextCursor") == "" {
 		_, err := c.p.remember(c.ctx, c.route, k, items, c.input.Upstream.Launch)

@@ -30,7 +30,7 @@ type Proxy struct {
 	flights   flights
 	questions questions
 	ended     *lru.Cache[string, struct{}] // keys of sessions that their clients have closed
-	clashes   *lru.Cache[string, struct{}] // shared names that the log has been told of
+	clashes   *lru.Cache[string, struct{}] // withheld names that the log has been told of
 	// auditFailing makes reads, too, write a record before they leave.
 	auditFailing atomic.Bool
 

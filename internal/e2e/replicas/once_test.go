@@ -2,9 +2,11 @@ package replicas_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -120,4 +122,25 @@ func aSourceRunsOnOneAndMoves(t *testing.T, cluster *pgtest.Cluster) {
 	if f.b.Stop(); len(f.b.Audit("inbound")) != 1 {
 		t.Errorf("the second replica brought %v, want only the new message", f.b.Audit("inbound"))
 	}
+}
+
+func anOverlongToolNameSpoilsNoList(t *testing.T, cluster *pgtest.Cluster) {
+	app, name := newApp(t), ""
+	for len(name) < 4000 {
+		name += rand.Text() // PostgreSQL cannot compress it to fit an index
+	}
+	for _, name := range []string{name[:512], name} {
+		app.Tool(name, nil, func(context.Context, json.RawMessage) string { return "ran" })
+	}
+	f := start(t, cluster.Database(t), setUp{app: app})
+	a := f.a.Connect(harness.Client{})
+	if listed := harness.Tools(t, a); slices.Contains(listed, name) || !slices.Contains(listed, name[:512]) {
+		t.Errorf("listed %.20q", listed)
+	}
+	if _, err := a.CallTool(t.Context(), &mcp.CallToolParams{Name: name}); err == nil || !strings.Contains(err.Error(), "Unknown tool") {
+		t.Errorf("calling it gave %v", err)
+	}
+	f.wantCalls(0)
+	wantRule(t, a, name[:512], "")
+	harness.Eventually(t, "the log to say so", func() bool { return strings.Contains(f.a.Log(), "name is too long") })
 }
