@@ -22,6 +22,11 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [staticcheck]
+        text: "unknown `embed` tag option" # it is an option of JSON v2
+      - linters: [bodyclose]
+        path: ^internal/direct/ # it makes the bodies, and its tests leave some open on purpose
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -44,7 +44,7 @@ func (e *Engine) Watch(ctx context.Context, report func(revision string, err err
 				continue
 			}
 		case <-e.reloaded:
-		case <-notifier.Errors: //nolint:errcheck // it means that events were lost, so look again
+		case <-notifier.Errors: // it means that events were lost, so look again
 		case event := <-notifier.Events:
 			if !w.matters(event) {
 				continue

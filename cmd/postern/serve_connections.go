@@ -22,7 +22,7 @@ type vouching struct{ proxy.SignIn }
 func (v vouching) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
 	caller, ok := v.SignIn.Admit(w, r)
 	if ok {
-		connlimit.Vouch(r)
+		connlimit.Vouch(r, caller.ID)
 	}
 	return caller, ok
 }

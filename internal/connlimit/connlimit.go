@@ -35,6 +35,7 @@ type Limiter struct {
 	open      int
 	weight    int // of all strangers
 	strangers map[netip.Addr]*stranger
+	vouched   map[string]int // by caller
 }
 
 // stranger is an IPv4 address or an IPv6 /64, with its connections that nobody has vouched for.
@@ -58,11 +59,12 @@ type conn struct {
 	entry                   *list.Element
 	requests, bytes, weight int
 	closed                  bool
+	caller                  string // who vouched for it
 }
 
 // New returns a limiter, which tells evicted of each connection that it closes.
 func New(limits Limits, evicted func(address string)) *Limiter {
-	return &Limiter{limits: limits, evicted: evicted, strangers: map[netip.Addr]*stranger{}}
+	return &Limiter{limits: limits, evicted: evicted, strangers: map[netip.Addr]*stranger{}, vouched: map[string]int{}}
 }
 
 // Open is the number of open connections.
@@ -98,12 +100,18 @@ func (l *Limiter) Guard(server *http.Server, tcp net.Listener) net.Listener {
 	return listener{tcp, l}
 }
 
-// Vouch says that a request has signed in. Its connection is then never closed to make room.
-func Vouch(r *http.Request) {
+// Vouch says that a request has signed in. Its connection is then never closed
+// to make room, unless the caller has half of all that there may be.
+func Vouch(r *http.Request, caller string) {
 	if c := strangersConn(r); c != nil {
-		c.limiter.mu.Lock()
-		defer c.limiter.mu.Unlock()
-		c.limiter.exempt(c)
+		l := c.limiter
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if !c.exempt.Load() && 2*l.vouched[caller] < l.limits.Max {
+			l.exempt(c)
+			l.vouched[caller]++
+			c.caller = caller
+		}
 	}
 }
 
@@ -212,5 +220,8 @@ func (l *Limiter) forget(c *conn) {
 	if l.exempt(c); !c.closed {
 		c.closed = true
 		l.open--
+		if l.vouched[c.caller]--; l.vouched[c.caller] <= 0 {
+			delete(l.vouched, c.caller)
+		}
 	}
 }

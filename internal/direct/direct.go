@@ -102,7 +102,7 @@ func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 	}
 	c.limit.N = maxHeaderBytes
 	for {
-		response, err := http.ReadResponse(c.in, r) //nolint:bodyclose // an interim response has no body
+		response, err := http.ReadResponse(c.in, r)
 		if err != nil || response.StatusCode >= http.StatusOK {
 			c.limit.N = math.MaxInt64
 			return response, err

@@ -106,7 +106,7 @@ func TestAStreamEndsWithItsContextOrItsBody(t *testing.T) {
 
 func TestABrokenRequestIsNotSentAgain(t *testing.T) {
 	send, _, dials := scripted(t)
-	if _, err := send(t.Context(), "."); err == nil || dials.Load() != 1 { //nolint:bodyclose // there is none
+	if _, err := send(t.Context(), "."); err == nil || dials.Load() != 1 {
 		t.Errorf("got %v after %d connections", err, dials.Load())
 	}
 }

@@ -137,8 +137,8 @@ func TestAFloodFromOneAddressLeavesOthersConnectionsAlone(t *testing.T) {
 func TestSignedInConnectionsHaveALimitToo(t *testing.T) {
 	s := start(t, harness.NewApp(t).Config()+"connections: {max: 16}")
 	callers := make([]goodCaller, 16)
-	for i := range callers {
-		callers[i] = s.goodCaller(harness.Password)
+	for i, tokens := 0, []string{harness.Password, s.Token("second")}; i < len(callers); i++ {
+		callers[i] = s.goodCaller(tokens[i%2])
 		callers[i].call()
 	}
 	if status, _ := send(s.HTTP, callRequest(t.Context(), s.URL+"/mcp", harness.Password, "echo", `{}`)); status != 0 {
@@ -149,6 +149,14 @@ func TestSignedInConnectionsHaveALimitToo(t *testing.T) {
 	}
 	s.await("postern_connections", 0, 0)
 	s.goodCaller(harness.Password).callAndLeave()
+}
+
+func TestOneCallerCannotHoldEveryConnection(t *testing.T) {
+	s := start(t, harness.NewApp(t).Config()+"connections: {max: 16}")
+	for range 16 {
+		s.goodCaller(harness.Password).call()
+	}
+	s.goodCaller(s.Token("other")).callAndLeave()
 }
 
 // Parsed, each of these requests takes twenty times its size.
