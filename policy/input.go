@@ -54,6 +54,7 @@ type Thread struct {
 	Key       string
 	Level     string // "off", "suggest", "approve" or "auto"
 	AllowAuto bool
+	Declined  bool // a person has undone or rejected a proposal since its last incoming message
 }
 
 // InboundInput is what postern.inbound sees of one message that a source brings.

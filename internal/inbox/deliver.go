@@ -209,7 +209,7 @@ func (in *Inbox) DeliverAgain(ctx context.Context, source string, seq int64, by 
 		if m.State != store.MessageUnconfirmed && m.State != store.MessageRejected {
 			return Refusal("The message is " + m.State + " already.")
 		}
-		m.State, m.Delivery = store.MessagePending, store.Delivery{Attempts: m.Delivery.Attempts}
+		m.State, m.Delivery = store.MessagePending, store.Delivery{Attempts: m.Delivery.Attempts, Declined: m.Delivery.Declined}
 		return nil
 	})
 	if err != nil {

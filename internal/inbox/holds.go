@@ -23,6 +23,11 @@ func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
 	if err == nil && unattended && c.entry.Disabled {
 		err = Refusal("Its source has been disabled.")
 	}
+	if err == nil && unattended {
+		now := *call.Reply
+		now.Thread, err = in.forPolicy(ctx, c)
+		call.Reply = &now
+	}
 	if err == nil {
 		err = in.withdrawOutdated(ctx, c)
 	}
@@ -37,10 +42,6 @@ func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
 	} else if err != nil {
 		in.parts.Log.Error("a released reply is not sent, because the store failed", "reply_id", id, "error", err)
 		return proxy.Outcome{Status: proxy.NotSent, Message: "Postern's database failed. Postern's log has the cause."}
-	}
-	if unattended {
-		now := *call.Reply
-		now.Thread, call.Reply = c.forPolicy(), &now
 	}
 	outcome := in.transmit(ctx, call)
 	if _, err := in.record(context.WithoutCancel(ctx), c, id, outcome); err != nil {
@@ -68,9 +69,9 @@ func (in *Inbox) holdEnded(ctx context.Context, h approval.Hold) (err error) {
 func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.Hold) (err error) {
 	switch h.State {
 	case approval.Rejected:
-		_, err = in.move(ctx, id, "", store.ReplyCancelled, store.ReplyProgress{Note: h.DecidedBy + " discarded it."})
+		err = in.decline(ctx, id, h, "discarded")
 	case approval.Cancelled:
-		_, err = in.move(ctx, id, "", store.ReplyCancelled, store.ReplyProgress{Note: h.DecidedBy + " undid it."})
+		err = in.decline(ctx, id, h, "undid")
 	case approval.Expired:
 		_, err = in.move(ctx, id, "", store.ReplyExpired, store.ReplyProgress{Note: "Nobody decided on it in time."})
 	default:

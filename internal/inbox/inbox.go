@@ -127,8 +127,9 @@ func (c *conversation) level() string {
 	return level
 }
 
-func (c *conversation) forPolicy() policy.Thread {
-	return policy.Thread{Key: c.Key, Level: c.level(), AllowAuto: c.AllowAuto}
+func (in *Inbox) forPolicy(ctx context.Context, c *conversation) (policy.Thread, error) {
+	declined, err := in.declined(ctx, c)
+	return policy.Thread{Key: c.Key, Level: c.level(), AllowAuto: c.AllowAuto, Declined: declined}, err
 }
 
 // callerOf is who makes a source's calls.

@@ -64,8 +64,12 @@ func (in *Inbox) answer(ctx context.Context, c *conversation, content store.Repl
 	if err != nil {
 		return store.Reply{}, false, err
 	}
+	thread, err := in.forPolicy(ctx, c)
+	if err != nil {
+		return store.Reply{}, false, err
+	}
 	call.Ref = replyRef + id
-	call.Reply = &policy.Reply{Source: c.Source, By: byPerson, Confidence: 1, Text: text, Thread: c.forPolicy()}
+	call.Reply = &policy.Reply{Source: c.Source, By: byPerson, Confidence: 1, Text: text, Thread: thread}
 	if content.Proposed {
 		call.Reply.By, call.Reply.Confidence = content.By, content.Confidence
 	}

@@ -36,13 +36,15 @@ type MessageContent struct {
 	Raw    json.RawMessage `json:"raw"`
 }
 
-// Delivery is how the attempts to deliver a message have gone.
+// Delivery is how the attempts to deliver a message have gone, and what came of it.
 type Delivery struct {
 	ID       string    `json:"id,omitempty"` // by which a handler knows a repeat
 	Attempts int       `json:"attempts,omitempty"`
 	Began    time.Time `json:"began,omitzero"` // the latest attempt
 	Doubt    time.Time `json:"doubt,omitzero"` // when the first attempt began that may have arrived
 	Error    string    `json:"error,omitempty"`
+	// Declined says that a person undid or rejected a proposal while this was its thread's latest message.
+	Declined bool `json:"declined,omitempty"`
 }
 
 // Thread is one conversation of a source.

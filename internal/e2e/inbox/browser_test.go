@@ -35,6 +35,8 @@ func TestTheWholeWay(t *testing.T) {
 		t.Errorf("what was undone comes back as %s", repeat)
 	}
 
+	s.app.Say("42", "An", "Hello?")
+	becomes(t, s.texts(1), "Are you open on Sunday?", "Hello?")
 	s.reload(strings.Replace(s.config, "delay_seconds: 300", "delay_seconds: 10", 1))
 	s.proposal("42", "Yes, from nine to noon.", 0.95, "scheduled")
 	contains(t, s.propose("42", "Yes, from nine to noon.", 0.95).String(), `"duplicate":true`)
@@ -42,7 +44,7 @@ func TestTheWholeWay(t *testing.T) {
 	tab.Go(s.threadURL("42"))
 	contains(t, tab.Text(".reply.sent"), "Yes, from nine to noon.")
 	s.app.Say("42", "An", "Thank you!")
-	becomes(t, s.texts(1), "Are you open on Sunday?", "Thank you!")
+	becomes(t, s.texts(1), "Are you open on Sunday?", "Hello?", "Thank you!")
 	becomes(t, s.app.Sent, "42/0: Yes, from nine to noon.")
 	becomes(t, func() (states []string) {
 		for _, event := range s.Audit("reply") {

@@ -111,6 +111,35 @@ func TestEachGuardrail(t *testing.T) {
 	}
 }
 
+func TestAfterAPersonsNoAProposalAsksUntilTheNextMessage(t *testing.T) {
+	t.Parallel()
+	s, app, _ := zalo(t, `autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: ["*"]}`)
+	for thread, decline := range map[string]func(){
+		"1": func() { s.decide("1", "undo", "Undone") },
+		"2": func() { s.decide("2", "discard", "discarded") },
+		"3": func() {
+			pending := kannatest.Parse(s.MustRun("approvals", "list", "--json")).List("")
+			s.MustRun("approvals", "reject", pending[len(pending)-1].Text("id"))
+		},
+	} {
+		app.Say(thread, "An", "hello")
+		s.threadShows(thread, "hello")
+		s.proposal(thread, "first", 1, "scheduled")
+		s.proposal(thread, "in its place", 1, "scheduled")
+		decline()
+		s.proposal(thread, "reworded", 1, "asked", "reply-declined")
+	}
+	s.Restart()
+	s.threadShows("1", "needs approval", "A person has undone or rejected a reply")
+	s.decide("1", "send", "approved")
+	becomes(t, app.Sent, "1/0: reworded")
+
+	app.Say("2", "An", "anyone there?")
+	s.threadShows("2", "anyone there?")
+	s.proposal("2", "here", 1, "scheduled")
+	s.proposal("3", "once more", 1, "asked", "reply-declined")
+}
+
 func TestTheDelayEndsAsTheThreadThenIs(t *testing.T) {
 	t.Parallel()
 	s, app, _ := zalo(t, `autonomy: auto, guardrails: {delay_seconds: 10, auto_threads: ["*"]}`)

@@ -87,6 +87,10 @@ _tripped["reply-thread"] := "Automatic replies are not allowed for this contact.
 	not inbox.listed(_guardrails.auto_threads, input.reply.thread.key)
 }
 
+_tripped["reply-declined"] := "A person has undone or rejected a reply since this thread's last message." if {
+	input.reply.thread.declined
+}
+
 _tripped["reply-link"] := "The reply has a link." if {
 	not _guardrails.links
 	inbox.has_link(input.reply.text)

@@ -101,6 +101,12 @@ test_allowed_threads if {
 	fate(long, {"auto_threads": [12345678901234567892]}) == {"reply", "reply-thread"}
 }
 
+test_a_declined_thread_asks if {
+	fate({"reply": {"thread": {"declined": true}}}, {}) == {"reply", "reply-declined"}
+	fate({"reply": {"thread": {"declined": false}}}, {}) == "30s"
+	fate({"reply": {"by": "person", "thread": {"declined": true}}}, {}) == set()
+}
+
 test_links if {
 	every text in [
 		"see https://example.com", "WWW.EXAMPLE.COM", "example.com/x", "an@example.com", "192.0.2.1",
