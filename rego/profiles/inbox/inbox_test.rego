@@ -78,6 +78,20 @@ test_only_what_sends_itself_is_counted if {
 	effects({"reply": {"confidence": 0}}, {}).limit == set()
 }
 
+counted_in(profile, tool) := {[limit.rule, limit.key, limit.max, limit.per] | some limit in found} if {
+	given := testing.call_with(tool, {"source": "chats", "thread": "42"}, {"upstream": {"profile": profile}})
+	found := request.limit with input as given with input.caller.id as "token:agent"
+}
+
+test_proposals_are_counted if {
+	counted_in("inbox", "inbox_propose_reply") == {
+		["proposals-per-thread", "chats/42", 60, "1h"],
+		["proposals-per-caller", "token:agent", 10000, "1h"],
+	}
+	counted_in("inbox", "inbox_read_thread") == set()
+	counted_in("", "inbox_propose_reply") == set()
+}
+
 test_quiet_hours if {
 	windows := {"quiet_hours": ["22:00-07:00", "12:08 - 13:30"]}
 	every minute in [1320, 1439, 0, 419, 728, 809] {
