@@ -113,6 +113,20 @@ func (s *Store) trimMessages(ctx context.Context, tx *sql.Tx, source string) err
 	return err
 }
 
+// pruneMessages spares a message that is still to be delivered, and counts one's age
+// from its last attempt, so that a late one can still be answered or delivered again.
+func pruneMessages(ctx context.Context, tx *sql.Tx, source string, before time.Time) error {
+	old, err := queryRows(ctx, tx, func(m *Message) []any { return []any{&m.Seq, jsonColumn{&m.Delivery}} },
+		`SELECT seq, delivery FROM inbox_messages WHERE source = $1 AND received_at < $2 AND state IN ($3, $4, $5)`,
+		source, millis(before), MessageDelivered, MessageUnconfirmed, MessageRejected)
+	for _, m := range old {
+		if err == nil && m.Delivery.Began.Before(before) {
+			_, err = tx.ExecContext(ctx, `DELETE FROM inbox_messages WHERE source = $1 AND seq = $2`, source, m.Seq)
+		}
+	}
+	return err
+}
+
 // Message returns one message.
 func (s *Store) Message(ctx context.Context, source string, seq int64) (Message, error) {
 	return queryRow(ctx, s.db, messageColumns, selectMessages+`WHERE source = $1 AND seq = $2`, source, seq)

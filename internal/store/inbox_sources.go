@@ -162,11 +162,11 @@ func (s *Store) rememberKeys(ctx context.Context, tx *sql.Tx, source string, key
 	return err
 }
 
-// PruneInbox deletes a source's messages and settled replies from before a time,
+// PruneInbox deletes a source's settled messages and replies from before a time,
 // and the threads that are left empty, unless a person has set something on them or a reply is open.
 func (s *Store) PruneInbox(ctx context.Context, source string, before time.Time) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM inbox_messages WHERE source = $1 AND received_at < $2`, source, millis(before))
+		err := pruneMessages(ctx, tx, source, before)
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `DELETE FROM inbox_replies WHERE source = $1 AND created_at < $2 AND state NOT IN ($3, $4)`,
 				source, millis(before), ReplySending, ReplyWaiting)

@@ -16,6 +16,40 @@ func intakeOf(received time.Time, threads ...string) Intake {
 	return in
 }
 
+func (s *subject) setDelivery(seq int64, state string, began time.Time) {
+	valueOf(s.ChangeMessage(s.Context(), "chats", seq, func(m *Message) error { m.State, m.Delivery.Began = state, began; return nil }))
+}
+
+func undeliveredMessagesOutlastKeep(s *subject) {
+	ctx := s.Context()
+	s.keptPerSource = 6
+	valueOf(s.LeaseSource(ctx, "chats", "a", noon, noon))
+	states := []string{MessagePending, MessageDelivering, MessageHeld, MessageDelivered, MessageUnconfirmed, MessageRejected}
+	s.ok(s.FileMessages(ctx, intakeOf(noon, states...)))
+	for i, state := range states {
+		s.setDelivery(int64(i+1), state, noon)
+	}
+	keptAfter := func(age time.Duration) (threads []string) {
+		s.ok(s.PruneInbox(ctx, "chats", noon.Add(age)))
+		for _, thread := range slices.Backward(valueOf(s.Threads(ctx, "chats", 0, 10))) {
+			threads = append(threads, thread.Key)
+		}
+		return threads
+	}
+	s.equal(keptAfter(time.Hour), states[:3])
+
+	s.setDelivery(1, MessageDelivered, noon.Add(2*time.Hour))
+	s.equal(keptAfter(time.Hour), states[:3])
+	s.equal(keptAfter(3*time.Hour), states[1:3])
+
+	s.ok(s.FileMessages(ctx, intakeOf(noon, "42", "42", "42", "42")))
+	s.equal(len(keptAfter(3*time.Hour)), 3)
+	err := s.FileMessages(ctx, intakeOf(noon, "42"))
+	s.is(err, ErrFull)
+	s.equal(fmt.Sprint(err), "the table is full: more than 6 messages would be waiting for delivery; mend the handler")
+	s.equal(len(valueOf(s.UndeliveredMessages(ctx, "chats"))), 6)
+}
+
 func theInboxIsBounded(s *subject) {
 	ctx := s.Context()
 	s.keptPerSource = 4
@@ -29,6 +63,8 @@ func theInboxIsBounded(s *subject) {
 
 	s.ok(s.SetThreadAutonomy(ctx, "chats", "chosen", "", true))
 	s.ok(s.SetThreadChat(ctx, "chats", "42", Chat{"kanna", "c1"}))
+	s.setDelivery(1, MessageDelivered, noon)
+	s.setDelivery(2, MessageDelivered, noon)
 	s.ok(s.PruneInbox(ctx, "chats", noon.Add(time.Minute)))
 	threads := valueOf(s.Threads(ctx, "chats", 0, 10))
 	s.equal([]any{len(threads), threads[0].Chat.ID, threads[0].Last.Text, threads[1].AllowAuto, threads[1].Last.Text}, []any{2, "c1", "a\x00b", true, ""})
@@ -79,6 +115,7 @@ func aReplyIsAddedAndEndsOnce(s *subject) {
 	replies := valueOf(s.Replies(ctx, "chats", "42", noon.Add(time.Hour), 10))
 	s.equal([]any{len(replies), replies[0].State, replies[1].State}, []any{2, ReplyWaiting, ReplySent})
 	s.ok(s.FileMessages(ctx, intakeOf(noon, "42")))
+	s.setDelivery(valueOf(s.Thread(ctx, "chats", "42")).Latest, MessageDelivered, noon)
 	s.ok(s.PruneInbox(ctx, "chats", noon.Add(time.Hour)))
 	s.ok(errorOf(s.Thread(ctx, "chats", "42"))) // without which the waiting reply could never end
 	s.equal(len(valueOf(s.Replies(ctx, "chats", "42", noon.Add(time.Hour), 10))), 1)

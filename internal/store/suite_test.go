@@ -33,6 +33,7 @@ var suite = map[string]func(*subject){
 	"every revocation shows in access":         everyRevocationShows,
 	"signing keys overlap":                     signingKeysOverlap,
 	"the inbox is bounded":                     theInboxIsBounded,
+	"undelivered messages outlast keep":        undeliveredMessagesOutlastKeep,
 	"a reply is added and ends once":           aReplyIsAddedAndEndsOnce,
 	"an assertion is spent once":               anAssertionIsSpentOnce,
 	"sends are kept within a limit":            sendsAreKeptWithinALimit,
