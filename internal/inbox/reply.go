@@ -46,6 +46,11 @@ func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, nonce s
 	if err != nil {
 		return store.Reply{}, err
 	}
+	if off, err := in.parts.Store.Off(ctx); err != nil {
+		return store.Reply{}, err
+	} else if off {
+		return store.Reply{}, Refusal("Postern is off, so nothing was sent. Switch it on in the Overview, or run `postern on`.")
+	}
 	reply, _, err := in.answer(ctx, c, store.ReplyContent{By: by, Text: text}, nonce)
 	return reply, err
 }

@@ -208,6 +208,21 @@ func TestAReplyIsSentFailedOrUnconfirmedAndNeverTwice(t *testing.T) {
 	becomes(t, app.Sent, "42/0: once", "42/0: refused", "42/0: cut off")
 }
 
+func TestAPersonCannotReplyWhilePosternIsOff(t *testing.T) {
+	t.Parallel()
+	s, app, _ := zalo(t, "")
+	app.Say("42", "An", "hello")
+	s.threadShows("42", "hello")
+	s.proposal("42", "a draft", 1, "draft")
+	s.MustRun("off")
+	s.press("42", "Postern is off, so nothing was sent", "text", "while off", "do", "reply")
+	s.threadShows("42", "draft a draft")
+	becomes(t, app.Sent)
+	s.MustRun("on")
+	s.press("42", "Sent.", "text", "while on", "do", "reply")
+	becomes(t, app.Sent, "42/0: while on")
+}
+
 func TestClientsCannotSendAroundTheInbox(t *testing.T) {
 	t.Parallel()
 	s, app, _ := zalo(t, "")
