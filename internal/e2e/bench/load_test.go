@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	rounds      = 7
-	roundLength = 700 * time.Millisecond
+	rounds      = 15
+	roundLength = 400 * time.Millisecond
 )
 
 // target is a proxy, and the request that it is sent over and over.
