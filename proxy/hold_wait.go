@@ -49,7 +49,7 @@ func (c *call) follow(held *needsApproval) error {
 func (c *call) await() (outcome Outcome, err error) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	defer context.AfterFunc(c.p.listening, cancel)() // the hold outlasts a restart; the wait need not
+	defer context.AfterFunc(c.p.accepting, cancel)() // the hold outlasts a restart; the wait need not
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

@@ -93,7 +93,7 @@ func (x *exchange) post(place *place) {
 	case x.method == wire.Cancelled:
 		x.p.flights.cancel(flightOf(&x.request, x.params.Get("requestId")))
 		x.conclude(nil)
-	case wire.IsRequest(x.message) && x.p.listening.Err() != nil:
+	case wire.IsRequest(x.message) && x.p.accepting.Err() != nil:
 		x.failWith(http.StatusServiceUnavailable, "Retry-After", "2", errDraining.Response(x.message.ID))
 	case x.listens() && !x.accepts.events && !x.accepts.anything:
 		x.reject(http.StatusNotAcceptable, wire.Errorf(wire.CodeInvalidRequest, "To listen, accept text/event-stream."))
@@ -221,7 +221,11 @@ var errStreamOver = errors.New("the stream was closed")
 
 // watch ends a stream once its client would not be given a new one.
 func (x *exchange) watch(ctx context.Context, cancel context.CancelCauseFunc) {
-	defer context.AfterFunc(x.p.listening, func() { cancel(errStreamOver) })()
+	until := x.p.accepting
+	if x.method == methodListen {
+		until = x.p.listening
+	}
+	defer context.AfterFunc(until, func() { cancel(errStreamOver) })()
 	for pause(ctx, admissionCheck) {
 		if x.route != nil && x.route.life.Err() != nil || x.p.ended.Contains(x.session.Key) || !x.p.options.SignIn.StillAdmitted(x.http) {
 			cancel(errStreamOver)

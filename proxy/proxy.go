@@ -34,12 +34,14 @@ type Proxy struct {
 	// auditFailing makes reads, too, write a record before they leave.
 	auditFailing atomic.Bool
 
-	listening context.Context // ends with Drain
-	drain     context.CancelFunc
-	life      context.Context // ends with Close
-	stop      context.CancelFunc
-	routing   sync.Mutex // one SetRoutes at a time
-	retiring  sync.WaitGroup
+	accepting  context.Context // ends with Drain
+	drain      context.CancelFunc
+	listening  context.Context // ends with EndStreams
+	endStreams context.CancelFunc
+	life       context.Context // ends with Close
+	stop       context.CancelFunc
+	routing    sync.Mutex // one SetRoutes at a time
+	retiring   sync.WaitGroup
 }
 
 // New returns a proxy that has no routes yet.
@@ -56,15 +58,20 @@ func New(options Options) (*Proxy, error) {
 	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
 	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
 	p.life, p.stop = context.WithCancel(context.Background())
-	p.listening, p.drain = context.WithCancel(p.life)
+	p.listening, p.endStreams = context.WithCancel(p.life)
+	p.accepting, p.drain = context.WithCancel(p.listening)
 	p.table.Store(newRouteTable(nil))
 	return p, nil
 }
 
-// Drain ends the streams on which clients only listen, which would otherwise
-// keep an HTTP server from shutting down, and refuses new requests with 503.
+// Drain refuses new requests with 503, and ends 2026-07-28 subscriptions.
 // Calls under way go on, and can still be answered and cancelled.
 func (p *Proxy) Drain() { p.drain() }
+
+// EndStreams ends the GET streams of 2025 clients, which would keep an HTTP
+// server from shutting down. It comes after the last call: a client that
+// cannot get its stream back gives up its calls too.
+func (p *Proxy) EndStreams() { p.endStreams() }
 
 // Close closes every upstream, without waiting for calls.
 func (p *Proxy) Close() error {

@@ -53,7 +53,8 @@ type server struct {
 	tracer      *tracing.Tracer  // likewise
 
 	routes   atomic.Pointer[http.Handler]
-	underWay atomic.Int64 // requests that came before the drain
+	open     atomic.Int64 // all requests
+	underWay atomic.Int64 // those that the drain waits for
 	draining atomic.Bool
 	failed   chan error // why the listener stopped
 	closers  []func() error

@@ -41,8 +41,10 @@ func (s *server) setRoutes() {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.open.Add(1)
+	defer s.open.Add(-1)
 	s.underWay.Add(1)
-	if s.draining.Load() {
+	if s.draining.Load() || r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/mcp") {
 		s.underWay.Add(-1) // it can start no call, and must not put off the exit
 	} else {
 		defer s.underWay.Add(-1)

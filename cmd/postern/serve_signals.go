@@ -44,21 +44,22 @@ func (s *server) run(caught signals, load func() (*config.Config, error)) error 
 }
 
 // stop refuses new calls and waits for those under way, unless hurry tells it not to.
-// The listener stays open meanwhile, for /readyz and for answers to those calls' questions.
+// The listener stays open meanwhile, for /readyz, listening streams and answers to those calls' questions.
 func (s *server) stop(hurry <-chan os.Signal) (err error) {
 	s.proxy.Drain()
 	s.approvals.Drain()
 	s.draining.Store(true)
 	s.http.SetKeepAlivesEnabled(false)
 	s.log.Info("draining; signal again to stop at once", "requests", s.busy(), "at_most", drainFor.String())
-	if left := s.awaitRequests(drainFor, hurry); left > 0 {
+	if left := awaitNone(s.busy, drainFor, hurry); left > 0 {
 		err = fmt.Errorf("stopped with requests still under way: %d", left)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastWord)
 	defer cancel()
+	s.http.RegisterOnShutdown(s.proxy.EndStreams)
 	if s.http.Shutdown(ctx) != nil {
 		s.http.Close()
-		s.awaitRequests(5*time.Second, hurry) // they audit their end
+		awaitNone(func() int64 { return s.open.Load() + s.approvals.Running() }, 5*time.Second, hurry) // they audit their end
 	}
 	err = errors.Join(err, s.close())
 	s.log.Info("stopped")
@@ -68,15 +69,15 @@ func (s *server) stop(hurry <-chan os.Signal) (err error) {
 // busy counts the requests and the released holds that are under way.
 func (s *server) busy() int64 { return s.underWay.Load() + s.approvals.Running() }
 
-func (s *server) awaitRequests(patience time.Duration, hurry <-chan os.Signal) (left int64) {
+func awaitNone(count func() int64, patience time.Duration, hurry <-chan os.Signal) (left int64) {
 	giveUp := time.After(patience)
-	for s.busy() > 0 {
+	for count() > 0 {
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-giveUp:
-			return s.busy()
+			return count()
 		case <-hurry:
-			return s.busy()
+			return count()
 		}
 	}
 	return 0

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -86,6 +87,7 @@ func TestSIGTERMDrainsCallsUnderWay(t *testing.T) {
 			wantStatus(t, s.Do(http.MethodGet, "/readyz", ""), http.StatusServiceUnavailable, "draining")
 			wantStatus(t, s.Do(http.MethodGet, "/healthz", ""), http.StatusOK, "ok")
 			wantStatus(t, echo(s), http.StatusServiceUnavailable, "shutting down")
+			time.Sleep(3 * time.Second) // a client whose stream had been ended would be back by now, and give up if refused
 			slow.finish(t)
 			if code := s.Wait(); code != 0 {
 				t.Errorf("exited with %d", code)
@@ -106,6 +108,8 @@ func TestQuestionCanBeAnsweredDuringTheDrain(t *testing.T) {
 	app := newApp(t)
 	app.AddTool(&mcp.Tool{Name: "ask", InputSchema: json.RawMessage(`{"type":"object"}`)},
 		func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer context.AfterFunc(t.Context(), cancel)() // an unanswered question would keep the app from closing
 			answer, err := request.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)})
 			if err != nil {
 				return nil, err
