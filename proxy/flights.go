@@ -14,25 +14,34 @@ func flightOf(r *request, id []byte) flightKey {
 	return flightKey{r.caller.ID, r.session.Key, string(id)}
 }
 
+// lane is one session's use of one route.
+type lane struct {
+	session string
+	route   *route
+}
+
 type flight struct {
 	key    flightKey
+	lane   lane
 	cancel context.CancelCauseFunc
 }
 
 // flights lets a client cancel its own requests, and nobody else's.
 type flights struct {
-	mu    sync.Mutex
-	byKey map[flightKey]*flight
+	mu     sync.Mutex
+	byKey  map[flightKey]*flight
+	inLane map[lane]int
 }
 
-func (f *flights) add(key flightKey, cancel context.CancelCauseFunc) *flight {
-	added := &flight{key, cancel}
+func (f *flights) add(key flightKey, to *route, cancel context.CancelCauseFunc) *flight {
+	added := &flight{key, lane{key.session, to}, cancel}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.byKey == nil {
-		f.byKey = map[flightKey]*flight{}
+		f.byKey, f.inLane = map[flightKey]*flight{}, map[lane]int{}
 	}
 	f.byKey[key] = added
+	f.inLane[added.lane]++
 	return added
 }
 
@@ -42,6 +51,15 @@ func (f *flights) remove(added *flight) {
 	if f.byKey[added.key] == added {
 		delete(f.byKey, added.key)
 	}
+	if f.inLane[added.lane]--; f.inLane[added.lane] == 0 {
+		delete(f.inLane, added.lane)
+	}
+}
+
+func (f *flights) busy(in lane) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.inLane[in] > 0
 }
 
 func (f *flights) cancel(key flightKey) {

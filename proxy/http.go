@@ -193,7 +193,7 @@ func (x *exchange) serve() {
 			pause(ctx, lingerAfterHangUp)
 			cancel(nil)
 		})()
-		defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), cancel))
+		defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), x.route, cancel))
 	}
 	var to upstream.Receiver = &x.reply
 	switch {
@@ -227,7 +227,9 @@ func (x *exchange) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	}
 	defer context.AfterFunc(until, func() { cancel(errStreamOver) })()
 	for pause(ctx, admissionCheck) {
-		if x.route != nil && x.route.life.Err() != nil || x.p.ended.Contains(x.session.Key) || !x.p.options.SignIn.StillAdmitted(x.http) {
+		// A 2025 client that is refused its next stream gives up the calls that the old route still has.
+		replaced := x.route != nil && x.route.life.Err() != nil && !x.p.flights.busy(lane{x.session.Key, x.route})
+		if replaced || x.p.ended.Contains(x.session.Key) || !x.p.options.SignIn.StillAdmitted(x.http) {
 			cancel(errStreamOver)
 		}
 	}

@@ -79,15 +79,15 @@ func TestSIGTERMDrainsCallsUnderWay(t *testing.T) {
 			slow := addSlowTool(t, app)
 			s := harness.Start(t, harness.Options{Config: app.Config()})
 			wantStatus(t, s.Do(http.MethodGet, "/readyz", ""), http.StatusOK, "ok")
-			// A 2025 client also holds a listening stream, which must not hold up the exit.
-			slow.start(t, s.Connect(harness.Client{Revision: revision}))
+			// The client's stream must not hold up the exit.
+			slow.start(t, s.Connect(harness.Client{Revision: revision, Options: listening}))
 
 			s.Signal(syscall.SIGTERM)
 			s.WaitLog("draining")
 			wantStatus(t, s.Do(http.MethodGet, "/readyz", ""), http.StatusServiceUnavailable, "draining")
 			wantStatus(t, s.Do(http.MethodGet, "/healthz", ""), http.StatusOK, "ok")
 			wantStatus(t, echo(s), http.StatusServiceUnavailable, "shutting down")
-			time.Sleep(3 * time.Second) // a client whose stream had been ended would be back by now, and give up if refused
+			time.Sleep(comeback)
 			slow.finish(t)
 			if code := s.Wait(); code != 0 {
 				t.Errorf("exited with %d", code)

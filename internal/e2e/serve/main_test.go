@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -75,6 +76,12 @@ func newApp(t *testing.T) *harness.App {
 	app.Tool("wipe", nil, same)
 	return app
 }
+
+// A client whose stream was ended is back within this time, and gives up its calls if it is refused.
+const comeback = 4 * time.Second
+
+// listening makes a client of either era hold a stream.
+var listening = &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {}}
 
 // slowCall is a call to the tool "slow", which waits in the app until it is let go.
 type slowCall struct {
