@@ -48,7 +48,7 @@ func runChild(revision string) {
 		return ""
 	})
 	tool("hang", func(ctx context.Context, _ *mcp.CallToolRequest) string {
-		_ = exec.Command("sh", "-c", "kill -STOP $PPID").Run()
+		_ = exec.Command("sh", "-c", fmt.Sprint("kill -STOP ", os.Getpid())).Run()
 		<-ctx.Done()
 		return ""
 	})
