@@ -70,5 +70,7 @@ func (b *bus) explain(err, dialFailure error) error {
 	case unreadable:
 		return fmt.Errorf("the NATS credentials cannot be read (%w). Check creds_file", err)
 	}
-	return fmt.Errorf("connecting to the NATS server at %s failed (%w). Check that url has the scheme and port of one of its listeners, and any creds_file", b.address, err)
+	// Over WebSocket, a server that refuses the credentials may hang up before it can be heard.
+	return fmt.Errorf("connecting to the NATS server at %s failed (%w). Check user and password, token or creds_file, "+
+		"and that url has the scheme and port of one of its listeners", b.address, err)
 }
