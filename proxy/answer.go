@@ -211,7 +211,9 @@ func (c *call) notify(m wire.Message) error {
 	if wire.ListChanges[m.Method] != "" {
 		c.route.forgetCatalogs()
 	}
-	if !c.streams {
+	// A stream outlives its route only for the sake of calls, and the rules for that upstream may be gone.
+	retired := c.method == methodListen && c.route.life.Err() != nil && m.Method != wire.Cancelled
+	if !c.streams || retired {
 		return nil
 	}
 	switch params := wire.ObjectOf(m.Params); m.Method {

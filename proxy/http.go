@@ -21,6 +21,7 @@ const (
 
 var (
 	errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
+	errNoRoute   = wire.Errorf(wire.CodeInvalidRequest, "No upstream has this name. `postern connect` prints the addresses.")
 	errDraining  = wire.Errorf(wire.CodeRefused, "Postern is shutting down, and did not take this request. Send it again in a moment.")
 )
 
@@ -30,6 +31,7 @@ type exchange struct {
 	reply
 	p     *Proxy
 	http  *http.Request
+	name  string // the NAME in its path
 	table *routeTable
 	route *route // nil for the merged endpoint
 }
@@ -71,14 +73,16 @@ func (x *exchange) post(place *place) {
 		return
 	}
 	place.shrink(int64(len(body)))
-	if !x.findRoute() {
-		return
-	}
+	routed := x.findRoute()
 	if x.message, err = wire.ParseRequest(body); err != nil {
 		x.reject(http.StatusBadRequest, err)
 		return
 	}
 	x.method, x.params = x.message.Method, wire.ObjectOf(x.message.Params)
+	if !routed && !x.followsCall() {
+		x.reject(http.StatusNotFound, errNoRoute)
+		return
+	}
 	if err := x.check(); err != nil {
 		x.reject(x.statusOfMalformed(err), err)
 		return
@@ -129,6 +133,7 @@ func (x *exchange) statusOfMalformed(err *wire.Error) int {
 func (x *exchange) onSession(method string) {
 	x.method = method
 	if !x.findRoute() {
+		x.reject(http.StatusNotFound, errNoRoute)
 		return
 	}
 	if err := x.checkRevision(); err != nil {
@@ -148,28 +153,33 @@ func (x *exchange) findRoute() bool {
 	name, named := strings.CutPrefix(strings.TrimRight(x.http.URL.Path, "/"), "/mcp/")
 	switch {
 	case named:
-		x.route = x.table.named(name)
+		x.name, x.route = name, x.table.named(name)
 	case len(x.table.routes) == 1:
 		x.route = x.table.routes[0]
 	default:
 		return true
 	}
 	if x.route == nil {
-		x.reject(http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "No upstream has this name. `postern connect` prints the addresses."))
 		return false
 	}
 	x.endpoint = x.route.Name
 	return true
 }
 
+// followsCall tells an answer or a cancellation in a session. It needs no route,
+// and so still reaches its call after a reload has given the path another meaning.
+func (x *exchange) followsCall() bool {
+	return x.header.Get(wire.HeaderSession) != "" && (wire.IsResponse(x.message) || x.method == wire.Cancelled)
+}
+
 func (x *exchange) findSession() bool {
 	sealed := x.header.Get(wire.HeaderSession)
 	switch {
 	case x.method == wire.Initialize:
-		x.session = newSession(x.params)
+		x.session = newSession(x.endpoint, x.params)
 	case sealed != "" && !x.modern():
-		s, ok := x.p.openSession(&x.request, sealed)
-		if !ok {
+		s, ok := x.openSession(sealed)
+		if !ok || s.Endpoint != x.endpoint && !x.followsCall() {
 			x.reject(http.StatusNotFound, errNoSession)
 			return false
 		}

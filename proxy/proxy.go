@@ -64,7 +64,7 @@ func New(options Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Drain refuses new requests with 503, and ends 2026-07-28 subscriptions.
+// Drain refuses new calls with 503, and ends 2026-07-28 subscriptions.
 // Calls under way go on, and can still be answered and cancelled.
 func (p *Proxy) Drain() { p.drain() }
 

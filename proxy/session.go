@@ -19,13 +19,14 @@ const (
 // session is what a 2025 client needs remembered. It travels sealed in Mcp-Session-Id.
 type session struct {
 	Key          string         `json:"k"` // empty without a session
+	Endpoint     string         `json:"e,omitempty"`
 	Revision     string         `json:"r"`
 	Upstream     string         `json:"u,omitempty"`
 	Capabilities jsontext.Value `json:"c"`
 	Info         jsontext.Value `json:"i"`
 }
 
-func newSession(initialize wire.Object) session {
+func newSession(endpoint string, initialize wire.Object) session {
 	capabilities := initialize.Object("capabilities").Without("tasks")
 	if len(capabilities.Bytes()) > maxSessionCapabilities {
 		capabilities = capabilities.Without("experimental", "extensions")
@@ -44,17 +45,18 @@ func newSession(initialize wire.Object) session {
 	}
 	return session{
 		Key:          rand.Text(),
+		Endpoint:     endpoint,
 		Revision:     wire.LegacyRevision(initialize.String("protocolVersion")),
 		Capabilities: capabilities.Bytes(),
 		Info:         info.Bytes(),
 	}
 }
 
-// sessionPurpose binds a session to its caller, not to one token, and to its endpoint.
-func (r *request) sessionPurpose() string { return "session " + r.endpoint + " " + r.caller.ID }
+// sessionPurpose binds a session to its caller, not to one token, and to its path.
+func (x *exchange) sessionPurpose() string { return fmt.Sprintf("session %q %q", x.name, x.caller.ID) }
 
 // openSession fails alike for a session that is forged, ended or someone else's.
-func (p *Proxy) openSession(r *request, sealed string) (s session, ok bool) {
-	ok = p.box.Open(r.sessionPurpose(), sealed, &s) && !p.ended.Contains(s.Key)
+func (x *exchange) openSession(sealed string) (s session, ok bool) {
+	ok = x.p.box.Open(x.sessionPurpose(), sealed, &s) && !x.p.ended.Contains(s.Key)
 	return s, ok
 }

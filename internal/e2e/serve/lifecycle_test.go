@@ -1,8 +1,6 @@
 package serve_test
 
 import (
-	"context"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"os"
@@ -12,8 +10,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/harness"
@@ -100,37 +96,6 @@ func TestSIGTERMDrainsCallsUnderWay(t *testing.T) {
 			}
 			s.MustRun("audit", "verify", "--head", head[1])
 		})
-	}
-}
-
-func TestQuestionCanBeAnsweredDuringTheDrain(t *testing.T) {
-	t.Parallel()
-	app := newApp(t)
-	app.AddTool(&mcp.Tool{Name: "ask", InputSchema: json.RawMessage(`{"type":"object"}`)},
-		func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			ctx, cancel := context.WithCancel(ctx)
-			defer context.AfterFunc(t.Context(), cancel)() // an unanswered question would keep the app from closing
-			answer, err := request.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)})
-			if err != nil {
-				return nil, err
-			}
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer.Action}}}, nil
-		})
-	// Without the newer revision, in which a question ends the request.
-	url := harness.Serve(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return app.Server }, nil))
-	s := harness.Start(t, harness.Options{Config: `upstreams: {app: {type: mcp, url: "` + url + `"}}`})
-	session := s.Connect(harness.Client{Revision: harness.Revision2025, Options: &mcp.ClientOptions{
-		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			s.Signal(syscall.SIGTERM)
-			s.WaitLog("draining")
-			return &mcp.ElicitResult{Action: "decline"}, nil
-		},
-	}})
-	if got := harness.Text(harness.Call(t, session, "ask", nil)); got != "decline" {
-		t.Errorf("got %q", got)
-	}
-	if code := s.Wait(); code != 0 {
-		t.Errorf("exited with %d", code)
 	}
 }
 

@@ -112,6 +112,11 @@ func (c *slowCall) start(t *testing.T, session *mcp.ClientSession) {
 			c.answer <- harness.Text(result)
 		}
 	}()
+	c.awaitArrival(t)
+}
+
+func (c *slowCall) awaitArrival(t *testing.T) {
+	t.Helper()
 	select {
 	case <-c.arrived:
 	case answer := <-c.answer:

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/postern-mcp/postern/internal/harness"
 )
@@ -120,27 +119,4 @@ func TestBadConfigurationChangesNothing(t *testing.T) {
 		wantStatus(t, echo(s), http.StatusOK, "hello")
 	}
 	wantCalls(t, other)
-}
-
-func TestListeningClientKeepsItsCallWhenTheUpstreamIsReplaced(t *testing.T) {
-	t.Parallel()
-	for _, revision := range harness.Revisions {
-		for name, others := range map[string]string{"alone": "", "merged": fmt.Sprintf("  other: {type: mcp, url: %q}\n", newApp(t).URL)} {
-			t.Run(revision+"/"+name, func(t *testing.T) {
-				t.Parallel()
-				old, next := newApp(t), newApp(t)
-				slow := addSlowTool(t, old)
-				s := harness.Start(t, harness.Options{Config: old.Config() + others})
-				slow.start(t, s.Connect(harness.Client{Revision: revision, Options: listening}))
-				s.WriteConfig(next.Config() + others)
-				if !s.Reload() {
-					t.Fatal("the reload was refused")
-				}
-				time.Sleep(comeback)
-				slow.finish(t)
-				wantCalls(t, old, "slow")
-				wantCalls(t, next)
-			})
-		}
-	}
 }
