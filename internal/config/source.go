@@ -156,7 +156,8 @@ func (s *Source) presetZalo() {
 		s.Reply.Arguments = []byte(`{"threadId": "{{message.threadId}}", "text": "{{reply.text}}",
 			"threadType": {"from": "message.threadType", "map": {"dm": 0, "group": 1}}}`)
 	}
-	s.SendingTools = append(s.SendingTools, "zalo_send_*", "zalo_react")
+	// zalo_mark_read sends nothing, but deletes messages that the source may not have read yet.
+	s.SendingTools = append(s.SendingTools, "zalo_send_*", "zalo_react", "zalo_mark_read")
 }
 
 func (s *Subscribe) complete(at place) {

@@ -19,7 +19,7 @@ sources:
 	expect(t, "the rest", []string{s.Action, s.Handler.Upstream, s.Handler.Tool, s.Autonomy}, []string{"new_chat", "k", "send_message", "off"})
 	expect(t, "upstreams", c.Upstreams.Names(), []string{"app", "inbox", "k"})
 	expect(t, "settings", string(c.Policy.Settings), `{"inbox":{"guardrails":{"links":true},"sources":{"chats":{"upstream":"app",`+
-		`"sending_tools":["zalo_send_*","zalo_react","zalo_send_message"],"guardrails":{"per_day":5}}}}}`)
+		`"sending_tools":["zalo_send_*","zalo_react","zalo_mark_read","zalo_send_message"],"guardrails":{"per_day":5}}}}}`)
 }
 
 func TestPolicyCommandsNeedNoVariablesOfASource(t *testing.T) {

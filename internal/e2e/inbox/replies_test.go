@@ -229,7 +229,7 @@ func TestClientsCannotSendAroundTheInbox(t *testing.T) {
 	app.Say("42", "An", "hello")
 	s.threadShows("42", "hello")
 	client := s.Connect(harness.Client{})
-	for _, tool := range []string{"zalo_send_message", "zalo_send_attachment"} {
+	for _, tool := range []string{"zalo_send_message", "zalo_send_attachment", "zalo_mark_read"} {
 		if rule := harness.Refusal(harness.Call(t, client, tool, `{"threadId":"42","text":"direct"}`)); rule != "inbox-only" {
 			t.Errorf("%s is refused by %q", tool, rule)
 		}
@@ -250,6 +250,8 @@ func TestClientsCannotSendAroundTheInbox(t *testing.T) {
 	s.reload("upstreams:\n" + upstream("zalo", app.URL))
 	harness.Call(t, client, "zalo_send_message", `{"threadId":"42","text":"direct"}`)
 	becomes(t, app.Sent, "42/0: direct")
+	harness.Call(t, client, "zalo_mark_read", nil)
+	contains(t, harness.Text(harness.Call(t, client, "zalo_get_messages", nil)), `"messages":[]`)
 }
 
 func TestLongThreadsAndListsHavePages(t *testing.T) {

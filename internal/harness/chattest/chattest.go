@@ -61,6 +61,12 @@ func New(subscriptions bool) *App {
 	})
 	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_send_message"}, a.send)
 	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_send_attachment"}, a.send)
+	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_mark_read"}, func(context.Context, *mcp.CallToolRequest, any) (*mcp.CallToolResult, any, error) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.messages = nil
+		return text(`{"success":true}`), nil, nil
+	})
 	return a
 }
 

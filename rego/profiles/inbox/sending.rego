@@ -5,7 +5,7 @@ import data.postern.lib.match
 
 deny contains {
 	"rule": "inbox-only",
-	"message": "Messages to this app go through Postern's inbox. Call inbox_propose_reply instead.",
+	"message": "Postern's inbox handles this app's messages. To send one, call inbox_propose_reply.",
 } if {
 	input.method == "tools/call"
 	input.reply.source == ""
