@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/postern-mcp/postern/internal/page"
 )
@@ -23,8 +24,8 @@ var (
 	plainProblemPage = page.Must(files, "pages/problem.html")
 )
 
-// view is one page inside the console's layout.
-type view struct{ template *template.Template }
+// view is one page inside the console's layout. It is parsed at first use, which spares every other command the wait.
+type view struct{ template func() *template.Template }
 
 // mustView reads files in pages/ that define "title" and "main".
 func mustView(names ...string) view {
@@ -32,7 +33,9 @@ func mustView(names ...string) view {
 	for _, name := range names {
 		paths = append(paths, "pages/"+name)
 	}
-	return view{template.Must(template.New("layout.html").Funcs(new(visit).functions()).ParseFS(files, paths...))}
+	return view{sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("layout.html").Funcs(new(visit).functions()).ParseFS(files, paths...))
+	})}
 }
 
 // frame is what the layout shows around a page.
@@ -72,7 +75,7 @@ func (v *visit) write(shown view, status int, data any) error {
 		}
 		f.Navigation = append(f.Navigation, e)
 	}
-	own, err := shown.template.Clone()
+	own, err := shown.template().Clone()
 	if err != nil {
 		return err
 	}
