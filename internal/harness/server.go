@@ -119,11 +119,14 @@ func (s *Server) WriteConfig(config string) {
 	s.WriteFile("postern.yaml", config[1:])
 }
 
+// tuning matches the variables that would make a server differ from a user's.
+var tuning = regexp.MustCompile(`^(POSTERN_|GOGC=|GOMEMLIMIT=)`)
+
 func (s *Server) command(ctx context.Context, args ...string) *exec.Cmd {
 	s.t.Helper()
 	command := exec.CommandContext(ctx, Binary(s.t), args...)
 	command.Dir = s.Dir
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "POSTERN_") })
+	inherited := slices.DeleteFunc(os.Environ(), tuning.MatchString)
 	// The race detector otherwise sleeps for a second at every exit.
 	command.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, s.options.Env)
 	return command
