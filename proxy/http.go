@@ -176,10 +176,11 @@ func (x *exchange) findSession() bool {
 	sealed := x.header.Get(wire.HeaderSession)
 	switch {
 	case x.method == wire.Initialize:
-		x.session = newSession(x.endpoint, x.params)
+		x.session = newSession(x.params)
+		x.session.Name, x.session.Endpoint = x.name, x.endpoint
 	case sealed != "" && !x.modern():
 		s, ok := x.openSession(sealed)
-		if !ok || s.Endpoint != x.endpoint && !x.followsCall() {
+		if !ok {
 			x.reject(http.StatusNotFound, errNoSession)
 			return false
 		}

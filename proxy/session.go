@@ -18,15 +18,16 @@ const (
 
 // session is what a 2025 client needs remembered. It travels sealed in Mcp-Session-Id.
 type session struct {
-	Key          string         `json:"k"` // empty without a session
-	Endpoint     string         `json:"e,omitempty"`
+	Key          string         `json:"k"`           // empty without a session
+	Name         string         `json:"n,omitempty"` // in the path where it began
+	Endpoint     string         `json:"e,omitempty"` // what that path then served
 	Revision     string         `json:"r"`
 	Upstream     string         `json:"u,omitempty"`
 	Capabilities jsontext.Value `json:"c"`
 	Info         jsontext.Value `json:"i"`
 }
 
-func newSession(endpoint string, initialize wire.Object) session {
+func newSession(initialize wire.Object) session {
 	capabilities := initialize.Object("capabilities").Without("tasks")
 	if len(capabilities.Bytes()) > maxSessionCapabilities {
 		capabilities = capabilities.Without("experimental", "extensions")
@@ -45,18 +46,20 @@ func newSession(endpoint string, initialize wire.Object) session {
 	}
 	return session{
 		Key:          rand.Text(),
-		Endpoint:     endpoint,
 		Revision:     wire.LegacyRevision(initialize.String("protocolVersion")),
 		Capabilities: capabilities.Bytes(),
 		Info:         info.Bytes(),
 	}
 }
 
-// sessionPurpose binds a session to its caller, not to one token, and to its path.
-func (x *exchange) sessionPurpose() string { return fmt.Sprintf("session %q %q", x.name, x.caller.ID) }
+// sessionPurpose binds a session to its caller, not to one token.
+func (r *request) sessionPurpose() string { return "session " + r.caller.ID }
 
-// openSession fails alike for a session that is forged, ended or someone else's.
+// openSession fails alike for a session that is forged, ended, someone else's or another endpoint's.
 func (x *exchange) openSession(sealed string) (s session, ok bool) {
-	ok = x.p.box.Open(x.sessionPurpose(), sealed, &s) && !x.p.ended.Contains(s.Key)
-	return s, ok
+	if !x.p.box.Open(x.sessionPurpose(), sealed, &s) || x.p.ended.Contains(s.Key) {
+		return s, false
+	}
+	serves := x.route != nil || x.name == ""
+	return s, serves && s.Endpoint == x.endpoint || x.followsCall() && s.Name == x.name
 }
