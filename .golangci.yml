@@ -26,7 +26,7 @@ linters:
       - linters: [staticcheck]
         text: "unknown `embed` tag option" # it is an option of JSON v2
       - linters: [bodyclose]
-        path: ^internal/direct/ # it makes the bodies, and its tests leave some open on purpose
+        path: ^upstream/mcp/internal/direct/ # it makes the bodies, and its tests leave some open on purpose
 formatters:
   enable: [gofmt, goimports]
 issues:

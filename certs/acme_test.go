@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/acmetest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/acmetest"
 )
 
 const publicURL = "https://mcp.postern.test"

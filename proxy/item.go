@@ -6,8 +6,8 @@ import (
 
 	"github.com/yosida95/uritemplate/v3"
 
-	"github.com/postern-mcp/postern/internal/schema"
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/proxy/internal/schema"
 )
 
 // kind is one of the lists that an app has.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 const recentHolds = 50
@@ -44,7 +44,7 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 			return err
 		case c.JSON || c.Recent:
 			return printRecords(holds, c.JSON, "ID\tSTATE\tCALLER\tUPSTREAM\tCALL\tDECIDED BY\tREASON", func(h approval.Hold) []string {
-				return []string{h.ID, string(h.State), inert.Text(h.Caller), h.Upstream, inert.Text(h.Name()), inert.Text(cmp.Or(h.DecidedBy, "-")), inert.Text(h.Reason)}
+				return []string{h.ID, string(h.State), safetext.Text(h.Caller), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.DecidedBy, "-")), safetext.Text(h.Reason)}
 			})
 		case len(holds) == 0:
 			fmt.Println("No call is waiting for approval.")
@@ -62,10 +62,10 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 func printHold(h *approval.Hold) {
 	line := func(label, text string) {
 		if text != "" {
-			fmt.Printf("  %-10s %s\n", label, inert.Text(text))
+			fmt.Printf("  %-10s %s\n", label, safetext.Text(text))
 		}
 	}
-	fmt.Printf("%s  %s on %s (%s)\n", paint(bold, h.ID), inert.Text(h.Name()), h.Upstream, h.Risk)
+	fmt.Printf("%s  %s on %s (%s)\n", paint(bold, h.ID), safetext.Text(h.Name()), h.Upstream, h.Risk)
 	if h.Action != h.Name() {
 		line("action", h.Action)
 	}
@@ -84,7 +84,7 @@ func printHold(h *approval.Hold) {
 		line("rule", rule.Rule+": "+rule.Message)
 	}
 	var arguments bytes.Buffer
-	if json.Indent(&arguments, inert.Append(nil, h.Arguments), strings.Repeat(" ", 13), "  ") != nil {
+	if json.Indent(&arguments, safetext.Append(nil, h.Arguments), strings.Repeat(" ", 13), "  ") != nil {
 		line("arguments", string(h.Arguments))
 	} else {
 		fmt.Printf("  %-10s %s\n", "arguments", &arguments)
@@ -116,9 +116,9 @@ func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, con
 		case errors.Is(err, approval.ErrNotFound):
 			return fmt.Errorf("no hold has the id %.40q; `postern approvals list` shows the ids", c.ID)
 		case err != nil:
-			return fmt.Errorf("hold %s: %s", strings.TrimSpace(c.ID), inert.Text(err.Error()))
+			return fmt.Errorf("hold %s: %s", strings.TrimSpace(c.ID), safetext.Text(err.Error()))
 		}
-		fmt.Printf(done, inert.Text(fmt.Sprintf("%s on %s, for %s", hold.Name(), hold.Upstream, hold.Caller)))
+		fmt.Printf(done, safetext.Text(fmt.Sprintf("%s on %s, for %s", hold.Name(), hold.Upstream, hold.Caller)))
 		return nil
 	})
 }

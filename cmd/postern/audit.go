@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/postern-mcp/postern/internal/audit"
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 type auditCommand struct {
@@ -50,7 +50,7 @@ func (c *auditTailCommand) Run(ctx context.Context) error {
 	show := audit.Readable
 	if c.JSON {
 		// This changes no line that Postern wrote.
-		show = func(line []byte) string { return inert.Text(string(line)) }
+		show = func(line []byte) string { return safetext.Text(string(line)) }
 	}
 	return audit.Tail(ctx, filepath.Join(dir, "audit"), c.Lines, c.Follow, func(line []byte) error {
 		_, err := fmt.Println(show(line))

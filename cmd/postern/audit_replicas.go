@@ -10,7 +10,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -29,7 +29,7 @@ func verifyReplicas(ctx context.Context, cfg *config.Config, head string) error 
 	var own audit.Copy
 	var headAt string
 	for _, c := range copies {
-		name := inert.Text(fmt.Sprintf("%s (chain %s)", c.Chain.Replica, c.Chain.ID))
+		name := safetext.Text(fmt.Sprintf("%s (chain %s)", c.Chain.Replica, c.Chain.ID))
 		if c.Err != nil {
 			faults = errors.Join(faults, fmt.Errorf("%s: %w", name, c.Err))
 			continue

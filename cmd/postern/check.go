@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/oauth"
 	"github.com/postern-mcp/postern/policy"
 )
 

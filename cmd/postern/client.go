@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/inert"
-	"github.com/postern-mcp/postern/internal/oauth"
+	"github.com/postern-mcp/postern/internal/auth/oauth"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -90,7 +90,7 @@ func (c *clientListCommand) Run(ctx context.Context) error {
 		return err
 	}
 	return printRecords(clients, c.JSON, "ID\tORIGIN\tSIGN-INS\tCREATED\tLAST USED\tNAME", func(c store.ClientSummary) []string {
-		return []string{c.ID, c.Origin, strconv.Itoa(c.Grants), minuteOrNever(c.Created), minuteOrNever(c.Used), inert.Text(cmp.Or(c.Name, "-"))}
+		return []string{c.ID, c.Origin, strconv.Itoa(c.Grants), minuteOrNever(c.Created), minuteOrNever(c.Used), safetext.Text(cmp.Or(c.Name, "-"))}
 	})
 }
 

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern-mcp/postern/internal/clientsetup"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/connect"
 )
 
 // urlFile, in the data directory, is how connect learns the URL of a server that has no file.
@@ -37,7 +37,7 @@ func (c *connectCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	chosen := slices.DeleteFunc(connect.Setups(endpoint), func(s connect.Setup) bool {
+	chosen := slices.DeleteFunc(clientsetup.Setups(endpoint), func(s clientsetup.Setup) bool {
 		return c.Client != "" && !slices.Contains(s.Names, strings.ToLower(c.Client))
 	})
 	if len(chosen) == 0 {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/oauth"
+	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/store"
 )
 

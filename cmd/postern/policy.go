@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/inert"
-	"github.com/postern-mcp/postern/internal/workbench"
+	"github.com/postern-mcp/postern/internal/policytool"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -103,17 +103,17 @@ func (c *policyInitCommand) Run() (err error) {
 	var names []string
 	switch {
 	case c.List:
-		names = workbench.Shipped()
+		names = policytool.Shipped()
 	case len(c.Copy) > 0:
-		names, err = workbench.Copy(c.Dir, c.Copy)
+		names, err = policytool.Copy(c.Dir, c.Copy)
 	default:
-		names, err = workbench.Init(c.Dir)
+		names, err = policytool.Init(c.Dir)
 	}
 	for _, name := range names {
-		fmt.Println(inert.Text(name))
+		fmt.Println(safetext.Text(name))
 	}
 	if err == nil && !c.List {
-		fmt.Printf("\nTest it with: postern policy test %[1]s\nIt takes effect once the configuration has: policy: {paths: [%[1]s]}\n", inert.Text(c.Dir))
+		fmt.Printf("\nTest it with: postern policy test %[1]s\nIt takes effect once the configuration has: policy: {paths: [%[1]s]}\n", safetext.Text(c.Dir))
 	}
 	return err
 }

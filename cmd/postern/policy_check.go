@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/postern-mcp/postern/internal/workbench"
+	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -43,7 +43,7 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	summary, err := workbench.WriteTests(os.Stdout, report, c.Verbose)
+	summary, err := policytool.WriteTests(os.Stdout, report, c.Verbose)
 	switch {
 	case err != nil:
 		return err

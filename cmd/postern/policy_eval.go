@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/inert"
-	"github.com/postern-mcp/postern/internal/workbench"
+	"github.com/postern-mcp/postern/internal/policytool"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 const maxCallBytes = 16 << 20
@@ -57,7 +57,7 @@ func (c *policyEvalCommand) Run(ctx context.Context) error {
 	if err := findUpstream(call, cfg); err != nil {
 		return err
 	}
-	result, err := workbench.Evaluate(ctx, c.chosen(cfg, live), call)
+	result, err := policytool.Evaluate(ctx, c.chosen(cfg, live), call)
 	if err != nil {
 		return err
 	}
@@ -72,9 +72,9 @@ func (c *policyEvalCommand) Run(ctx context.Context) error {
 	return err
 }
 
-func (c *policyEvalCommand) readCall() (_ *workbench.Call, err error) {
+func (c *policyEvalCommand) readCall() (_ *policytool.Call, err error) {
 	if c.File == "" {
-		return &workbench.Call{}, nil
+		return &policytool.Call{}, nil
 	}
 	file := os.Stdin
 	if c.File != "-" {
@@ -87,14 +87,14 @@ func (c *policyEvalCommand) readCall() (_ *workbench.Call, err error) {
 	if err != nil || len(text) > maxCallBytes {
 		return nil, cmp.Or(err, fmt.Errorf("%s is larger than %d MiB; shorten the arguments", c.File, maxCallBytes>>20))
 	}
-	call, err := workbench.ParseCall(text)
+	call, err := policytool.ParseCall(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.File, err)
 	}
 	return call, nil
 }
 
-func (c *policyEvalCommand) applyFlags(call *workbench.Call) error {
+func (c *policyEvalCommand) applyFlags(call *policytool.Call) error {
 	rights, err := c.rights()
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (c *policyEvalCommand) applyFlags(call *workbench.Call) error {
 	return nil
 }
 
-func findUpstream(call *workbench.Call, cfg *config.Config) error {
+func findUpstream(call *policytool.Call, cfg *config.Config) error {
 	names := cfg.Upstreams.Names()
 	if call.Upstream.Name == "" && len(names) == 1 {
 		call.Upstream.Name = names[0]
@@ -144,7 +144,7 @@ func findUpstream(call *workbench.Call, cfg *config.Config) error {
 func printInertJSON(value any) error {
 	text, err := json.Marshal(value)
 	if err == nil {
-		_, err = fmt.Println(inert.Text(string(text)))
+		_, err = fmt.Println(safetext.Text(string(text)))
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/workbench"
+	"github.com/postern-mcp/postern/internal/policytool"
 )
 
 type policyReplayCommand struct {
@@ -50,7 +50,7 @@ func (c *policyReplayCommand) Run(ctx context.Context) error {
 	}
 	var found []string
 	for _, kind := range c.FailOn {
-		if n := replay.Report.Counts[workbench.Verdict(kind)]; n > 0 {
+		if n := replay.Report.Counts[policytool.Verdict(kind)]; n > 0 {
 			found = append(found, fmt.Sprintf("%d %s", n, kind))
 		}
 	}
@@ -60,7 +60,7 @@ func (c *policyReplayCommand) Run(ctx context.Context) error {
 	return err
 }
 
-func (c *policyReplayCommand) prepare(ctx context.Context) (*workbench.Replay, error) {
+func (c *policyReplayCommand) prepare(ctx context.Context) (*policytool.Replay, error) {
 	base := c.candidate
 	if c.NewConfig != "" {
 		base = candidate{}
@@ -79,7 +79,7 @@ func (c *policyReplayCommand) prepare(ctx context.Context) (*workbench.Replay, e
 	for name, entry := range cfg.Upstreams {
 		profiles[name] = entry.Profile
 	}
-	replay, err := workbench.NewReplay(ctx, live, c.chosen(cfg, changed), profiles)
+	replay, err := policytool.NewReplay(ctx, live, c.chosen(cfg, changed), profiles)
 	if err == nil && c.Since > 0 {
 		replay.Since = time.Now().Add(-c.Since)
 	}

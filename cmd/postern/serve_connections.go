@@ -3,7 +3,7 @@ package main
 import (
 	"net/http"
 
-	"github.com/postern-mcp/postern/internal/connlimit"
+	"github.com/postern-mcp/postern/internal/server/connlimit"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/metrics"
-	"github.com/postern-mcp/postern/internal/tracing"
+	"github.com/postern-mcp/postern/internal/telemetry/metrics"
+	"github.com/postern-mcp/postern/internal/telemetry/tracing"
 	"github.com/postern-mcp/postern/proxy"
 )
 

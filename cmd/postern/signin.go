@@ -6,9 +6,9 @@ import (
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/fetch"
-	"github.com/postern-mcp/postern/internal/oauth"
 	"github.com/postern-mcp/postern/internal/store"
 )
 

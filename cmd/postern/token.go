@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/auth"
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -164,7 +164,7 @@ func printRecords[T any](records []T, asJSON bool, header string, cells func(T) 
 			return err
 		}
 		var out bytes.Buffer
-		if err := json.Indent(&out, inert.Append(nil, text), "", "  "); err != nil {
+		if err := json.Indent(&out, safetext.Append(nil, text), "", "  "); err != nil {
 			return err
 		}
 		_, err = fmt.Println(&out)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/inert"
 	"github.com/postern-mcp/postern/internal/pins"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -41,7 +41,7 @@ func (c *toolsListCommand) Run(ctx context.Context) error {
 		return nil
 	}
 	err = printRecords(tools, c.JSON, "UPSTREAM\tTOOL\tRISK\tSTATUS", func(t pins.Tool) []string {
-		return []string{t.Upstream, inert.Text(t.Name), t.Risk, t.Status}
+		return []string{t.Upstream, safetext.Text(t.Name), t.Risk, t.Status}
 	})
 	for _, tool := range tools {
 		if tool.Status != pins.Accepted && !c.JSON {
@@ -68,7 +68,7 @@ func (c *toolsListCommand) rules() (*policy.Engine, func(string) (string, bool),
 }
 
 func printDifference(heading string, lines []string) {
-	fmt.Println("\n" + paint(bold, inert.Text(heading)))
+	fmt.Println("\n" + paint(bold, safetext.Text(heading)))
 	for _, line := range lines {
 		switch {
 		case strings.HasPrefix(line, "+"):

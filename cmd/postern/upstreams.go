@@ -13,11 +13,11 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/store"
-	"github.com/postern-mcp/postern/internal/vouch"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy"
 	"github.com/postern-mcp/postern/upstream"
@@ -125,7 +125,7 @@ func (u *upstreams) mcpAdapter(name string, entry config.Upstream, app *config.M
 		}
 	}
 	if app.OAuth != nil || app.CallerHeader != nil {
-		options.URL, options.Locate = "", vouch.Locator(name, app, options.Header, options.RootCAs)
+		options.URL, options.Locate = "", credentials.Locator(name, app, options.Header, options.RootCAs)
 	}
 	return mcp.New(options)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/postern-mcp/postern/internal/inert"
 	"github.com/postern-mcp/postern/internal/notify"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 // Decorator may change the announcement of a hold that has a Ref.
@@ -18,9 +18,9 @@ func (s *Service) Decorate(decorate Decorator) { s.decorate.Store(&decorate) }
 // announce leaves out the arguments: a webhook's service is not the place for them.
 func (s *Service) announce(ctx context.Context, h Hold) {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s on %s, for %s", inert.Text(h.Name()), h.Upstream, inert.Text(h.Caller))
+	fmt.Fprintf(&text, "%s on %s, for %s", safetext.Text(h.Name()), h.Upstream, safetext.Text(h.Caller))
 	for _, rule := range h.Rules {
-		fmt.Fprintf(&text, "\n%s: %s", inert.Text(rule.Rule), inert.Text(rule.Message))
+		fmt.Fprintf(&text, "\n%s: %s", safetext.Text(rule.Rule), safetext.Text(rule.Message))
 	}
 	title := "Approval needed: "
 	if !h.ReleaseAt.IsZero() {

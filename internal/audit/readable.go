@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 // Readable returns a line of the log as one line for a person, with its time in
@@ -21,7 +21,7 @@ func Readable(line []byte) string {
 	r, err := parseFields(line)
 	if err != nil {
 		text, _ := cutText(string(line), maxText)
-		return "not an audit record: " + inert.Text(text)
+		return "not an audit record: " + safetext.Text(text)
 	}
 	when := r.text("time")
 	if at, err := time.Parse(time.RFC3339, when); err == nil {
@@ -33,7 +33,7 @@ func Readable(line []byte) string {
 	} else {
 		parts = append(parts, r.pairs(func(name string) bool { return !isHeaderField(name) })...)
 	}
-	return inert.Text(strings.Join(parts, " "))
+	return safetext.Text(strings.Join(parts, " "))
 }
 
 // fields are a record's members, in order.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 const (
@@ -95,7 +95,7 @@ func (e *encoder) encode(fields any) ([]byte, error) {
 	if name := headerFieldIn(object); name != "" {
 		return nil, fmt.Errorf("the field %q belongs to the log itself", name)
 	}
-	e.body = inert.Append(append(e.body[:0], ','), object[1:len(object)-1])
+	e.body = safetext.Append(append(e.body[:0], ','), object[1:len(object)-1])
 	if len(e.body) > maxLine-maxHeader {
 		return nil, fmt.Errorf("it is longer than %d bytes", maxLine)
 	}

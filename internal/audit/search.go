@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 const (
@@ -35,7 +35,7 @@ func Spelling(text string) string {
 	encoder := json.NewEncoder(&quoted)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(text) // any string can be encoded
-	return inert.Text(string(quoted.Bytes()[1 : quoted.Len()-len("\"\n")]))
+	return safetext.Text(string(quoted.Bytes()[1 : quoted.Len()-len("\"\n")]))
 }
 
 // Search passes on the lines that fit, newest first, until each returns false or
@@ -200,5 +200,5 @@ func appendLower(dst, text []byte) []byte {
 // Details is an event's own fields, as [Readable] shows them.
 func Details(line []byte) string {
 	r, _ := parseFields(line) // what is no record has none
-	return inert.Text(strings.Join(r.pairs(func(name string) bool { return !isHeaderField(name) && name != "at" }), " "))
+	return safetext.Text(strings.Join(r.pairs(func(name string) bool { return !isHeaderField(name) && name != "at" }), " "))
 }

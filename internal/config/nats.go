@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern-mcp/postern/internal/subject"
+	"github.com/postern-mcp/postern/upstream/nats/subject"
 )
 
 // NATS is a bus whose messages callers may capture.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/jsonpath"
+	"github.com/postern-mcp/postern/internal/inbox/jsonpath"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/postern-mcp/postern/internal/jsonpath"
-	"github.com/postern-mcp/postern/internal/template"
+	"github.com/postern-mcp/postern/internal/inbox/jsonpath"
+	"github.com/postern-mcp/postern/internal/inbox/template"
 )
 
 // The defaults of a handler are those for Kanna.

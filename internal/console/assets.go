@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/auth"
-	"github.com/postern-mcp/postern/internal/page"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 )
 
 //go:embed pages assets
@@ -17,7 +17,7 @@ var files embed.FS
 type asset struct{ path, mediaType, text string }
 
 var (
-	style  = join(".css", "text/css", page.Palette)
+	style  = join(".css", "text/css", htmlpage.Palette)
 	script = join(".js", "text/javascript", "'use strict';\n")
 )
 

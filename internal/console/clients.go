@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/postern-mcp/postern/internal/connect"
+	"github.com/postern-mcp/postern/internal/clientsetup"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -109,6 +109,6 @@ func (v *visit) setup() error {
 	return v.show(setupView, struct {
 		Paths     []string
 		Path, URL string
-		Setups    []connect.Setup
-	}{paths, path, endpoint.String(), connect.Setups(endpoint)})
+		Setups    []clientsetup.Setup
+	}{paths, path, endpoint.String(), clientsetup.Setups(endpoint)})
 }

@@ -11,11 +11,11 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/auth/idp"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/idp"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
-	"github.com/postern-mcp/postern/internal/page"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
@@ -110,7 +110,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !c.Enabled():
 		http.NotFound(w, r)
 	case r.URL.Path == home+"/":
-		page.Redirect(w, home)
+		htmlpage.Redirect(w, home)
 	default:
 		c.mux.ServeHTTP(w, r)
 	}

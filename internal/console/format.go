@@ -9,14 +9,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 // functions are those that every page's template can call.
 func (v *visit) functions() template.FuncMap {
 	return template.FuncMap{
 		"csrf":   func() string { return v.session.token() },
-		"inert":  inert.Text,
+		"inert":  safetext.Text,
 		"lines":  inertLines,
 		"json":   indentJSON,
 		"link":   link,
@@ -28,11 +28,11 @@ func (v *visit) functions() template.FuncMap {
 	}
 }
 
-// inertLines is inert.Text that keeps line breaks.
+// inertLines is safetext.Text that keeps line breaks.
 func inertLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = inert.Text(line)
+		lines[i] = safetext.Text(line)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -41,7 +41,7 @@ func inertLines(text string) string {
 func indentJSON(raw []byte) string {
 	indented, err := jsontext.AppendFormat(nil, raw, jsontext.WithIndent("  "), jsontext.PreserveRawStrings(true))
 	if err != nil {
-		return inert.Text(string(raw))
+		return safetext.Text(string(raw))
 	}
 	return inertLines(string(indented))
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/inbox"
-	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
 )
 

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/postern-mcp/postern/internal/auth"
-	"github.com/postern-mcp/postern/internal/idp"
-	"github.com/postern-mcp/postern/internal/page"
+	"github.com/postern-mcp/postern/internal/auth/idp"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -32,7 +32,7 @@ const (
 )
 
 var (
-	loginPage = page.Must(files, "pages/login.html")
+	loginPage = htmlpage.Must(files, "pages/login.html")
 	// ownPage is where signing in may lead.
 	ownPage = regexp.MustCompile(`^/console(/[\w-]+)*(\?[\w%&=+.~-]{0,1000})?$`)
 )
@@ -49,7 +49,7 @@ func (v *visit) askToSignIn() error {
 	if v.reads() && v.r.URL.Path != home {
 		next = v.r.URL.RequestURI()
 	}
-	page.Redirect(v.w, link(loginPath, "next", next))
+	htmlpage.Redirect(v.w, link(loginPath, "next", next))
 	return nil
 }
 
@@ -82,7 +82,7 @@ func (v *visit) enter(admin store.Admin, next string) error {
 	if !ownPage.MatchString(next) {
 		next = home
 	}
-	page.Redirect(v.w, next)
+	htmlpage.Redirect(v.w, next)
 	return nil
 }
 
@@ -137,7 +137,7 @@ func (v *visit) leaveForProvider(url, next string) error {
 	if err := v.putSealed(tripCookie, t, tripLasts); err != nil {
 		return err
 	}
-	page.Redirect(v.w, location)
+	htmlpage.Redirect(v.w, location)
 	return nil
 }
 
@@ -178,6 +178,6 @@ func (v *visit) logout() error {
 		return err
 	}
 	v.dropCookie(sessionCookie)
-	page.Redirect(v.w, loginPath)
+	htmlpage.Redirect(v.w, loginPath)
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/postern-mcp/postern/internal/page"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 )
 
 // Trusted Types keep even our own script from turning text into markup.
@@ -21,7 +21,7 @@ const refreshHeader = "Postern-Refresh"
 
 var (
 	problemView      = mustView("problem.html")
-	plainProblemPage = page.Must(files, "pages/problem.html")
+	plainProblemPage = htmlpage.Must(files, "pages/problem.html")
 )
 
 // view is one page inside the console's layout. It is parsed at first use, which spares every other command the wait.
@@ -83,7 +83,7 @@ func (v *visit) write(shown view, status int, data any) error {
 	if err := own.Funcs(v.functions()).Execute(&body, f); err != nil {
 		return err
 	}
-	page.Send(v.w, status, strings.Join(append([]string{contentPolicy}, v.connects...), " "), &body)
+	htmlpage.Send(v.w, status, strings.Join(append([]string{contentPolicy}, v.connects...), " "), &body)
 	return nil
 }
 

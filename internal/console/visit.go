@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/postern-mcp/postern/internal/gate"
-	"github.com/postern-mcp/postern/internal/page"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -138,7 +138,7 @@ func (v *visit) leave(path string, n notice) error {
 	if err := v.putSealed(noticeCookie, n, time.Minute); err != nil {
 		return err
 	}
-	page.Redirect(v.w, path)
+	htmlpage.Redirect(v.w, path)
 	return nil
 }
 
@@ -160,7 +160,7 @@ func (v *visit) takeSealed(name string, value any) bool {
 }
 
 func (v *visit) cookie(name string) string {
-	cookie, err := v.r.Cookie(page.Cookie(v.cfg.PublicURL, name).Name)
+	cookie, err := v.r.Cookie(htmlpage.Cookie(v.cfg.PublicURL, name).Name)
 	if err != nil {
 		return ""
 	}
@@ -168,7 +168,7 @@ func (v *visit) cookie(name string) string {
 }
 
 func (v *visit) setCookie(name, value string, lasts time.Duration) {
-	cookie := page.Cookie(v.cfg.PublicURL, name)
+	cookie := htmlpage.Cookie(v.cfg.PublicURL, name)
 	cookie.Value, cookie.MaxAge = value, int(lasts.Seconds())
 	http.SetCookie(v.w, cookie)
 }

@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/postern-mcp/postern/internal/inert"
 	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 // Report is the outcome of every step, in order. Its texts hold no credential,
@@ -80,7 +80,7 @@ func (e *exam) printable(text string) string {
 	if len(short) > maxMessage {
 		short = append(short[:maxMessage], '…')
 	}
-	return inert.Text(string(short))
+	return safetext.Text(string(short))
 }
 
 // trouble is a problem on its way up to the step that reports it.

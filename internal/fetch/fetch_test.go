@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 // The filter is tried as a function: nothing here is dialled.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/approval"
-	"github.com/postern-mcp/postern/internal/inert"
 	"github.com/postern-mcp/postern/internal/notify"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 const (
@@ -46,7 +46,7 @@ func (in *Inbox) decorate(ctx context.Context, h approval.Hold, a *notify.Announ
 	for _, rule := range h.Rules {
 		a.Text += fmt.Sprintf("\n%s: %s", rule.Rule, rule.Message)
 	}
-	readable := h.Reply != nil && h.Reply.Text == reply.Content.Text && len(inert.Text(reply.Content.Text)) <= wholeTextBytes
+	readable := h.Reply != nil && h.Reply.Text == reply.Content.Text && len(safetext.Text(reply.Content.Text)) <= wholeTextBytes
 	if !c.entry.SendButton || !h.ReleaseAt.IsZero() || !readable {
 		return
 	}

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/inbox/source"
+	"github.com/postern-mcp/postern/internal/inbox/template"
 	"github.com/postern-mcp/postern/internal/mask"
-	"github.com/postern-mcp/postern/internal/source"
 	"github.com/postern-mcp/postern/internal/store"
-	"github.com/postern-mcp/postern/internal/template"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
 )

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/kannasays"
-	"github.com/postern-mcp/postern/internal/source"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/internal/source"
+	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 )
 
 // Slack takes 150 characters in a header and 3,000 in a section; ntfy takes 4,096 bytes.
@@ -31,9 +31,9 @@ type post struct {
 func (a Announcement) plain() Announcement {
 	lines := strings.Split(cut(a.Text, maxTextBytes), "\n")
 	for i, line := range lines {
-		lines[i] = inert.Text(line)
+		lines[i] = safetext.Text(line)
 	}
-	a.Title, a.Text = cut(inert.Text(a.Title), maxTitleBytes), cut(strings.Join(lines, "\n"), maxTextBytes)
+	a.Title, a.Text = cut(safetext.Text(a.Title), maxTitleBytes), cut(strings.Join(lines, "\n"), maxTextBytes)
 	return a
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern-mcp/postern/internal/inert"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -23,7 +23,7 @@ func Digest(pin store.Pin) string {
 func Difference(pin store.Pin) (lines []string) {
 	for line := range strings.Lines(udiff.Unified("accepted", "listed", indented(pin.Accepted), indented(pin.Seen))) {
 		if line = strings.TrimSuffix(line, "\n"); line != "--- accepted" && line != "+++ listed" && !strings.HasPrefix(line, "@@") {
-			lines = append(lines, inert.Text(line))
+			lines = append(lines, safetext.Text(line))
 		}
 	}
 	return lines

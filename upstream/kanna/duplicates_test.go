@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
 )
 
 func TestAKeyReturnsTheOriginalForThirtyMinutes(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
 )
 
 // answerQuestion answers in whichever way this Kanna asks.

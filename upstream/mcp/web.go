@@ -14,10 +14,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/direct"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/direct"
 )
 
 const (

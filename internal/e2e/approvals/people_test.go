@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/postern-mcp/postern/internal/approval"
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestTheApproverSeesAllButTheSecrets(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/postern-mcp/postern/internal/audit"
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

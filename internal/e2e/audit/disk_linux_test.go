@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sys/unix"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestFullDiskRefusesCallsUntilThereIsRoom(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 

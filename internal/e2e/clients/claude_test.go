@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 const claudeDocument = "https://claude.ai/oauth/claude-code-client-metadata"

@@ -19,8 +19,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/forms"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

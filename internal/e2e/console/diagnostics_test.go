@@ -16,10 +16,10 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/browser"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/browser"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 // tap keeps the requests that reach some servers.

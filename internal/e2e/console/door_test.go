@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
-	"github.com/postern-mcp/postern/internal/harness/forms"
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 var (

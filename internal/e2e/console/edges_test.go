@@ -15,12 +15,12 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/acmetest"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
-	"github.com/postern-mcp/postern/internal/harness/forms"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
-	"github.com/postern-mcp/postern/internal/harness/pgtest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/acmetest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/pgtest"
 )
 
 var (

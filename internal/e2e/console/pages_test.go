@@ -13,10 +13,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/browser"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/browser"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 const (

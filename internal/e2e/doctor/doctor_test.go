@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/doctor"
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/postern-mcp/postern/internal/approval"
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 const (

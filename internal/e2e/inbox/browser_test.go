@@ -7,9 +7,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/browser"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/browser"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
 )
 
 func TestTheWholeWay(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/chattest"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/chattest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
 )
 
 type kannaSite struct {

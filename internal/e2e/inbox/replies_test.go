@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/chattest"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/chattest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
 )
 
 func TestEachLevel(t *testing.T) {

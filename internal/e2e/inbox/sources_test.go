@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/chattest"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/chattest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
 )
 
 const pollKeys = "poll: {tool: zalo_get_messages, every: 5s, cursor_argument: since, cursor_path: cursor}"

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 // standIn answers as Kangentic does, but has none of its limits or checks.

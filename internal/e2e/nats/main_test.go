@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

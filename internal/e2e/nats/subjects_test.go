@@ -8,8 +8,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/postern-mcp/postern/internal/subject"
 	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/upstream/nats/subject"
 )
 
 // ruleFor asks the shipped policy about a capture, and returns the rule that refuses it, if any.

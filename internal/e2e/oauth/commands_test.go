@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/forms"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
 )
 
 func wantFailure(t *testing.T, out harness.Output, parts ...string) {

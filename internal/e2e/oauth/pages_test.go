@@ -10,9 +10,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/browser"
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/browser"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 func TestChromiumGoesThroughLoginAllowAndDeny(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/forms"
-	"github.com/postern-mcp/postern/internal/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 )
 
 // startProvider runs npm's oidc-provider, and returns its issuer URL.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 // Rego's own tests show what the examples say. This shows that the server carries it out.

@@ -3,7 +3,7 @@ package relay
 import (
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestAClientCannotPassOffAPageAsTheWholeList(t *testing.T) {

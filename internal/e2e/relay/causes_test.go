@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 func TestACauseIsMaskedBeforePolicyHasDecided(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 

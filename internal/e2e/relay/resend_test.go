@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 const oneWrite = `package postern.request

@@ -14,9 +14,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/consoletest"
-	"github.com/postern-mcp/postern/internal/harness/pgtest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/pgtest"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/kannatest"
-	"github.com/postern-mcp/postern/internal/harness/pgtest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/pgtest"
 )
 
 func aHoldApprovedOnceRunsOnce(t *testing.T, cluster *pgtest.Cluster) {

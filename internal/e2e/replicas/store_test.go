@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postern-mcp/postern/internal/harness"
-	"github.com/postern-mcp/postern/internal/harness/pgtest"
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+	"github.com/postern-mcp/postern/internal/e2e/harness/pgtest"
 )
 
 // aStoreIsMovedAndRestored takes the steps of docs/replicas.md.

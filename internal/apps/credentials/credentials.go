@@ -1,0 +1,154 @@
+// Package credentials makes the changing credentials that go with each message to an
+// upstream: an OAuth access token, and a signed word on who called.
+package credentials
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp"
+)
+
+const (
+	callerLife   = time.Minute
+	tokenTimeout = 15 * time.Second
+	// A failed sign-in is not repeated for each waiting call.
+	retryAfter = time.Second
+)
+
+// Locator returns the function for [mcp.Options.Locate], which adds to the fixed header.
+func Locator(name string, app *config.MCP, header http.Header, roots *x509.CertPool) func(context.Context, *upstream.Call) (mcp.Endpoint, error) {
+	var tokens *tokenSource
+	if app.OAuth != nil {
+		tokens = newTokenSource(app.OAuth, roots)
+	}
+	return func(_ context.Context, call *upstream.Call) (mcp.Endpoint, error) {
+		endpoint := mcp.Endpoint{URL: app.URL}
+		if call == nil {
+			return endpoint, nil
+		}
+		endpoint.Header = header.Clone()
+		if tokens != nil {
+			token, err := tokens.get()
+			if err != nil {
+				return endpoint, err
+			}
+			endpoint.Header.Set("Authorization", "Bearer "+token.AccessToken)
+			endpoint.Secrets, endpoint.Expire = []string{token.AccessToken}, func() { tokens.expire(token) }
+		}
+		if app.CallerHeader != nil {
+			signed, err := signCaller(name, app.CallerHeader.Secret, call)
+			if err != nil {
+				return endpoint, err
+			}
+			endpoint.Header.Set(app.CallerHeader.Name, signed)
+			endpoint.Secrets = append(endpoint.Secrets, signed)
+		}
+		return endpoint, nil
+	}
+}
+
+type callerClaims struct {
+	jwt.Claims
+	CallID     string          `json:"call_id"`
+	Email      string          `json:"email,omitempty"`
+	ClientID   string          `json:"client_id,omitempty"`
+	ClientName string          `json:"client_name,omitempty"`
+	Attributes json.RawMessage `json:"attributes,omitempty"`
+}
+
+func signCaller(audience, secret string, call *upstream.Call) (string, error) {
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: []byte(secret)}, (&jose.SignerOptions{}).WithType("JWT"))
+	if err != nil {
+		return "", err
+	}
+	now := time.Now()
+	payload, err := json.Marshal(callerClaims{
+		Claims: jwt.Claims{
+			Issuer: "postern", Subject: call.Caller, Audience: jwt.Audience{audience},
+			IssuedAt: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(callerLife)),
+		},
+		CallID: call.ID, Email: call.Email, ClientID: call.ClientID, ClientName: call.ClientName, Attributes: call.Attributes,
+	})
+	if err != nil {
+		return "", err
+	}
+	signed, err := signer.Sign(payload)
+	if err != nil {
+		return "", err
+	}
+	return signed.CompactSerialize()
+}
+
+// tokenSource differs from oauth2's own in that a token can be given up before its time.
+type tokenSource struct {
+	config clientcredentials.Config
+	client *http.Client
+
+	mu       sync.Mutex
+	token    *oauth2.Token
+	err      error
+	failedAt time.Time
+}
+
+func newTokenSource(o *config.UpstreamOAuth, roots *x509.CertPool) *tokenSource {
+	s := &tokenSource{
+		config: clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret, TokenURL: o.TokenURL, Scopes: o.Scopes},
+		client: &http.Client{
+			Timeout:       tokenTimeout,
+			Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+	if o.Resource != "" {
+		s.config.EndpointParams = url.Values{"resource": {o.Resource}}
+	}
+	return s
+}
+
+func (s *tokenSource) get() (*oauth2.Token, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.token.Valid() || time.Since(s.failedAt) < retryAfter {
+		return s.token, s.err
+	}
+	s.token, s.err = s.config.Token(context.WithValue(context.Background(), oauth2.HTTPClient, s.client))
+	if s.err != nil {
+		s.err, s.failedAt = explain(s.err), time.Now()
+	}
+	return s.token, s.err
+}
+
+func (s *tokenSource) expire(token *oauth2.Token) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.token == token {
+		s.token = nil
+	}
+}
+
+// explain leaves out the issuer's body and URL, which may repeat a secret.
+func explain(err error) error {
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return fmt.Errorf("its issuer refused Postern's sign-in (HTTP %d %.40s). Check client_id, client_secret and scopes under oauth", refused.Response.StatusCode, refused.ErrorCode)
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	return fmt.Errorf("its issuer gave no token (%w). Check token_url under oauth", err)
+}

@@ -1,0 +1,18 @@
+// Package policytool lets a team try a policy before it takes effect: start one,
+// test it, decide a single call, and replay the audit log against it.
+package policytool
+
+// Verdict is what happens to a call.
+type Verdict string
+
+// The last two occur only in a replay, except that a single call is
+// inconclusive while it waits for a look-up.
+const (
+	Allowed      Verdict = "allowed"
+	Refused      Verdict = "refused"
+	Held         Verdict = "held"
+	Unchanged    Verdict = "unchanged"
+	Inconclusive Verdict = "inconclusive"
+)
+
+const callTool = "tools/call"
