@@ -8,10 +8,12 @@ package mask
 import (
 	"fmt"
 	"strings"
+
+	"github.com/postern-mcp/postern/internal/wire"
 )
 
 // Placeholder stands where a value was masked.
-const Placeholder = "[postern:redacted]"
+const Placeholder = wire.Placeholder
 
 // Masker applies one set of masks and filters. It is safe for concurrent use.
 // When nothing matches, its methods return the slice that they were given.

@@ -15,6 +15,9 @@ const (
 	Unstated = "2025-03-26"
 )
 
+// Placeholder stands in a message where a value was masked.
+const Placeholder = "[postern:redacted]"
+
 // Revisions lists what Postern serves, newest first.
 var Revisions = []string{Modern, Legacy, "2025-06-18", Unstated, "2024-11-05"}
 

@@ -15,11 +15,12 @@ import (
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
 )
 
 // inProcess runs an adapter's server as if it were a child.
-func inProcess(server *sdk.Server) func() (*process, error) {
-	return func() (*process, error) {
+func inProcess(server *sdk.Server) func() (*stdio.Process, error) {
+	return func() (*stdio.Process, error) {
 		serverIn, in := io.Pipe()
 		out, serverOut := io.Pipe()
 		// The proxy has already bounded each request.
@@ -28,7 +29,7 @@ func inProcess(server *sdk.Server) func() (*process, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &process{in: in, out: out, stop: sync.OnceValue(func() error {
+		return &stdio.Process{In: in, Out: out, Stop: sync.OnceValue(func() error {
 			in.Close()
 			out.Close()
 			_ = session.Close()

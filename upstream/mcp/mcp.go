@@ -17,6 +17,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
 )
 
 const defaultMessageBytes = 16 << 20
@@ -61,7 +62,8 @@ func New(options Options) (upstream.Upstream, error) {
 	a := newApp(&options)
 	switch hasURL := options.URL != ""; {
 	case len(options.Command) > 0 && !hasURL && options.Locate == nil:
-		a.link = newSharedLink(options, newChild(options).start, withoutQuestions)
+		child := stdio.Command{Args: options.Command, Env: options.Env, Dir: options.Dir, Log: options.Log, Mask: options.Mask}
+		a.link = newSharedLink(options, child.Start, withoutQuestions)
 	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
 		web := newWebClient(options)
 		a.link, a.fallback = &streamableLink{web}, newSSELink(web)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
 )
 
 const (
@@ -33,7 +34,7 @@ type peer struct {
 	modern   bool
 	sessions *sharedSessions // of legacy clients, if it is legacy
 
-	process *process
+	process *stdio.Process
 	options Options
 	lines   chan []byte // unbuffered, so that a call is known to be unsent until it is taken
 	replies chan []byte
@@ -42,7 +43,7 @@ type peer struct {
 	heard   atomic.Bool // whether it has written a message since the last look
 }
 
-func newPeer(running *process, options Options, launch string) *peer {
+func newPeer(running *stdio.Process, options Options, launch string) *peer {
 	p := &peer{process: running, options: options, launch: launch, lines: make(chan []byte), replies: make(chan []byte, lineBacklog)}
 	p.duplex = newDuplex(p.writeLine, p.takeStray)
 	p.sessions = newSharedSessions(p)
@@ -148,16 +149,16 @@ func (p *peer) writeLines() {
 		case <-p.life.Done():
 			return
 		}
-		if _, err := p.process.in.Write(line); err != nil {
-			_ = p.process.stop() // which ends readLines with the cause
+		if _, err := p.process.In.Write(line); err != nil {
+			_ = p.process.Stop() // which ends readLines with the cause
 			return
 		}
 	}
 }
 
 func (p *peer) readLines() error {
-	defer p.process.out.Close()
-	lines := bufio.NewScanner(p.process.out)
+	defer p.process.Out.Close()
+	lines := bufio.NewScanner(p.process.Out)
 	lines.Buffer(make([]byte, 64<<10), p.options.MessageBytes+len("\r\n"))
 	for lines.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
@@ -175,7 +176,7 @@ func (p *peer) readLines() error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return unreadable(wire.ErrTooLarge)
 	}
-	return p.process.stop()
+	return p.process.Stop()
 }
 
 // junk handles a line on stdout that is no message, and names no request.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
 )
 
 // The cause goes to the service log, where no call's masks apply.
@@ -22,7 +23,7 @@ func TestAChildsRefusalOfTheHandshakeIsMasked(t *testing.T) {
 		}
 	}()
 	options := Options{MessageBytes: defaultMessageBytes, Mask: strings.NewReplacer("hunter2", "***").Replace}
-	p := newPeer(&process{in: in, out: out, stop: func() error { return errClosed }}, options, "")
+	p := newPeer(&stdio.Process{In: in, Out: out, Stop: func() error { return errClosed }}, options, "")
 	if err := p.greet(t.Context()); err == nil || !strings.Contains(err.Error(), "the key *** is wrong") {
 		t.Errorf("the cause is: %v", err)
 	}

@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
 )
 
 const (
@@ -22,18 +22,10 @@ const (
 	startTimeout = 2 * time.Minute
 )
 
-// process is a running server that reads and writes one message a line.
-type process struct {
-	in  io.WriteCloser
-	out io.ReadCloser
-	// stop ends it, waits, and says how it ended.
-	stop func() error
-}
-
 // sharedLink lets all callers share one process, which it keeps running.
 type sharedLink struct {
 	options Options
-	start   func() (*process, error)
+	start   func() (*stdio.Process, error)
 	// prepare adapts the _meta of a modern request.
 	prepare func(meta wire.Object, from *upstream.Client) wire.Object
 
@@ -55,7 +47,7 @@ type attempt struct {
 
 func newAttempt() *attempt { return &attempt{settled: make(chan struct{})} }
 
-func newSharedLink(options Options, start func() (*process, error), prepare func(wire.Object, *upstream.Client) wire.Object) *sharedLink {
+func newSharedLink(options Options, start func() (*stdio.Process, error), prepare func(wire.Object, *upstream.Client) wire.Object) *sharedLink {
 	l := &sharedLink{options: options, start: start, prepare: prepare, supervised: make(chan struct{}), attempt: newAttempt()}
 	l.life, l.stop = context.WithCancel(context.Background())
 	return l
@@ -127,7 +119,7 @@ func (l *sharedLink) run(a *attempt) error {
 	}
 	close(a.settled)
 	<-p.life.Done()
-	_ = running.stop() // the peer's cause already says why
+	_ = running.Stop() // the peer's cause already says why
 	return context.Cause(p.life)
 }
 

@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp/internal/direct"
@@ -155,7 +154,7 @@ func (r webResponse) readBody() ([]byte, error) {
 func (r webResponse) parse(data []byte) (wire.Message, error) {
 	for _, secret := range r.secrets {
 		if secret != "" && bytes.Contains(data, []byte(secret)) {
-			data = bytes.ReplaceAll(data, []byte(secret), []byte(mask.Placeholder))
+			data = bytes.ReplaceAll(data, []byte(secret), []byte(wire.Placeholder))
 		}
 	}
 	message, err := wire.ParseAnswer(data)

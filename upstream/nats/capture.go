@@ -9,7 +9,6 @@ import (
 
 	natsgo "github.com/nats-io/nats.go"
 
-	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -94,7 +93,7 @@ func (c *capture) add(received *natsgo.Msg) {
 	limit := min(c.payloadBytes, c.room)
 	m := newMessage(received.Subject, received.Data, limit)
 	if m.Encoding == "base64" && c.hasSecret(received.Data[:min(len(received.Data), limit+maxWordBytes)]) {
-		m.Payload = wire.Quote(mask.Placeholder)
+		m.Payload = wire.Quote(wire.Placeholder)
 	}
 	if m.Truncated {
 		c.cut++

@@ -41,7 +41,7 @@ func (t *Transport) CloseIdleConnections() {
 }
 
 func (t *Transport) takes(r *http.Request) bool {
-	if !canPeek || r.URL.Scheme != "http" || r.URL.Port() == "" || r.ContentLength > maxBodyBytes || r.Body != nil && r.GetBody == nil {
+	if r.URL.Scheme != "http" || r.URL.Port() == "" || r.ContentLength > maxBodyBytes || r.Body != nil && r.GetBody == nil {
 		return false
 	}
 	proxy, err := t.others.Proxy(r)

@@ -1,32 +1,46 @@
-package mcp
+// Package stdio runs an MCP server as a child process, and ends it as
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#stdio asks.
+package stdio
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
-const (
-	exitWait       = 2 * time.Second // after closing stdin, and again after SIGTERM
-	maxStderrBytes = 64 << 10        // in one line
-)
+// exitWait is how long a child gets after its stdin is closed, and again after SIGTERM.
+const exitWait = 2 * time.Second
 
-// child starts a stdio server.
-type child struct{ options Options }
+// Command says how to start a server.
+type Command struct {
+	Args []string
+	Env  []string // NAME=value
+	Dir  string
+	// Log takes what the server writes to stderr, after Mask has hidden the secrets in it.
+	Log  *slog.Logger
+	Mask func(string) string
+}
 
-func newChild(options Options) child { return child{options} }
+// Process is a running server that reads and writes one message a line.
+type Process struct {
+	In  io.WriteCloser
+	Out io.ReadCloser
+	// Stop ends it, waits, and says how it ended.
+	Stop func() error
+}
 
-func (c child) start() (*process, error) {
-	command := exec.Command(c.options.Command[0], c.options.Command[1:]...)
-	command.Dir = c.options.Dir
+// Start starts the server in a process group of its own.
+func (c Command) Start() (*Process, error) {
+	command := exec.Command(c.Args[0], c.Args[1:]...)
+	command.Dir = c.Dir
 	// Postern's own environment holds its secrets.
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, c.options.Env...)
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, c.Env...)
 	command.SysProcAttr = ownProcessGroup()
 
 	// Pipes of our own, because exec closes its pipes at exit, with the last answer perhaps unread.
@@ -49,13 +63,13 @@ func (c child) start() (*process, error) {
 	}
 	go c.logStderr(ours[2])
 
-	return &process{in: ours[0], out: ours[1], stop: sync.OnceValue(func() error {
+	return &Process{In: ours[0], Out: ours[1], Stop: sync.OnceValue(func() error {
 		ours[0].Close()
-		for _, force := range []bool{false, true} {
+		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			select {
 			case <-exited:
 			case <-time.After(exitWait):
-				signalGroup(command.Process, force)
+				signalGroup(command.Process, signal)
 			}
 		}
 		<-exited
@@ -75,37 +89,20 @@ func run(command *exec.Cmd) (exited chan struct{}, err error) {
 		started <- err
 		if err == nil {
 			_ = command.Wait() // ProcessState has the outcome
-			signalGroup(command.Process, true)
+			signalGroup(command.Process, syscall.SIGKILL)
 			close(exited)
 		}
 	}()
 	return exited, <-started
 }
 
+// signalGroup reaches what the child started too, as npx starts the real server.
+func signalGroup(leader *os.Process, signal syscall.Signal) {
+	_ = syscall.Kill(-leader.Pid, signal) // the group may be gone already
+}
+
 func closeAll(files [3]*os.File) {
 	for _, file := range files {
 		file.Close()
-	}
-}
-
-func (c child) logStderr(stderr io.ReadCloser) {
-	defer stderr.Close()
-	lines := bufio.NewReaderSize(stderr, maxStderrBytes)
-	var text stderrText
-	for {
-		line, err := lines.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			// A secret that was cut in two could not be masked.
-			for errors.Is(err, bufio.ErrBufferFull) {
-				_, err = lines.ReadSlice('\n')
-			}
-			line = []byte("(a line of over 64 KiB was left out)")
-		}
-		if entry := text.add(string(line)); entry != "" {
-			c.options.Log.Info("upstream stderr", "text", c.options.Mask(entry))
-		}
-		if err != nil {
-			return
-		}
 	}
 }

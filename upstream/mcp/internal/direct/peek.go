@@ -1,5 +1,3 @@
-//go:build unix
-
 package direct
 
 import (
@@ -7,8 +5,6 @@ import (
 	"net"
 	"syscall"
 )
-
-const canPeek = true
 
 // isQuiet reports whether a read would have to wait.
 func isQuiet(c net.Conn) (quiet bool) {
