@@ -61,9 +61,15 @@ func (c Command) Start() (*Process, error) {
 		closeAll(ours)
 		return nil, fmt.Errorf("it cannot be started (%w). Check its command", err)
 	}
-	go c.logStderr(ours[2])
+	stdout, stderr := &output{pipe: ours[1]}, &output{pipe: ours[2]}
+	go c.logStderr(stderr)
+	go func() {
+		<-exited
+		stdout.childEnded()
+		stderr.childEnded()
+	}()
 
-	return &Process{In: ours[0], Out: ours[1], Stop: sync.OnceValue(func() error {
+	return &Process{In: ours[0], Out: stdout, Stop: sync.OnceValue(func() error {
 		ours[0].Close()
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			select {
