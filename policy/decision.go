@@ -12,6 +12,7 @@ type Decision struct {
 	// empty. A request that no rule allows has a denial too.
 	Denials []Denial
 	Holds   []Hold // they count only if nothing denies
+	Records []Record
 	Limits  []Limit
 	Lookups []Lookup // those that Facts do not answer yet; while there are any, nothing else is set
 	Masks   []Mask
@@ -31,6 +32,12 @@ type Hold struct {
 	Message      string
 	ReleaseAfter time.Duration // zero waits for a person
 	Draft        bool          // notify nobody
+}
+
+// Record names a rule in the call's audit record, and stops nothing.
+type Record struct {
+	Rule    string
+	Message string
 }
 
 // Limit counts Cost against Max, under Rule and Key.

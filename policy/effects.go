@@ -21,6 +21,8 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 			Rule: text("rule"), Message: text("message"),
 			ReleaseAfter: windowOf(text("release_after")), Draft: isTrue(member(entry, "draft")),
 		})
+	case "record":
+		d.Records = append(d.Records, Record{Rule: text("rule"), Message: text("message")})
 	case "limit":
 		d.Limits = append(d.Limits, Limit{
 			Rule: text("rule"), Key: text("key"), Message: text("message"), Per: windowOf(text("per")), Hold: text("over") == "hold",
@@ -49,6 +51,7 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 func (d *Decision) include(part *Decision) {
 	d.Denials = union(d.Denials, part.Denials, equal)
 	d.Holds = union(d.Holds, part.Holds, equal)
+	d.Records = union(d.Records, part.Records, equal)
 	d.Limits = union(d.Limits, part.Limits, equal)
 	d.Marks = union(d.Marks, part.Marks, equal)
 	d.Masks = union(d.Masks, part.Masks, sameMask)

@@ -45,6 +45,11 @@ var shapes = map[string]shape{
 		keys:     map[string]check{"rule": isName, "message": isText, "release_after": isWindow, "draft": isBoolean},
 		required: []string{"rule", "message"},
 	},
+	"record": {
+		example: `record contains {"rule": "…", "message": "…"} if …`, isSet: true,
+		keys:     map[string]check{"rule": isName, "message": isText},
+		required: []string{"rule", "message"},
+	},
 	"limit": {
 		example: `limit contains {"rule": "…", "key": …, "max": …} if …`, isSet: true,
 		keys: map[string]check{

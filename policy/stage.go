@@ -21,7 +21,7 @@ type stage struct {
 var (
 	httpStage     = newStage("http", "deny")
 	loginStage    = newStage("login", "deny", "limit")
-	requestStage  = newStage("request", "allow", "deny", "hold", "limit", "lookup", "mask", "filter", "mark")
+	requestStage  = newStage("request", "allow", "deny", "hold", "record", "limit", "lookup", "mask", "filter", "mark")
 	listStage     = newStage("list", "hide")
 	responseStage = newStage("response", "deny", "mask", "filter", "mark")
 	inboundStage  = newStage("inbound", "deny")

@@ -72,7 +72,7 @@ func Evaluate(ctx context.Context, set *policy.Set, call *Call) (*Evaluation, er
 	return e, nil
 }
 
-var effectOrder = []string{"allow", "deny", "hold", "limit", "lookup", "mark", "filter", "mask"}
+var effectOrder = []string{"allow", "deny", "hold", "record", "limit", "lookup", "mark", "filter", "mask"}
 
 func policyFailure(err error) error {
 	if err == nil {
@@ -114,6 +114,9 @@ func firingsOf(f policy.Finding) (firings []Firing) {
 	}
 	for _, hold := range f.Decision.Holds {
 		add(hold.Rule, "%s%s%s", hold.Message, when(hold.ReleaseAfter > 0, " Released after "+short(hold.ReleaseAfter)+"."), when(hold.Draft, " A draft."))
+	}
+	for _, record := range f.Decision.Records {
+		add(record.Rule, "%s", record.Message)
 	}
 	for _, limit := range f.Decision.Limits {
 		add(limit.Rule, "%s of %s%s for %q%s", limit.Cost, limit.Max, when(limit.Per > 0, " per "+short(limit.Per)), limit.Key, when(limit.Hold, ", then held"))

@@ -67,7 +67,7 @@ func (j *judgement) weighUnknown(f *policy.Finding, lacks string) {
 	j.allowed = j.allowed || f.Effect == "allow"
 	doubt := Change{Verdict: Inconclusive, Rule: cmp.Or(f.Name, f.Effect), Lacks: lacks}
 	switch {
-	case f.Effect == "mask" || f.Effect == "filter":
+	case f.Effect == "mask" || f.Effect == "filter" || f.Effect == "record":
 	case !j.shared[f.Digest]:
 		j.doubt = cmp.Or(j.doubt, doubt)
 	case j.call.verdict() != Allowed:
