@@ -2,12 +2,11 @@ package inbox
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/postern-mcp/postern/internal/inbox/source"
-	"github.com/postern-mcp/postern/internal/kannasays"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 // usesKanna reports whether the handler has the default tool and arguments, whose answers this file reads.
@@ -39,10 +38,6 @@ func readKanna(outcome proxy.Outcome, failure error) (kannaNews, error) {
 		}
 		return kannaNews{}, nil
 	}
-	text := failure.Error()
-	return kannaNews{
-		mayHaveArrived: strings.HasPrefix(text, kannasays.Sent) || strings.Contains(text, kannasays.FindsOut),
-		neverArrived:   strings.Contains(text, kannasays.NoChatShows),
-		chatGone:       strings.HasPrefix(text, kannasays.NotFound(kannasays.Chat)),
-	}, failure
+	code := upstream.Failure(wire.ObjectOf(outcome.Result).Object("_meta").String(upstream.FailureKey))
+	return kannaNews{code == upstream.MayHaveArrived, code == upstream.NeverArrived, code == upstream.ChatNotFound}, failure
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern-mcp/postern/internal/kannasays"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 const (
@@ -69,7 +69,7 @@ func (c *call) chat(ctx context.Context, id string, entries int) (*chat, error) 
 		return nil, err
 	}
 	if about == nil {
-		return nil, notFound{kannasays.Chat, id, "it may have been deleted; list_chats gives the ids"}
+		return nil, coded{upstream.ChatNotFound, notFound{"Chat", id, "it may have been deleted; list_chats gives the ids"}}
 	}
 	c.ref("projectId", about.Runtime.ProjectID)
 	return about, nil

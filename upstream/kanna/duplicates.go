@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/postern-mcp/postern/internal/kannasays"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 const (
@@ -76,7 +76,7 @@ func (c *call) sendOnce(ctx context.Context, m message) (s *sent, via string, er
 	c.ref("duplicateOf", original.CallID)
 	c.ref("chatId", original.ChatID)
 	if original.ChatID == "" {
-		return nil, "", errors.New("the first call with this idempotencyKey got no answer from Kanna, and " + kannasays.NoChatShows + ". It was not sent again; to send it, use a new key")
+		return nil, "", coded{upstream.NeverArrived, errors.New("the first call with this idempotencyKey got no answer from Kanna, and no chat shows its message. It was not sent again; to send it, use a new key")}
 	}
 	return original, via, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 func TestAKeyReturnsTheOriginalForThirtyMinutes(t *testing.T) {
@@ -115,6 +116,23 @@ func TestASendIsNeverRepeatedAfterALostConnection(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFailedSendHasACode(t *testing.T) {
+	u, k, p := withStandIn(t, kannatest.Options{})
+	failsAs := func(send args, want upstream.Failure) {
+		t.Helper()
+		result := u.try("send_message", send)
+		if got, _ := result.Meta[upstream.FailureKey].(string); !result.IsError || got != string(want) {
+			t.Errorf("%q has the code %q, want %q", harness.Text(result), got, want)
+		}
+	}
+	failsAs(args{"chatId": "nope", "content": "Hi"}, upstream.ChatNotFound)
+	failsAs(args{"projectId": "the message was sent", "content": "Hi"}, "")
+	send := args{"projectId": p.ID, "content": "Hi", "idempotencyKey": "k"}
+	k.Next("chat.send", kannatest.LostBefore)
+	failsAs(send, upstream.MayHaveArrived)
+	failsAs(send, upstream.NeverArrived)
 }
 
 func TestAMessageThatWasNotSentLeavesItsKeyFree(t *testing.T) {

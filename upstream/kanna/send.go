@@ -17,7 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/postern-mcp/postern/internal/kannasays"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 const (
@@ -105,10 +105,10 @@ func (c *call) sendAndFollow(ctx context.Context, m message, w waiting) (any, er
 	f := follower{call: c, chatID: s.ChatID, sent: s, after: s.After}
 	answer, err := f.follow(ctx, w)
 	if _, deleted := errors.AsType[notFound](err); deleted {
-		return nil, fmt.Errorf(kannasays.Sent+", but its chat is gone. %w", err)
+		return nil, coded{upstream.MayHaveArrived, fmt.Errorf("the message was sent, but its chat is gone. %w", err)}
 	}
 	if err != nil {
-		return nil, fmt.Errorf(kannasays.Sent+", so do not send it again: call wait_for_chat with chatId %q. Following it failed: %w", s.ChatID, err)
+		return nil, coded{upstream.MayHaveArrived, fmt.Errorf("the message was sent, so do not send it again: call wait_for_chat with chatId %q. Following it failed: %w", s.ChatID, err)}
 	}
 	if via != "" {
 		answer.Duplicate, answer.DuplicateOf, answer.DuplicateVia = true, s.ChatID, via
@@ -150,7 +150,7 @@ func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 	ctx = context.WithoutCancel(ctx)
 	result, err := c.client.command(ctx, m.command, params)
 	if errors.Is(err, errUnanswered) {
-		return nil, fmt.Errorf("%w. The same call, with the same idempotencyKey, "+kannasays.FindsOut, err)
+		return nil, coded{upstream.MayHaveArrived, fmt.Errorf("%w. The same call, with the same idempotencyKey, finds out without sending twice", err)}
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.forget(ctx, m))
@@ -162,7 +162,7 @@ func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 		s.Twins = twins
 	}
 	if s.ChatID == "" {
-		return nil, errors.New(kannasays.Sent + ", but Kanna did not say to which chat; look for it with list_chats")
+		return nil, coded{upstream.MayHaveArrived, errors.New("the message was sent, but Kanna did not say to which chat; look for it with list_chats")}
 	}
 	if err := c.remember(ctx, m, s); err != nil {
 		c.client.log.Warn("cannot record that Kanna accepted a message", "call_id", c.from.ID, "error", err)

@@ -12,7 +12,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/postern-mcp/postern/internal/kannasays"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -101,6 +100,9 @@ func (a *adapter) handler(t tool) sdk.ToolHandler {
 			answer, err = t.run(c, ctx, args)
 		}
 		result := &sdk.CallToolResult{Meta: sdk.Meta{upstream.ReportKey: c.report}, IsError: err != nil}
+		if failed, ok := errors.AsType[coded](err); ok {
+			result.Meta[upstream.FailureKey] = failed.code
+		}
 		if err != nil {
 			result.Content = []sdk.Content{&sdk.TextContent{Text: err.Error()}}
 		} else {
@@ -138,11 +140,19 @@ func (c *call) ref(name, id string) {
 	}
 }
 
+// coded is an error that a program can tell from others. The outermost code counts.
+type coded struct {
+	code upstream.Failure
+	error
+}
+
+func (c coded) Unwrap() error { return c.error }
+
 // notFound is the error for an id that Kanna does not know.
 type notFound struct {
 	what, id, mend string
 }
 
 func (n notFound) Error() string {
-	return fmt.Sprintf("%s: %q; %s", kannasays.NotFound(n.what), clip(n.id, 200), n.mend)
+	return fmt.Sprintf("%s not found: %q; %s", n.what, clip(n.id, 200), n.mend)
 }
