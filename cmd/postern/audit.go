@@ -87,7 +87,7 @@ func (c *auditVerifyCommand) Run(ctx context.Context) error {
 	if cfg.Store != "" {
 		return verifyReplicas(ctx, cfg, head)
 	}
-	summary, err := audit.Verify(auditDir(cfg), head)
+	summary, err := audit.Verify(cfg.AuditDir(), head)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func verifyReplicas(ctx context.Context, cfg *config.Config, head string) error 
 		return fmt.Errorf("%w\nto check this replica's files alone, give --data-dir in place of --config", err)
 	}
 	defer state.Close()
-	copies, err := audit.VerifyCopies(ctx, state, auditDir(cfg), head)
+	copies, err := audit.VerifyCopies(ctx, state, cfg.AuditDir(), head)
 	if err != nil {
 		return err
 	}
@@ -42,12 +42,12 @@ func verifyReplicas(ctx context.Context, cfg *config.Config, head string) error 
 			own = c
 		}
 	}
-	_, err = os.Stat(filepath.Join(auditDir(cfg), "audit.jsonl"))
+	_, err = os.Stat(filepath.Join(cfg.AuditDir(), "audit.jsonl"))
 	switch noFiles := errors.Is(err, fs.ErrNotExist); {
 	case noFiles && len(copies) == 0:
 		return errors.New("the database has no audit records: they were removed, or no server has used it; check store")
 	case !noFiles || own.Local:
-		faults = errors.Join(faults, verifyOwnFiles(auditDir(cfg), own))
+		faults = errors.Join(faults, verifyOwnFiles(cfg.AuditDir(), own))
 	}
 	switch {
 	case faults != nil:

@@ -2,14 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
-	"github.com/postern-mcp/postern/internal/auth/oauth"
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
-	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/internal/server"
 )
 
 type checkCommand struct {
@@ -24,13 +22,12 @@ Example:
 }
 
 func (c *checkCommand) Run() error {
-	cfg, err := config.Load(cmp.Or(c.Config, config.DefaultFile))
+	cfg, err := config.Load(cmp.Or(c.Config, config.DefaultFile), apps.Types)
 	if err != nil {
 		return err
 	}
-	engine, err := checkParts(cfg)
-	_, tracingErr := tracingRoots(cfg)
-	if err := errors.Join(err, checkTLS(cfg), tracingErr); err != nil {
+	engine, err := server.Check(cfg)
+	if err != nil {
 		return err
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",
@@ -39,23 +36,4 @@ func (c *checkCommand) Run() error {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}
 	return nil
-}
-
-// checkParts builds the policy and the upstreams, without using them.
-func checkParts(cfg *config.Config) (*policy.Engine, error) {
-	engine, policyErr := loadPolicy(cfg)
-	_, upstreamsErr := newUpstreams(upstreamParts{Policy: engine, Log: slog.Default()}).build(cfg)
-	_, pinnedErr := oauth.ReadPinned(cfg)
-	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr)
-}
-
-func checkTLS(cfg *config.Config) (err error) {
-	switch {
-	case cfg.TLS == nil:
-	case cfg.TLS.ACME != nil:
-		_, err = acmeRoots(cfg)
-	default:
-		_, err = openCertificateFiles(cfg, slog.Default())
-	}
-	return err
 }

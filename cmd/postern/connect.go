@@ -15,9 +15,6 @@ import (
 	"github.com/postern-mcp/postern/internal/config"
 )
 
-// urlFile, in the data directory, is how connect learns the URL of a server that has no file.
-const urlFile = "public_url"
-
 type connectCommand struct {
 	Client string `arg:"" optional:"" help:"claude-code, codex, claude, chatgpt, cursor or vscode (default: all of them)."`
 	URL    string `placeholder:"URL" help:"The endpoint, such as https://mcp.example.com/mcp/docs (default: /mcp at the public URL)."`
@@ -88,7 +85,7 @@ func (c *connectCommand) publicURL() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	noted, err := os.ReadFile(filepath.Join(dir, urlFile))
+	noted, err := os.ReadFile(filepath.Join(dir, config.URLFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("there is no %s here, and no server has run from %s; give --config, --data-dir or --url", config.DefaultFile, dir)
 	}

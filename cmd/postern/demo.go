@@ -11,9 +11,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/postern-mcp/postern/examples/board"
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/server"
 )
 
 const anyLoopbackPort = "127.0.0.1:0"
@@ -52,17 +55,17 @@ type demo struct {
 }
 
 func (c *demoCommand) Run(ctx context.Context) error {
-	signals := catchSignals()
+	signals := server.CatchSignals()
 	listener, err := c.listen()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	boardListener, err := listen(anyLoopbackPort)
+	boardListener, err := server.Listen(anyLoopbackPort)
 	if err != nil {
 		return err
 	}
-	app := &http.Server{Handler: board.Handler(), ReadTimeout: readPatience}
+	app := &http.Server{Handler: board.Handler(), ReadTimeout: 10 * time.Second}
 	go app.Serve(boardListener) //nolint:errcheck // a failure shows in the calls
 	defer app.Close()
 
@@ -78,26 +81,28 @@ func (c *demoCommand) Run(ctx context.Context) error {
 	if err := d.writeFiles(listener.Addr().String()); err != nil {
 		return err
 	}
-	load := func() (*config.Config, error) { return config.Load(d.configFile) }
-	cfg, err := load()
+	cfg, err := config.Load(d.configFile, apps.Types)
 	if err != nil {
 		return err
 	}
-	s, err := openServer(ctx, cfg, listener, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	s, err := server.Open(ctx, server.Options{Config: cfg, Listener: listener, Version: version(), Log: log})
 	if err != nil {
 		return err
 	}
 	if err := d.tour(ctx, cfg); err != nil {
-		return errors.Join(err, s.stop(signals.stop))
+		return errors.Join(err, s.Stop(signals.Stop))
 	}
-	s.background(func(ctx context.Context) { followAudit(ctx, cfg) })
+	following, stopFollowing := context.WithCancel(ctx)
+	defer stopFollowing()
+	go followAudit(following, cfg)
 	// SIGHUP is also what a closed terminal sends, and nobody would be left to stop the demo.
 	select {
-	case <-signals.stop:
-	case <-signals.reload:
-	case err = <-s.failed:
+	case <-signals.Stop:
+	case <-signals.Reload:
+	case err = <-s.Failed():
 	}
-	return errors.Join(err, s.stop(signals.stop))
+	return errors.Join(err, s.Stop(signals.Stop))
 }
 
 func (c *demoCommand) listen() (net.Listener, error) {
@@ -105,9 +110,9 @@ func (c *demoCommand) listen() (net.Listener, error) {
 	if !(&config.Config{Listen: address}).ListensOnLoopback() {
 		return nil, errors.New("--listen: the demo is plain HTTP, so give a loopback address and a port, such as 127.0.0.1:8780")
 	}
-	listener, err := listen(address)
+	listener, err := server.Listen(address)
 	if err != nil && c.Listen == "" {
-		return listen(anyLoopbackPort)
+		return server.Listen(anyLoopbackPort)
 	}
 	return listener, err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -128,7 +127,7 @@ func printRow(label, text string) {
 
 // eachCall passes on the calls among the last n audit lines, without the fields that would not fit a terminal.
 func eachCall(ctx context.Context, cfg *config.Config, n int, follow bool, each func(line string)) error {
-	return audit.Tail(ctx, auditDir(cfg), n, follow, func(line []byte) error {
+	return audit.Tail(ctx, cfg.AuditDir(), n, follow, func(line []byte) error {
 		var record struct{ Event string }
 		if json.Unmarshal(line, &record) == nil && record.Event == "call" {
 			text, _, _ := strings.Cut(audit.Readable(line), " call_id=")
@@ -143,8 +142,4 @@ func followAudit(ctx context.Context, cfg *config.Config) {
 	if err := eachCall(ctx, cfg, 0, true, func(line string) { fmt.Println("   " + line) }); err != nil {
 		fmt.Fprintln(os.Stderr, "postern: following the audit log:", err)
 	}
-}
-
-func auditDir(cfg *config.Config) string {
-	return filepath.Join(cfg.DataDir, "audit")
 }

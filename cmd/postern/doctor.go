@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/doctor"
 )
 
@@ -79,10 +80,8 @@ func (c *doctorCommand) options() (o doctor.Options, err error) {
 		URL: c.URL, ClientID: c.ClientID, Issuer: c.Issuer, Scopes: c.Scope, Audience: c.Audience,
 		SecretInBody: c.SecretInBody, Timeout: c.Timeout, Version: version(),
 	}
-	if c.CAFile != "" {
-		if o.Roots, err = systemRootsWith(c.CAFile); err != nil {
-			return o, err
-		}
+	if o.Roots, err = config.ReadRoots(c.CAFile); err != nil {
+		return o, err
 	}
 	switch {
 	case c.ClientID != "":

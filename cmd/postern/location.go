@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -77,7 +78,7 @@ func (l location) openStore(ctx context.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openStoreOf(ctx, cfg)
+	return server.OpenStore(ctx, cfg)
 }
 
 // openOrCreateStore is for commands that prepare a server's first start. It

@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/internal/safetext"
+	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -33,9 +35,9 @@ func (c candidate) load(file string) (*config.Config, *policy.Set, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := policy.Load(policyOptions(cfg))
+	engine, err := policy.Load(server.PolicyOptions(cfg))
 	if err != nil {
-		return nil, nil, placeSettings(cfg, err)
+		return nil, nil, server.LocateSettings(cfg, err)
 	}
 	return cfg, engine.Current(), nil
 }
@@ -43,7 +45,7 @@ func (c candidate) load(file string) (*config.Config, *policy.Set, error) {
 func (c candidate) configure(file string) (cfg *config.Config, err error) {
 	cfg = &config.Config{}
 	if file != "" {
-		if cfg, err = config.LoadForPolicy(file); err != nil {
+		if cfg, err = config.LoadForPolicy(file, apps.Types); err != nil {
 			return nil, err
 		}
 	}

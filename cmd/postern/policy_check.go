@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/postern-mcp/postern/internal/policytool"
+	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -35,7 +36,7 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 		c.Paths = []string{"policy"}
 		return c.Run(ctx)
 	}
-	options := policyOptions(cfg)
+	options := server.PolicyOptions(cfg)
 	if !c.adds(cfg) {
 		options.Trial = nil
 	}

@@ -10,7 +10,9 @@ import (
 	"reflect"
 	"runtime/debug"
 
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/server"
 )
 
 type serveCommand struct {
@@ -56,22 +58,26 @@ func (c *serveCommand) Validate() error {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	collectLessOften()
-	signals := catchSignals()
+	server.CollectLessOften()
+	signals := server.CatchSignals()
 	cfg, err := c.load()
 	if err != nil {
 		return err
 	}
-	listener, err := listen(cfg.Listen)
+	listener, err := server.Listen(cfg.Listen)
 	if err != nil {
 		return err
 	}
-	s, err := openServer(ctx, cfg, listener, c.logger())
+	s, err := server.Open(ctx, server.Options{Config: cfg, Listener: listener, Version: version(), Log: c.logger(), ShowPassword: showPassword})
 	if err != nil {
 		return err
 	}
 	go debug.FreeOSMemory() // of compiling the policies and hashing the password
-	return s.run(signals, c.load)
+	return s.Run(signals, c.load)
+}
+
+func showPassword(password string) {
+	fmt.Printf("\n  Password: %s\n\n  It is shown only now; `postern password reset` makes another.\n  `postern connect` prints the set-up for your client.\n\n", paint(bold, password))
 }
 
 func (c *serveCommand) load() (*config.Config, error) {
@@ -81,12 +87,12 @@ func (c *serveCommand) load() (*config.Config, error) {
 			Upstream: f.Upstream, Domain: f.Domain, Listen: f.Listen, PublicURL: f.PublicURL, DataDir: f.DataDir,
 			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"), AdminPassword: os.Getenv("POSTERN_ADMIN"),
 			ACME: config.ACME{Email: f.ACMEEmail, Directory: f.ACMEDirectory, CAFile: f.ACMECAFile, HTTPListen: f.ACMEHTTPListen},
-		}.Config()
+		}.Config(apps.Types)
 	}
 	if (location{Config: c.Config}).file() == "" {
 		return nil, fmt.Errorf("there is no %s here; name a file with --config, or an MCP server with --upstream URL", config.DefaultFile)
 	}
-	return config.Load(cmp.Or(c.Config, config.DefaultFile))
+	return config.Load(cmp.Or(c.Config, config.DefaultFile), apps.Types)
 }
 
 func (c *serveCommand) logger() *slog.Logger {

@@ -13,30 +13,6 @@ import (
 	"github.com/postern-mcp/postern/internal/store"
 )
 
-// certificatesDir is in the data directory of a server on SQLite.
-const certificatesDir = "certificates"
-
-// openStoreOf opens the store that a configuration names, and makes it if need be.
-func openStoreOf(ctx context.Context, cfg *config.Config) (*store.Store, error) {
-	if cfg.Store == "" {
-		return store.Open(ctx, cfg.DataDir)
-	}
-	// Carrying on would silently drop its limits, its pins and the off switch.
-	if requireStore(cfg.DataDir) == nil {
-		return nil, fmt.Errorf("store names PostgreSQL, but %s holds an SQLite store; run `postern store move`, or move that file away to do without its data",
-			filepath.Join(cfg.DataDir, store.FileName))
-	}
-	return store.OpenPostgres(ctx, string(cfg.Store))
-}
-
-// replicaLock is nil where there are no replicas to keep out, and for `postern check`, which has no store.
-func replicaLock(state *store.Store) func(context.Context, string) (unlock func(), err error) {
-	if state == nil || !state.Shared() {
-		return nil
-	}
-	return state.Lock
-}
-
 type storeCommand struct {
 	Backup storeBackupCommand `cmd:"" help:"Write the store, as it is at one moment, to a file."`
 	Move   storeMoveCommand   `cmd:"" help:"Move the SQLite store in data_dir to the PostgreSQL database that store names."`
@@ -97,7 +73,7 @@ func (c *storeMoveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	lock, err := audit.KeepServersOut(auditDir(cfg))
+	lock, err := audit.KeepServersOut(cfg.AuditDir())
 	if err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
@@ -106,7 +82,7 @@ func (c *storeMoveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
-	for _, old := range []string{file, filepath.Join(cfg.DataDir, certificatesDir)} {
+	for _, old := range []string{file, cfg.CertificatesDir()} {
 		if err := os.Rename(old, old+".moved"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the data is in PostgreSQL now, but its old copy must still be moved away: %w", err)
 		}
@@ -126,5 +102,5 @@ func moveStore(ctx context.Context, cfg *config.Config) (rows int, err error) {
 		return 0, err
 	}
 	defer target.Close()
-	return source.MoveTo(ctx, target, os.DirFS(filepath.Join(cfg.DataDir, certificatesDir)))
+	return source.MoveTo(ctx, target, os.DirFS(cfg.CertificatesDir()))
 }

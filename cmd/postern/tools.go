@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/safetext"
+	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -56,11 +58,11 @@ func (c *toolsListCommand) rules() (*policy.Engine, func(string) (string, bool),
 		engine, err := policy.Load(policy.Options{})
 		return engine, func(string) (string, bool) { return "mcp", true }, err
 	}
-	cfg, err := config.LoadForPolicy(c.file())
+	cfg, err := config.LoadForPolicy(c.file(), apps.Types)
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := loadPolicy(cfg)
+	engine, err := server.LoadPolicy(cfg)
 	return engine, func(name string) (string, bool) {
 		entry, known := cfg.Upstreams[name]
 		return entry.Profile, known

@@ -2,18 +2,21 @@ package config
 
 import (
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/idna"
 )
 
 // ListensOnLoopback reports whether only this machine can connect.
 func (c *Config) ListensOnLoopback() bool {
 	host, _, _ := net.SplitHostPort(c.Listen)
-	return isLoopback(host)
+	return IsLoopback(host)
 }
 
 // PublicHost is the host of the public URL, without its port.
@@ -43,7 +46,8 @@ func (c *Config) Hosts() []string {
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host name or address is this machine's own.
+func IsLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
@@ -53,21 +57,22 @@ func isWildcard(host string) bool {
 	return host == "" || err == nil && addr.IsUnspecified()
 }
 
-func isPort(port string) bool {
+// IsPort reports whether the text is a port number other than 0.
+func IsPort(port string) bool {
 	n, err := strconv.ParseUint(port, 10, 16)
 	return err == nil && n > 0 && port[0] != '0'
 }
 
-func checkListenAddress(address string, at place) bool {
+func checkListenAddress(address string, at Position) bool {
 	host, port, err := net.SplitHostPort(address)
-	if err != nil || !isPort(port) || strings.ContainsAny(host, "/@ ") {
-		at.fail(`expected an address and a port, such as 127.0.0.1:8780, or ":443" for every address`)
+	if err != nil || !IsPort(port) || strings.ContainsAny(host, "/@ ") {
+		at.Fail(`expected an address and a port, such as 127.0.0.1:8780, or ":443" for every address`)
 		return false
 	}
 	return true
 }
 
-func (c *Config) checkListen(at place) {
+func (c *Config) checkListen(at Position) {
 	switch {
 	case c.Listen != "":
 		c.Listen = strings.ToLower(c.Listen)
@@ -76,21 +81,21 @@ func (c *Config) checkListen(at place) {
 	default:
 		c.Listen = DefaultListen
 	}
-	if checkListenAddress(c.Listen, at.key("listen")) && c.TLS == nil && !c.ListensOnLoopback() && len(c.TrustedProxies) == 0 {
-		at.key("listen").fail("plain HTTP on %s would send passwords over the network in the clear; set %s, listen on 127.0.0.1, or name the proxy that ends TLS in %s",
+	if checkListenAddress(c.Listen, at.Key("listen")) && c.TLS == nil && !c.ListensOnLoopback() && len(c.TrustedProxies) == 0 {
+		at.Key("listen").Fail("plain HTTP on %s would send passwords over the network in the clear; set %s, listen on 127.0.0.1, or name the proxy that ends TLS in %s",
 			c.Listen, at.name("tls"), at.name("trusted_proxies"))
 	}
 }
 
-func (c *Config) checkPublicURL(root place) {
-	at := root.key("public_url")
+func (c *Config) checkPublicURL(root Position) {
+	at := root.Key("public_url")
 	if c.PublicURL == "" {
 		if root.failed["listen"] {
 			return
 		}
 		host, _, _ := net.SplitHostPort(c.Listen)
-		if isWildcard(host) || c.TLS == nil && !isLoopback(host) || c.TLS != nil && c.TLS.ACME != nil {
-			at.fail("this is missing; give the address that clients use, such as https://mcp.example.com")
+		if isWildcard(host) || c.TLS == nil && !IsLoopback(host) || c.TLS != nil && c.TLS.ACME != nil {
+			at.Fail("this is missing; give the address that clients use, such as https://mcp.example.com")
 			return
 		}
 		c.PublicURL = "http://" + c.Listen
@@ -98,26 +103,26 @@ func (c *Config) checkPublicURL(root place) {
 			c.PublicURL = "https://" + c.Listen
 		}
 	}
-	u, ok := parseHTTPURL(c.PublicURL, at)
+	u, ok := ParseHTTPURL(c.PublicURL, at)
 	if !ok {
 		return
 	}
 	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 	if _, err := netip.ParseAddr(host); err != nil {
 		if host, err = idna.Lookup.ToASCII(host); err != nil || host == "" {
-			at.fail("the host is not a valid name; write it like mcp.example.com")
+			at.Fail("the host is not a valid name; write it like mcp.example.com")
 			return
 		}
 	}
 	switch {
 	case isWildcard(host):
-		at.fail("clients cannot connect to %s; give the name that they use", host)
+		at.Fail("clients cannot connect to %s; give the name that they use", host)
 	case u.Scheme == "http" && c.TLS != nil:
-		at.fail("Postern serves TLS here, so start this with https://")
-	case u.Scheme == "http" && !isLoopback(host):
-		at.fail("http:// is for loopback only; start this with https://")
+		at.Fail("Postern serves TLS here, so start this with https://")
+	case u.Scheme == "http" && !IsLoopback(host):
+		at.Fail("http:// is for loopback only; start this with https://")
 	case c.TLS != nil && c.TLS.ACME != nil && c.TLS.ACME.Directory == "" && !isPublicName(host):
-		at.fail("Let's Encrypt needs a public DNS name, and %s is not one; use such a name, or certificate files", host)
+		at.Fail("Let's Encrypt needs a public DNS name, and %s is not one; use such a name, or certificate files", host)
 	}
 	c.PublicURL = origin(u.Scheme, host, u.Port())
 }
@@ -141,18 +146,31 @@ func origin(scheme, host, port string) string {
 	return scheme + "://" + host
 }
 
-// parseHTTPURL reports a mistake without quoting the URL, which may hold a key.
-func parseHTTPURL(text string, at place) (*url.URL, bool) {
+// ParseHTTPURL reports a mistake without quoting the URL, which may hold a key.
+func ParseHTTPURL(text string, at Position) (*url.URL, bool) {
 	u, err := url.Parse(text)
 	switch {
 	case text == "":
-		at.fail("this is missing; give a URL that starts with http:// or https://")
-	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()):
-		at.fail("expected a URL that starts with http:// or https://, such as https://mcp.example.com")
+		at.Fail("this is missing; give a URL that starts with http:// or https://")
+	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" || u.Port() != "" && !IsPort(u.Port()):
+		at.Fail("expected a URL that starts with http:// or https://, such as https://mcp.example.com")
 	case u.User != nil:
-		at.fail("a name and password in a URL end up in logs; take them out, and send credentials in a header")
+		at.Fail("a name and password in a URL end up in logs; take them out, and send credentials in a header")
 	default:
 		return u, true
 	}
 	return nil, false
+}
+
+// CheckHeader reports a header that Postern could not send as it is written.
+func CheckHeader(name, value string, at Position) {
+	switch canonical := http.CanonicalHeaderKey(name); {
+	case !httpguts.ValidHeaderFieldName(name):
+		at.Fail("this is not a header name; use letters, digits and -")
+	case strings.HasPrefix(canonical, "Mcp-"),
+		slices.Contains([]string{"Accept", "Connection", "Content-Length", "Content-Type", "Transfer-Encoding"}, canonical):
+		at.Fail("Postern sets this header itself; remove it")
+	case !httpguts.ValidHeaderFieldValue(value):
+		at.Fail("the value has a line break or control character in it; take that out")
+	}
 }

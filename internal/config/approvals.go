@@ -21,8 +21,9 @@ func (a *Approvals) ClientWait() time.Duration {
 	return *a.Wait
 }
 
-func (a *Approvals) check(at place) {
+// Check implements [Section].
+func (a *Approvals) Check(at Position) {
 	if wait := a.ClientWait(); wait < 0 || wait > longestApprovalWait {
-		at.key("wait").fail("expected a time from 0s to 1h, such as 45s; the hold itself lasts 24 hours")
+		at.Key("wait").Fail("expected a time from 0s to 1h, such as 45s; the hold itself lasts 24 hours")
 	}
 }

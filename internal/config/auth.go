@@ -79,73 +79,76 @@ func (m *ClientMetadata) Fetches() bool {
 // SharedAdminPassword is the mistake of an admin password that clients can present too.
 const SharedAdminPassword = "clients sign in with this too, so an agent could approve its own calls; choose another"
 
-func checkPassword(password string, at place) {
+func checkPassword(password string, at Position) {
 	switch {
-	case password == "" && at.lines[at.path] != 0:
-		at.fail("the password is empty; give one, or remove the key")
+	case password == "" && at.Given():
+		at.Fail("the password is empty; give one, or remove the key")
 	case len(password) > maxPasswordBytes:
-		at.fail("the password is longer than %d bytes; use a shorter one", maxPasswordBytes)
+		at.Fail("the password is longer than %d bytes; use a shorter one", maxPasswordBytes)
 	case password != strings.TrimSpace(password) || strings.ContainsFunc(password, unicode.IsControl):
-		at.fail("the password has a line break or control character in it, or a space at one end, which no header can carry; take it out")
+		at.Fail("the password has a line break or control character in it, or a space at one end, which no header can carry; take it out")
 	}
 }
 
-func (a *Auth) check(at place) {
-	checkPassword(a.Password, at.key("password"))
-	checkPassword(a.AdminPassword, at.key("admin_password"))
+// Check implements [Section].
+func (a *Auth) Check(at Position) {
+	checkPassword(a.Password, at.Key("password"))
+	checkPassword(a.AdminPassword, at.Key("admin_password"))
 	if a.AdminPassword != "" && a.AdminPassword == a.Password {
-		at.key("admin_password").fail(SharedAdminPassword)
+		at.Key("admin_password").Fail(SharedAdminPassword)
 	}
 	if a.Grace() > 24*time.Hour {
-		at.key("refresh_grace").fail("a stolen refresh token goes unnoticed for this long; use 24h at most")
+		at.Key("refresh_grace").Fail("a stolen refresh token goes unnoticed for this long; use 24h at most")
 	}
 	if len(a.Issuers) > maxIssuers {
-		at.key("issuers").fail("there are more than %d issuers; list fewer", maxIssuers)
+		at.Key("issuers").Fail("there are more than %d issuers; list fewer", maxIssuers)
 		return
 	}
 	for i, issuer := range a.Issuers {
 		if slices.ContainsFunc(a.Issuers[:i], func(other Issuer) bool { return other.URL == issuer.URL }) {
-			at.key("issuers").index(i).key("url").fail("this issuer is listed twice; put audience and login in one entry")
+			at.Key("issuers").Index(i).Key("url").Fail("this issuer is listed twice; put audience and login in one entry")
 		}
 	}
 }
 
-func (i *Issuer) check(at place) {
+// Check implements [Section].
+func (i *Issuer) Check(at Position) {
 	i.GroupsClaim = cmp.Or(i.GroupsClaim, "groups")
 	i.SubjectClaim = cmp.Or(i.SubjectClaim, "sub")
-	if u, ok := parseHTTPURL(i.URL, at.key("url")); ok {
+	if u, ok := ParseHTTPURL(i.URL, at.Key("url")); ok {
 		switch {
-		case u.Scheme == "http" && !isLoopback(u.Hostname()):
-			at.key("url").fail("http:// is for loopback only; start this with https://")
+		case u.Scheme == "http" && !IsLoopback(u.Hostname()):
+			at.Key("url").Fail("http:// is for loopback only; start this with https://")
 		case strings.ContainsAny(i.URL, "?#") || strings.Contains(u.Path, "/.well-known/"):
-			at.key("url").fail("give the issuer as its tokens do in iss, with no /.well-known part, query or fragment")
+			at.Key("url").Fail("give the issuer as its tokens do in iss, with no /.well-known part, query or fragment")
 		case i.Login != nil:
 			i.Login.Name = cmp.Or(i.Login.Name, u.Host)
 		}
 	}
 	switch {
 	case i.Audience == "" && i.Login == nil:
-		at.key("audience").fail("this is missing; give the aud of the access tokens to accept, or add login to sign people in through this issuer")
+		at.Key("audience").Fail("this is missing; give the aud of the access tokens to accept, or add login to sign people in through this issuer")
 	case i.Audience == "" && len(i.Clients)+len(i.Scopes)+len(i.AddScopes) > 0:
-		at.key("audience").fail("this is missing, and clients, scopes and add_scopes are about the access tokens that it selects")
-	case len(i.Clients) == 0 && at.lines[at.key("clients").path] != 0:
-		at.key("clients").fail("this list is empty, which would accept every client; list some, remove the key to accept all, or remove audience to accept none")
+		at.Key("audience").Fail("this is missing, and clients, scopes and add_scopes are about the access tokens that it selects")
+	case len(i.Clients) == 0 && at.Key("clients").Given():
+		at.Key("clients").Fail("this list is empty, which would accept every client; list some, remove the key to accept all, or remove audience to accept none")
 	case len(i.Clients) == 0 && (len(i.AddScopes) > 0 || i.Audience == "authenticated"):
-		at.key("clients").fail("this is missing, so tokens that were issued to any other app would work here; list the ids of the clients to accept")
+		at.Key("clients").Fail("this is missing, so tokens that were issued to any other app would work here; list the ids of the clients to accept")
 	}
-	checkScopes(i.Scopes, at.key("scopes"))
-	checkScopes(i.AddScopes, at.key("add_scopes"))
+	checkScopes(i.Scopes, at.Key("scopes"))
+	checkScopes(i.AddScopes, at.Key("add_scopes"))
 }
 
-func (l *Login) check(at place) {
+// Check implements [Section].
+func (l *Login) Check(at Position) {
 	if l.ClientID == "" {
-		at.key("client_id").fail("this is missing; register Postern at the provider, with the redirect URI PUBLIC_URL/oauth/callback")
+		at.Key("client_id").Fail("this is missing; register Postern at the provider, with the redirect URI PUBLIC_URL/oauth/callback")
 	}
 	if i := slices.Index(l.AdminGroups, ""); i >= 0 {
-		at.key("admin_groups").index(i).fail("this is empty; give the group's name as the provider sends it")
+		at.Key("admin_groups").Index(i).Fail("this is empty; give the group's name as the provider sends it")
 	}
 	l.Lasts = cmp.Or(l.Lasts, defaultLoginLasts)
-	checkScopes(l.Scopes, at.key("scopes"))
+	checkScopes(l.Scopes, at.Key("scopes"))
 	if len(l.Scopes) == 0 {
 		l.Scopes = []string{"openid", "email", "profile"}
 	} else if !slices.Contains(l.Scopes, "openid") {
@@ -153,10 +156,10 @@ func (l *Login) check(at place) {
 	}
 }
 
-func checkScopes(scopes []string, at place) {
+func checkScopes(scopes []string, at Position) {
 	for i, scope := range scopes {
 		if scope == "" || strings.ContainsFunc(scope, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
-			at.index(i).fail("a scope is one word of ASCII without quotes; list each on its own")
+			at.Index(i).Fail("a scope is one word of ASCII without quotes; list each on its own")
 		}
 	}
 }

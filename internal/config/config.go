@@ -1,8 +1,8 @@
 // Package config reads postern.yaml.
 //
 // A section is a struct with yaml tags. The tag option "path" makes a relative
-// path start at the file. A section with a method check(place) has it called
-// once its keys are read, to fill in defaults and report mistakes.
+// path start at the file. A [Section] fills in its defaults and reports its mistakes.
+// The keys of each type of upstream are in package apps.
 package config
 
 import (
@@ -74,7 +74,7 @@ func (c *Config) Proxies() []netip.Prefix {
 }
 
 // complete fills in the defaults and checks what spans several keys.
-func (c *Config) complete(at place) {
+func (c *Config) complete(at Position) {
 	if c.DataDir == "" {
 		c.DataDir = filepath.Join(at.dir, DefaultDataDir)
 	}
@@ -89,7 +89,7 @@ func (c *Config) complete(at place) {
 	if c.Timezone != "" {
 		var err error
 		if c.Location, err = time.LoadLocation(c.Timezone); err != nil {
-			at.key("timezone").fail("%q is not a time zone; write a name such as Europe/Berlin or UTC", c.Timezone)
+			at.Key("timezone").Fail("%q is not a time zone; write a name such as Europe/Berlin or UTC", c.Timezone)
 		}
 	}
 	c.checkListen(at)
@@ -97,8 +97,9 @@ func (c *Config) complete(at place) {
 	c.completeSources(at)
 }
 
-func (p *Policy) check(at place) {
+// Check implements [Section].
+func (p *Policy) Check(at Position) {
 	if len(p.Settings) > 0 && p.Settings[0] != '{' {
-		at.key("settings").fail("expected keys with values, each on a line of its own as `key: value`")
+		at.Key("settings").Fail("expected keys with values, each on a line of its own as `key: value`")
 	}
 }

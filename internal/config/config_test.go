@@ -11,8 +11,26 @@ import (
 
 const oneUpstream = "upstreams:\n  app: {type: mcp, url: \"http://127.0.0.1:3000/mcp\"}\n"
 
+// testApp stands for every type of upstream. Package apps tests the real ones.
+type testApp struct {
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+	Command []string          `yaml:"command"`
+	Env     map[string]string `yaml:"env"`
+}
+
+func (*testApp) Secrets() []string { return nil }
+
+func (a *testApp) Check(at Position) {
+	if !at.Key("command").Given() {
+		ParseHTTPURL(a.URL, at.Key("url"))
+	}
+}
+
+var testTypes = Types{"mcp": func() App { return new(testApp) }, "kanna": func() App { return new(testApp) }}
+
 func load(text string, keys ...string) (*Config, error) {
-	return parse([]byte(text), newSource("p.yaml", "/etc/postern"), keys)
+	return parse([]byte(text), newSource("p.yaml", "/etc/postern", testTypes), keys)
 }
 
 func mustLoad(t *testing.T, text string) *Config {
@@ -60,7 +78,6 @@ upstreams:
     profile: wiki
     url: https://docs.example.com/mcp/
     headers: {X-Key: "${PASSWORD}"}
-    oauth: {token_url: "https://id.example.com/token", client_id: postern, client_secret: shh, scopes: [read]}
 `
 
 func TestEveryKey(t *testing.T) {
@@ -78,13 +95,10 @@ func TestEveryKey(t *testing.T) {
 	expect(t, "paths", c.Policy.Paths, []string{"/etc/postern/policy", "/usr/share/policy"})
 	expect(t, "settings", string(c.Policy.Settings), `{"note":"two\nlines\n"}`)
 	expect(t, "names", c.Upstreams.Names(), []string{"docs", "files"})
-	expect(t, "files", c.Upstreams["files"], Upstream{Type: "mcp", Profile: "mcp", Prefix: "files_", App: &MCP{
-		Command: []string{"/etc/postern/bin/files", "--root", "data"},
+	expect(t, "files", c.Upstreams["files"], Upstream{Type: "mcp", Profile: "mcp", Prefix: "files_", App: &testApp{
+		Command: []string{"./bin/files", "--root", "data"},
 		Env:     map[string]string{"KEY": "k-open sesame, please"},
-		Dir:     "/etc/postern",
 	}})
-	expect(t, "docs URL", c.Upstreams["docs"].App.(*MCP).URL, "https://docs.example.com/mcp/")
-	expect(t, "docs secrets", c.Upstreams["docs"].App.Secrets(), []string{"open sesame, please", "shh"})
 }
 
 func TestDefaults(t *testing.T) {
@@ -125,7 +139,7 @@ func TestValuesKeepTheirText(t *testing.T) {
 	}
 	for text, want := range written {
 		c := mustLoad(t, "upstreams:\n  a:\n    type: mcp\n    command: [x]\n    env:\n      V: "+text)
-		expect(t, text, c.Upstreams["a"].App.(*MCP).Env["V"], want)
+		expect(t, text, c.Upstreams["a"].App.(*testApp).Env["V"], want)
 	}
 }
 
@@ -176,7 +190,7 @@ func TestPathsStartAtTheFile(t *testing.T) {
 	if err := os.WriteFile(file, []byte(oneUpstream+"data_dir: here\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	c, err := Load(file)
+	c, err := Load(file, testTypes)
 	if err != nil || c.DataDir != filepath.Join(dir, "here") {
 		t.Errorf("got %+v, %v", c, err)
 	}
@@ -184,7 +198,7 @@ func TestPathsStartAtTheFile(t *testing.T) {
 
 func TestFlags(t *testing.T) {
 	const app = "http://127.0.0.1:3000/mcp"
-	c, err := Flags{Upstream: app, Domain: "https://MCP.example.com/", Listen: ":8443", Password: "literal ${dollar} $${text}"}.Config()
+	c, err := Flags{Upstream: app, Domain: "https://MCP.example.com/", Listen: ":8443", Password: "literal ${dollar} $${text}"}.Config(testTypes)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -199,7 +213,7 @@ func TestFlags(t *testing.T) {
 		"--domain: this is missing":              {Upstream: app, ACME: ACME{Email: "ops@example.com"}},
 		"--trusted-proxy: expected an address":   {Upstream: app, TrustedProxies: []string{"nginx"}},
 	} {
-		if _, err := flags.Config(); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := flags.Config(testTypes); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -15,10 +15,11 @@ type Connections struct {
 	Strangers int `yaml:"strangers"` // those on which nobody has signed in yet
 }
 
-func (c *Connections) check(at place) {
+// Check implements [Section].
+func (c *Connections) Check(at Position) {
 	for key, n := range map[string]int{"max": c.Max, "strangers": c.Strangers} {
-		if at := at.key(key); at.lines[at.path] > 0 && n < fewestConnections {
-			at.fail("expected %d or more; a client may open several connections at once", fewestConnections)
+		if at := at.Key(key); at.Given() && n < fewestConnections {
+			at.Fail("expected %d or more; a client may open several connections at once", fewestConnections)
 		}
 	}
 }

@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-// checker is a section that has defaults or rules of its own.
-type checker interface {
-	check(at place)
+// Section is a struct with defaults or rules of its own. Check is called once its keys have been read.
+type Section interface {
+	Check(at Position)
 }
 
 // decode stores a node in a Go value. With isPath, its strings are file paths.
-func decode(n *node, v reflect.Value, at place, isPath bool) {
+func decode(n *node, v reflect.Value, at Position, isPath bool) {
 	if n.kind == broken {
 		at.failed[at.path] = true
 		return
@@ -58,27 +58,27 @@ func decode(n *node, v reflect.Value, at place, isPath bool) {
 	}
 }
 
-// enter is the place of one of a mapping's entries.
-func (p place) enter(e entry) place {
-	inner := p.key(e.key)
+// enter is the position of one of a mapping's entries.
+func (p Position) enter(e entry) Position {
+	inner := p.Key(e.key)
 	inner.line = e.line
 	p.lines[inner.path] = e.line
 	return inner
 }
 
-func (p place) enterItem(i int, item *node) place {
+func (p Position) enterItem(i int, item *node) Position {
 	return p.enter(entry{key: strconv.Itoa(i), line: item.line})
 }
 
-func isMapping(n *node, at place) bool {
+func isMapping(n *node, at Position) bool {
 	if n.kind == scalar || n.kind == list {
-		at.fail("expected keys with values, each on a line of its own as `key: value`")
+		at.Fail("expected keys with values, each on a line of its own as `key: value`")
 	}
 	return n.kind == mapping || n.kind == null
 }
 
 // decodeStructs spreads one mapping's keys over the fields of the structs.
-func decodeStructs(n *node, at place, structs ...reflect.Value) {
+func decodeStructs(n *node, at Position, structs ...reflect.Value) {
 	if !isMapping(n, at) {
 		return
 	}
@@ -99,8 +99,8 @@ func decodeStructs(n *node, at place, structs ...reflect.Value) {
 		}
 	}
 	for _, v := range structs {
-		if section, ok := v.Addr().Interface().(checker); ok {
-			section.check(at)
+		if section, ok := v.Addr().Interface().(Section); ok {
+			section.Check(at)
 		}
 	}
 }
@@ -119,20 +119,20 @@ var plainKey = regexp.MustCompile(`^[\w.-]{1,40}$`)
 
 // failUnknown quotes the key only if it looks like one: a missing space or a
 // stray comma turns a password into a key.
-func failUnknown(e entry, known []string, at place) {
+func failUnknown(e entry, known []string, at Position) {
 	meant := closest(e.key, known)
-	message := "unknown key; write `key: value` with a space after the colon, put quotes around a value with a comma in it, and " + suggest("", known)
+	message := "unknown key; write `key: value` with a space after the colon, put quotes around a value with a comma in it, and " + Suggest("", known)
 	if plainKey.MatchString(e.key) && (e.value.kind != null || meant != "") {
-		message = fmt.Sprintf("unknown key %q; %s", e.key, suggest(e.key, known))
+		message = fmt.Sprintf("unknown key %q; %s", e.key, Suggest(e.key, known))
 	}
 	at.mistakes = append(at.mistakes, mistake{e.line, at.path, message})
 	if meant != "" {
-		at.failed[at.key(meant).path] = true // that it is missing is no news
+		at.failed[at.Key(meant).path] = true // that it is missing is no news
 	}
 }
 
 // hasName refuses an entry of a free-form mapping that may be a piece of a secret.
-func hasName(e entry, at place) bool {
+func hasName(e entry, at Position) bool {
 	if e.value.kind == null {
 		at.mistakes = append(at.mistakes, mistake{e.line, at.path,
 			"an entry has no value; write `name: value` with a space after the colon, and put quotes around a value with a comma in it"})
@@ -140,7 +140,7 @@ func hasName(e entry, at place) bool {
 	return e.value.kind != null
 }
 
-func decodeMap(n *node, v reflect.Value, at place, isPath bool) {
+func decodeMap(n *node, v reflect.Value, at Position, isPath bool) {
 	if !isMapping(n, at) || len(n.entries) == 0 {
 		return
 	}
@@ -154,9 +154,9 @@ func decodeMap(n *node, v reflect.Value, at place, isPath bool) {
 	}
 }
 
-func decodeList(n *node, v reflect.Value, at place, isPath bool) {
+func decodeList(n *node, v reflect.Value, at Position, isPath bool) {
 	if n.kind == scalar || n.kind == mapping {
-		at.fail("expected a list, written as [first, second] or as lines that start with `- `")
+		at.Fail("expected a list, written as [first, second] or as lines that start with `- `")
 	}
 	for i, item := range n.items {
 		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
@@ -164,20 +164,20 @@ func decodeList(n *node, v reflect.Value, at place, isPath bool) {
 	}
 }
 
-func decodeScalar(n *node, at place, set func(text string) error) {
+func decodeScalar(n *node, at Position, set func(text string) error) {
 	switch n.kind {
 	case null:
-		at.fail("there is no value; give one (in quotes if it starts with # or is ~ or null), or remove the key")
+		at.Fail("there is no value; give one (in quotes if it starts with # or is ~ or null), or remove the key")
 	case scalar:
 		text, err := expand(n.text)
 		if err == nil {
 			err = set(text)
 		}
 		if err != nil {
-			at.fail("%v", err)
+			at.Fail("%v", err)
 		}
 	default:
-		at.fail("expected a single value; put it in quotes if it has brackets, braces or a colon in it")
+		at.Fail("expected a single value; put it in quotes if it has brackets, braces or a colon in it")
 	}
 }
 

@@ -40,41 +40,36 @@ var flagNames = map[string]string{
 }
 
 // Config checks the flags as [Load] checks a file.
-func (f Flags) Config() (*Config, error) {
+func (f Flags) Config(types Types) (*Config, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
-	at := place{source: newSource("", dir)}
+	at := Position{source: newSource("", dir, types)}
 	at.flags = flagNames
 	c := &Config{Listen: f.Listen, PublicURL: f.PublicURL}
 
 	// Through the decoder, so that sign-in gets the defaults that a file would.
-	auth := &node{kind: mapping}
-	for key, password := range map[string]string{"password": f.Password, "admin_password": f.AdminPassword} {
-		if password != "" {
-			auth.entries = append(auth.entries, entry{key: key, value: &node{kind: scalar, text: strings.ReplaceAll(password, "${", "$${")}})
-		}
-	}
-	decode(auth, reflect.ValueOf(&c.Auth).Elem(), at.key("auth"), false)
+	auth := literals(map[string]string{"password": f.Password, "admin_password": f.AdminPassword})
+	decode(auth, reflect.ValueOf(&c.Auth).Elem(), at.Key("auth"), false)
 
 	if f.DataDir != "" {
 		if err := setPath(reflect.ValueOf(&c.DataDir).Elem(), f.DataDir, dir); err != nil {
-			at.key("data_dir").fail("%v", err)
+			at.Key("data_dir").Fail("%v", err)
 		}
 	}
 	for _, text := range f.TrustedProxies {
 		var network Network
 		if err := network.UnmarshalText([]byte(text)); err != nil {
-			at.key("trusted_proxies").fail("%v", err)
+			at.Key("trusted_proxies").Fail("%v", err)
 		}
 		c.TrustedProxies = append(c.TrustedProxies, network)
 	}
 	f.applyDomain(c, at)
 
-	app := &MCP{URL: f.Upstream}
-	app.checkHTTP(at.key("upstreams").key(FlagsUpstream))
-	c.Upstreams = Upstreams{FlagsUpstream: {Type: "mcp", Profile: "mcp", App: app}}
+	var app Upstream
+	app.decode(literals(map[string]string{"type": "mcp", "url": f.Upstream}), at.Key("upstreams").Key(FlagsUpstream))
+	c.Upstreams = Upstreams{FlagsUpstream: app}
 	c.complete(at)
 	if err := at.err(); err != nil {
 		return nil, err
@@ -82,18 +77,29 @@ func (f Flags) Config() (*Config, error) {
 	return c, nil
 }
 
-func (f Flags) applyDomain(c *Config, at place) {
+// literals is a mapping of the values that are not empty, in which ${ starts no variable.
+func literals(values map[string]string) *node {
+	n := &node{kind: mapping}
+	for key, text := range values {
+		if text != "" {
+			n.entries = append(n.entries, entry{key: key, value: &node{kind: scalar, text: strings.ReplaceAll(text, "${", "$${")}})
+		}
+	}
+	return n
+}
+
+func (f Flags) applyDomain(c *Config, at Position) {
 	if f.Domain == "" {
 		if f.ACME != (ACME{}) {
-			at.key("tls").fail("this is missing, and the --acme flags need it")
+			at.Key("tls").Fail("this is missing, and the --acme flags need it")
 		}
 		return
 	}
 	if f.PublicURL != "" {
-		at.key("public_url").fail("--domain sets the public URL too; keep one")
+		at.Key("public_url").Fail("--domain sets the public URL too; keep one")
 	}
 	c.TLS = &TLS{ACME: &f.ACME}
-	c.TLS.ACME.check(at.key("tls").key("acme"))
+	c.TLS.ACME.Check(at.Key("tls").Key("acme"))
 
 	host := f.Domain
 	if _, rest, found := strings.Cut(host, "://"); found {

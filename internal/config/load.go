@@ -15,13 +15,17 @@ const maxFileBytes = 256 << 10
 
 // Load reads and checks a file. Its error lists every mistake, one a line, and
 // quotes no value that could be a secret.
-func Load(file string) (*Config, error) {
-	return LoadKeys(file)
+func Load(file string, types Types) (*Config, error) {
+	return loadKeys(file, types)
 }
 
 // LoadKeys is [Load] for a command that needs only some top-level keys, so that
-// the variables of the others need not be set. With no keys it reads them all.
+// the variables of the others need not be set.
 func LoadKeys(file string, keys ...string) (*Config, error) {
+	return loadKeys(file, nil, keys...)
+}
+
+func loadKeys(file string, types Types, keys ...string) (*Config, error) {
 	text, err := readFile(file)
 	if err != nil {
 		return nil, err
@@ -30,12 +34,12 @@ func LoadKeys(file string, keys ...string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(text, newSource(file, dir), keys)
+	return parse(text, newSource(file, dir, types), keys)
 }
 
 // LoadForPolicy is [LoadKeys] for a command that asks the policy. Its upstreams have no App.
-func LoadForPolicy(file string) (*Config, error) {
-	return LoadKeys(file, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams", "sources")
+func LoadForPolicy(file string, types Types) (*Config, error) {
+	return loadKeys(file, types, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams", "sources")
 }
 
 func readFile(file string) ([]byte, error) {
@@ -60,7 +64,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 		return nil, src.err()
 	}
 	c := &Config{File: src.file, lines: src.lines}
-	at := place{source: src}
+	at := Position{source: src}
 	if len(keys) > 0 {
 		// Unknown keys stay, because a misspelt data_dir must not mean the default.
 		src.withoutApps = true
@@ -73,7 +77,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	decode(root, reflect.ValueOf(c).Elem(), at, false)
 	c.complete(at)
 	if len(keys) == 0 && len(c.Upstreams) == 0 && root.kind != scalar && root.kind != list {
-		at.key("upstreams").fail("there is no upstream; add one such as `app: {type: mcp, url: \"http://127.0.0.1:3000/mcp\"}`")
+		at.Key("upstreams").Fail("there is no upstream; add one such as `app: {type: mcp, url: \"http://127.0.0.1:3000/mcp\"}`")
 	}
 	if err := src.err(); err != nil {
 		return nil, err
@@ -83,19 +87,19 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 
 // SettingMistake words a mistake in policy.settings like any other in the file.
 func (c *Config) SettingMistake(path []string, message string) error {
-	return c.Mistake(message, settingPlace(path)...)
+	return c.Mistake(message, settingPath(path)...)
 }
 
 // Mistake words a mistake that was found after loading like any other in the file.
 func (c *Config) Mistake(message string, path ...string) error {
-	at := place{source: newSource(c.File, "")}
+	at := Position{source: newSource(c.File, "", nil)}
 	at.lines = c.lines
 	if c.File == "" {
 		at.flags = flagNames
 	}
 	for _, key := range path {
-		at = at.key(key)
+		at = at.Key(key)
 	}
-	at.fail("%s", message)
+	at.Fail("%s", message)
 	return at.err()
 }

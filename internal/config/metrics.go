@@ -9,11 +9,12 @@ type Metrics struct {
 	Listen string `yaml:"listen"`
 }
 
-func (m *Metrics) check(at place) {
+// Check implements [Section].
+func (m *Metrics) Check(at Position) {
 	if m.Listen == "" {
 		m.Listen = defaultMetricsListen
 	}
-	if host, _, _ := net.SplitHostPort(m.Listen); checkListenAddress(m.Listen, at.key("listen")) && !isLoopback(host) {
-		at.key("listen").fail("metrics need no sign-in, so they are served on loopback only; write an address such as %s", defaultMetricsListen)
+	if host, _, _ := net.SplitHostPort(m.Listen); checkListenAddress(m.Listen, at.Key("listen")) && !IsLoopback(host) {
+		at.Key("listen").Fail("metrics need no sign-in, so they are served on loopback only; write an address such as %s", defaultMetricsListen)
 	}
 }

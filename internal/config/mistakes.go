@@ -22,6 +22,7 @@ type source struct {
 	mistakes []mistake
 	failed   map[string]bool
 
+	types       Types
 	withoutApps bool // skip the keys of each upstream's type, where its secrets are
 }
 
@@ -31,8 +32,8 @@ type mistake struct {
 	message string
 }
 
-func newSource(file, dir string) *source {
-	return &source{file: file, dir: dir, lines: map[string]int{}, failed: map[string]bool{}}
+func newSource(file, dir string, types Types) *source {
+	return &source{file: file, dir: dir, types: types, lines: map[string]int{}, failed: map[string]bool{}}
 }
 
 func (s *source) failLine(line int, format string, args ...any) {
@@ -64,26 +65,37 @@ func (s *source) name(path string) string {
 	return cmp.Or(s.flags[path], path)
 }
 
-// place is a key or list item in a source.
-type place struct {
+// Position is a key or list item of a configuration, whether or not the file has it.
+type Position struct {
 	*source
 	path string
 	line int // of the nearest enclosing key that the file has
 }
 
-func (p place) key(name string) place {
+// Key is the position of a key below p.
+func (p Position) Key(name string) Position {
 	if p.path != "" {
 		name = p.path + "." + name
 	}
-	return place{p.source, name, cmp.Or(p.lines[name], p.line)}
+	return Position{p.source, name, cmp.Or(p.lines[name], p.line)}
 }
 
-func (p place) index(i int) place {
-	return p.key(strconv.Itoa(i))
+// Index is the position of an item of the list at p.
+func (p Position) Index(i int) Position {
+	return p.Key(strconv.Itoa(i))
 }
 
-// fail reports a mistake. Only the first at a place counts: the rest follow from it.
-func (p place) fail(format string, args ...any) {
+// Given reports whether the file has this key.
+func (p Position) Given() bool { return p.lines[p.path] > 0 }
+
+// Failed reports whether a mistake has been reported here.
+func (p Position) Failed() bool { return p.failed[p.path] }
+
+// Dir is the folder at which relative paths start.
+func (p Position) Dir() string { return p.dir }
+
+// Fail reports a mistake. Only the first at a position counts: the rest follow from it.
+func (p Position) Fail(format string, args ...any) {
 	if !p.failed[p.path] {
 		p.failed[p.path] = true
 		p.mistakes = append(p.mistakes, mistake{p.line, p.path, fmt.Sprintf(format, args...)})
@@ -104,8 +116,8 @@ func closest(word string, known []string) string {
 	return best
 }
 
-// suggest is the mend for a word that is not among the known ones.
-func suggest(word string, known []string) string {
+// Suggest is the mend for a word that is not among the known ones.
+func Suggest(word string, known []string) string {
 	if meant := closest(word, known); meant != "" {
 		return fmt.Sprintf("did you mean %q?", meant)
 	}

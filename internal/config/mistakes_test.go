@@ -50,20 +50,11 @@ func TestMistakesNameLineAndMend(t *testing.T) {
 		{"upstreams:\n  a/b: {type: mcp, command: [x]}", "2: upstreams.a/b: the name becomes part of a URL"},
 		{"upstreams:\n  a: {url: x}", "2: upstreams.a.type: this is missing"},
 		{"upstreams:\n  a: {type: mpc}", `2: upstreams.a.type: unknown type; did you mean "mcp"?`},
-		{app, "2: upstreams.a: give the server's url"},
 		{app + "    ur: http://127.0.0.1:1", `4: upstreams.a: unknown key "ur"; did you mean "url"?`},
 		{app + "    command: npx some-server", "4: upstreams.a.command: expected a list"},
-		{app + "    command: [x]\n    headers: {A: b}", "5: upstreams.a.headers: this goes with url"},
-		{web + "    command: [x]", "2: upstreams.a: there is both a url and a command"},
 		{web + "    project_dir: /x", `5: upstreams.a: unknown key "project_dir"`},
 		{web + "    prefix: a.b", "5: upstreams.a.prefix: clients refuse"},
 		{web + "    prefix: " + strings.Repeat("a", 25), "5: upstreams.a.prefix: clients refuse"},
-		{web + "    transport: ws", "5: upstreams.a.transport: unknown transport"},
-		{web + "    headers: {A: \"b\\nC: d\"}", "5: upstreams.a.headers.A: the value has a line break"},
-		{web + "    headers: {X-Key: a, x-key: b}", "5: upstreams.a.headers.x-key: X-Key sets this header too"},
-		{web + "    headers: {mcp-session-id: a}", "Postern sets this header itself"},
-		{web + "    caller_header: {secret: short}", "5: upstreams.a.caller_header.secret: this needs at least 32"},
-		{web + "    oauth: {token_url: \"http://id.example.com\", client_id: a, client_secret: b}", "5: upstreams.a.oauth.token_url: the secret would cross"},
 	} {
 		text := test.text
 		if !strings.HasPrefix(text, "upstreams") {
@@ -143,7 +134,7 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := load(text)
 		if err != nil && !strings.HasPrefix(err.Error(), "p.yaml:") {
-			t.Errorf("a mistake without its place: %v", err)
+			t.Errorf("a mistake without its position: %v", err)
 		}
 		if err == nil && len(c.Policy.Settings) > 0 && !json.Valid(c.Policy.Settings) {
 			t.Errorf("settings are not JSON: %s", c.Policy.Settings)

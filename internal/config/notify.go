@@ -14,24 +14,24 @@ type Notify struct {
 	Secret  string `yaml:"secret"`
 }
 
-// check never quotes the address: for Slack and ntfy it is the secret.
-func (n *Notify) check(at place) {
+// Check never quotes the address: for Slack and ntfy it is the secret.
+func (n *Notify) Check(at Position) {
 	if *n == (Notify{}) {
 		return
 	}
 	address, err := url.Parse(n.Webhook)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
-		at.key("webhook").fail("expected an http or https URL, such as https://hooks.example.com/postern")
+		at.Key("webhook").Fail("expected an http or https URL, such as https://hooks.example.com/postern")
 		return
 	}
 	switch n.Format = cmp.Or(strings.ToLower(n.Format), "json"); {
 	case n.Format != "json" && n.Format != "ntfy" && n.Format != "slack":
-		at.key("format").fail("expected json, ntfy or slack")
+		at.Key("format").Fail("expected json, ntfy or slack")
 	case n.Format == "ntfy" && strings.Trim(address.Path, "/") == "":
-		at.key("webhook").fail("for ntfy the URL ends in the topic, such as https://ntfy.sh/your-topic")
+		at.Key("webhook").Fail("for ntfy the URL ends in the topic, such as https://ntfy.sh/your-topic")
 	case n.Format == "slack" && n.Secret != "":
-		at.key("secret").fail("Slack takes no secret besides the URL; remove this key")
+		at.Key("secret").Fail("Slack takes no secret besides the URL; remove this key")
 	case strings.ContainsFunc(n.Secret, unicode.IsControl):
-		at.key("secret").fail("it has a line break or another control character; remove that")
+		at.Key("secret").Fail("it has a line break or another control character; remove that")
 	}
 }

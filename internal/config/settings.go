@@ -15,7 +15,7 @@ var (
 )
 
 // appendJSON writes a node as JSON, with every digit of its numbers.
-func appendJSON(out []byte, n *node, at place) []byte {
+func appendJSON(out []byte, n *node, at Position) []byte {
 	switch n.kind {
 	case mapping:
 		out = append(out, '{')

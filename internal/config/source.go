@@ -84,15 +84,16 @@ func (s *Source) Levels() []string {
 	return []string{LevelOff, LevelSuggest, LevelApprove, LevelAuto}
 }
 
-func (s *Source) check(at place) {
+// Check implements [Section].
+func (s *Source) Check(at Position) {
 	if !upstreamName.MatchString(strings.TrimPrefix(at.path, "sources.")) {
-		at.fail("the name becomes part of a URL; use up to 64 letters, digits, - and _, starting with a letter or digit")
+		at.Fail("the name becomes part of a URL; use up to 64 letters, digits, - and _, starting with a letter or digit")
 	}
-	if s.Preset != "" && oneOf(&s.Preset, at.key("preset"), "zalo") {
+	if s.Preset != "" && oneOf(&s.Preset, at.Key("preset"), "zalo") {
 		s.presetZalo()
 	}
 	if s.Reply != nil {
-		s.Reply.complete(s.Paths, at.key("reply"))
+		s.Reply.complete(s.Paths, at.Key("reply"))
 		s.SendingTools = append(s.SendingTools, s.Reply.Tool)
 	}
 	if at.withoutApps {
@@ -100,36 +101,36 @@ func (s *Source) check(at place) {
 	}
 	switch {
 	case (s.Subscribe == nil) == (s.Poll == nil):
-		at.fail("give exactly one of subscribe and poll, or a preset")
+		at.Fail("give exactly one of subscribe and poll, or a preset")
 	case s.Poll != nil:
-		s.Poll.complete(at.key("poll"))
+		s.Poll.complete(at.Key("poll"))
 	default:
-		s.Subscribe.complete(at.key("subscribe"))
+		s.Subscribe.complete(at.Key("subscribe"))
 	}
 
 	s.Action = cmp.Or(s.Action, ActionNotify)
 	switch {
-	case !oneOf(&s.Action, at.key("action"), ActionNotify, ActionRunInChat, ActionNewChat):
+	case !oneOf(&s.Action, at.Key("action"), ActionNotify, ActionRunInChat, ActionNewChat):
 	case s.Action != ActionNotify:
 		s.Handler = cmp.Or(s.Handler, &Handler{})
-		s.Handler.complete(s, at.key("handler"))
+		s.Handler.complete(s, at.Key("handler"))
 	case s.Handler != nil:
-		at.key("handler").fail("the action notify has no handler; set action to new_chat or run_in_chat, or remove this")
+		at.Key("handler").Fail("the action notify has no handler; set action to new_chat or run_in_chat, or remove this")
 	}
 
 	s.Autonomy = cmp.Or(s.Autonomy, LevelSuggest)
-	if oneOf(&s.Autonomy, at.key("autonomy"), LevelOff, LevelSuggest, LevelApprove, LevelAuto) && !slices.Contains(s.Levels(), s.Autonomy) {
-		at.key("autonomy").fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use suggest", s.Autonomy)
+	if oneOf(&s.Autonomy, at.Key("autonomy"), LevelOff, LevelSuggest, LevelApprove, LevelAuto) && !slices.Contains(s.Levels(), s.Autonomy) {
+		at.Key("autonomy").Fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use Suggest", s.Autonomy)
 	}
 	if s.Keep = cmp.Or(s.Keep, defaultKeep); s.Keep < time.Hour {
-		at.key("keep").fail("keep messages for 1h or longer")
+		at.Key("keep").Fail("keep messages for 1h or longer")
 	}
 }
 
 // oneOf puts a word in lower case, and reports whether it is known.
-func oneOf(word *string, at place, known ...string) bool {
+func oneOf(word *string, at Position, known ...string) bool {
 	if *word = strings.ToLower(*word); !slices.Contains(known, *word) {
-		at.fail("unknown value; %s", suggest(*word, known))
+		at.Fail("unknown value; %s", Suggest(*word, known))
 		return false
 	}
 	return true
@@ -160,31 +161,31 @@ func (s *Source) presetZalo() {
 	s.SendingTools = append(s.SendingTools, "zalo_send_*", "zalo_react", "zalo_mark_read")
 }
 
-func (s *Subscribe) complete(at place) {
+func (s *Subscribe) complete(at Position) {
 	if len(s.URIs) == 0 || len(s.URIs) > maxURIs {
-		at.key("uris").fail("list 1 to %d resources, such as [zalo://inbox]", maxURIs)
+		at.Key("uris").Fail("list 1 to %d resources, such as [zalo://inbox]", maxURIs)
 	}
 	if s.Resync != 0 {
-		checkInterval(s.Resync, at.key("resync"))
+		checkInterval(s.Resync, at.Key("resync"))
 	}
 }
 
-func (p *Poll) complete(at place) {
+func (p *Poll) complete(at Position) {
 	if p.Tool == "" {
-		at.key("tool").fail("this is missing; name the tool that returns the messages")
+		at.Key("tool").Fail("this is missing; name the tool that returns the messages")
 	}
 	p.Every = cmp.Or(p.Every, time.Minute)
-	checkInterval(p.Every, at.key("every"))
+	checkInterval(p.Every, at.Key("every"))
 	if p.Arguments != nil && !wire.IsObject(p.Arguments) {
-		at.key("arguments").fail("expected the tool's arguments, as keys with values")
+		at.Key("arguments").Fail("expected the tool's arguments, as keys with values")
 	}
 	if (p.CursorArgument == "") != (p.CursorPath == "") {
-		at.fail("cursor_argument and cursor_path go together; give both, or neither")
+		at.Fail("cursor_argument and cursor_path go together; give both, or neither")
 	}
 }
 
-func checkInterval(interval time.Duration, at place) {
+func checkInterval(interval time.Duration, at Position) {
 	if interval < shortestInterval || interval > longestInterval {
-		at.fail("expected between 5s and 1h")
+		at.Fail("expected between 5s and 1h")
 	}
 }

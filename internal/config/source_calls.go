@@ -46,56 +46,56 @@ type Reply struct {
 	Template *template.JSON // Arguments, parsed
 }
 
-func (h *Handler) complete(of *Source, at place) {
+func (h *Handler) complete(of *Source, at Position) {
 	hint := proposeHint
 	if of.Reply == nil {
 		hint = ownToolsHint
 	}
-	h.Before = parseProse(cmp.Or(h.Instruction, defaultInstruction), at.key("instruction"))
-	h.After = parseProse(cmp.Or(h.Hint, hint), at.key("hint"))
+	h.Before = parseProse(cmp.Or(h.Instruction, defaultInstruction), at.Key("instruction"))
+	h.After = parseProse(cmp.Or(h.Hint, hint), at.Key("hint"))
 	h.Tool, h.ChatPath = cmp.Or(h.Tool, "send_message"), cmp.Or(h.ChatPath, "chatId")
 
-	h.GoOn = parseArguments(cmp.Or(string(h.Arguments), kannaGoOn), at.key("arguments"), "prompt", "id", "chat", "message.FIELD")
+	h.GoOn = parseArguments(cmp.Or(string(h.Arguments), kannaGoOn), at.Key("arguments"), "prompt", "id", "chat", "message.FIELD")
 	if of.Action == ActionRunInChat {
 		if h.Chat == "" && h.GoOn != nil && h.GoOn.Uses("chat") {
-			at.key("chat").fail("this is missing; run_in_chat needs the id of the chat")
+			at.Key("chat").Fail("this is missing; run_in_chat needs the id of the chat")
 		}
 		return
 	}
-	h.Start = parseArguments(cmp.Or(string(h.StartArguments), kannaStart), at.key("start_arguments"), "prompt", "id", "project", "message.FIELD")
+	h.Start = parseArguments(cmp.Or(string(h.StartArguments), kannaStart), at.Key("start_arguments"), "prompt", "id", "project", "message.FIELD")
 	switch {
 	case h.Chat != "":
-		at.key("chat").fail("new_chat starts a chat for each thread; set action to run_in_chat, or remove this")
+		at.Key("chat").Fail("new_chat starts a chat for each thread; set action to run_in_chat, or remove this")
 	case h.Project == "" && h.Start != nil && h.Start.Uses("project"):
-		at.key("project").fail("this is missing; new_chat needs the id of the project for its chats, or set action to notify")
+		at.Key("project").Fail("this is missing; new_chat needs the id of the project for its chats, or set action to notify")
 	}
 }
 
-func (r *Reply) complete(paths Paths, at place) {
+func (r *Reply) complete(paths Paths, at Position) {
 	if r.Tool == "" {
-		at.key("tool").fail("this is missing; name the tool that sends a message")
+		at.Key("tool").Fail("this is missing; name the tool that sends a message")
 	}
-	r.Template = parseArguments(string(r.Arguments), at.key("arguments"), "reply.text", "message.FIELD")
+	r.Template = parseArguments(string(r.Arguments), at.Key("arguments"), "reply.text", "message.FIELD")
 	if r.IDPath != "" && paths.Key == "" {
-		at.key("id_path").fail("the id is compared with each item's key; set paths.key, or remove this")
+		at.Key("id_path").Fail("the id is compared with each item's key; set paths.key, or remove this")
 	}
 }
 
-func parseProse(text string, at place) template.Text {
+func parseProse(text string, at Position) template.Text {
 	parsed, err := template.ParseText(text, "source", "thread", "sender", "message.FIELD")
 	if err != nil {
-		at.fail("%v", err)
+		at.Fail("%v", err)
 	}
 	return parsed
 }
 
 // parseArguments returns nil for a mistake.
-func parseArguments(text string, at place, required string, others ...string) *template.JSON {
+func parseArguments(text string, at Position, required string, others ...string) *template.JSON {
 	parsed, err := template.ParseJSON([]byte(text), append(others, required)...)
 	if err != nil {
-		at.fail("%v", err)
+		at.Fail("%v", err)
 	} else if !parsed.Uses(jsonpath.Path(required)) {
-		at.fail(`no argument carries the text; give one the value "{{%s}}", in quotes`, required)
+		at.Fail(`no argument carries the text; give one the value "{{%s}}", in quotes`, required)
 	}
 	return parsed
 }

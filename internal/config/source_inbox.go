@@ -3,7 +3,6 @@ package config
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
 )
@@ -17,27 +16,28 @@ type Inbox struct{}
 // Secrets lists nothing.
 func (*Inbox) Secrets() []string { return nil }
 
-func (*Inbox) check(place) {}
+// Check implements [Section].
+func (*Inbox) Check(Position) {}
 
 // completeSources ties the sources to their upstreams, adds the inbox's, and tells the policy of them.
-func (c *Config) completeSources(at place) {
+func (c *Config) completeSources(at Position) {
 	settings := wire.ObjectOf(c.Policy.Settings)
 	if settings.Object(InboxName).Get("sources") != nil {
-		at.key("policy").key("settings").key(InboxName).key("sources").fail("Postern fills this in; write a source's own values under sources.NAME.guardrails")
+		at.Key("policy").Key("settings").Key(InboxName).Key("sources").Fail("Postern fills this in; write a source's own values under sources.NAME.guardrails")
 	}
 	if len(c.Sources) == 0 || len(c.Upstreams) == 0 {
 		return
 	}
 	var described wire.Object
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
-		s, here := c.Sources[name], at.key("sources").key(name)
-		c.checkUpstreamName(s.Upstream, here.key("upstream"))
+		s, here := c.Sources[name], at.Key("sources").Key(name)
+		c.checkUpstreamName(s.Upstream, here.Key("upstream"))
 		c.refuseTwins(s, at)
 		if s.Handler != nil {
 			if s.Handler.Upstream == "" {
 				s.Handler.Upstream = c.onlyKanna()
 			}
-			c.checkUpstreamName(s.Handler.Upstream, here.key("handler").key("upstream"))
+			c.checkUpstreamName(s.Handler.Upstream, here.Key("handler").Key("upstream"))
 		}
 		described = described.With(name, wire.Object{}.With("upstream", wire.Quote(s.Upstream)).
 			With("sending_tools", wire.Strings(s.SendingTools)).With("guardrails", s.Guardrails).Bytes())
@@ -46,28 +46,22 @@ func (c *Config) completeSources(at place) {
 		c.Policy.Settings = settings.WithObject(InboxName, settings.Object(InboxName).WithObject("sources", described)).Bytes()
 	}
 	if _, taken := c.Upstreams[InboxName]; taken {
-		at.key("upstreams").key(InboxName).fail("with sources, this name is taken by the inbox's own tools; choose another")
+		at.Key("upstreams").Key(InboxName).Fail("with sources, this name is taken by the inbox's own tools; choose another")
 	}
 	c.Upstreams[InboxName] = Upstream{Type: InboxName, Profile: InboxName, App: &Inbox{}}
 }
 
 // refuseTwins closes a way around the rule inbox-only, which knows a source's upstream by its name.
-func (c *Config) refuseTwins(s *Source, at place) {
-	own, isMCP := c.Upstreams[s.Upstream].App.(*MCP)
-	if !isMCP {
+func (c *Config) refuseTwins(s *Source, at Position) {
+	own, ok := c.Upstreams[s.Upstream].App.(interface{ SameAccount(App) bool })
+	if !ok {
 		return
 	}
 	for _, name := range c.Upstreams.Names() {
-		other, isMCP := c.Upstreams[name].App.(*MCP)
-		if isMCP && sameAccount(own, other) && slices.ContainsFunc(s.SendingTools, func(tool string) bool { return !c.governs(name, tool) }) {
-			at.key("upstreams").key(name).fail("this is the same server and credentials as %s, so clients could send through it around the inbox; remove it", s.Upstream)
+		if own.SameAccount(c.Upstreams[name].App) && slices.ContainsFunc(s.SendingTools, func(tool string) bool { return !c.governs(name, tool) }) {
+			at.Key("upstreams").Key(name).Fail("this is the same server and credentials as %s, so clients could send through it around the inbox; remove it", s.Upstream)
 		}
 	}
-}
-
-func sameAccount(a, b *MCP) bool {
-	return strings.EqualFold(strings.TrimRight(a.URL, "/"), strings.TrimRight(b.URL, "/")) && slices.Equal(a.Secrets(), b.Secrets()) &&
-		slices.Equal(a.Command, b.Command) && maps.Equal(a.Env, b.Env) && a.Dir == b.Dir
 }
 
 func (c *Config) governs(upstream, tool string) bool {
@@ -90,9 +84,9 @@ func narrowSources(root *node) {
 	}
 }
 
-func (c *Config) checkUpstreamName(name string, at place) {
+func (c *Config) checkUpstreamName(name string, at Position) {
 	if _, found := c.Upstreams[name]; !found {
-		at.fail("name one of the upstreams; %s", suggest(name, c.Upstreams.Names()))
+		at.Fail("name one of the upstreams; %s", Suggest(name, c.Upstreams.Names()))
 	}
 }
 
@@ -105,8 +99,8 @@ func (c *Config) onlyKanna() string {
 	return names[0]
 }
 
-// settingPlace is where in the file the setting at a path was written.
-func settingPlace(path []string) []string {
+// settingPath is where in the file the setting at a path was written.
+func settingPath(path []string) []string {
 	if len(path) > 2 && path[0] == InboxName && path[1] == "sources" {
 		return path[1:]
 	}

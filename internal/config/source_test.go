@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -59,25 +58,5 @@ func TestMistakesInSources(t *testing.T) {
 	mustLoad(t, withKanna+"sources: {a: {upstream: app, poll: {tool: list, every: 5s}}, b: {upstream: app, subscribe: {uris: [a], resync: 1h}}}")
 	if _, err := load(strings.Replace(oneUpstream, "app", "inbox", 1) + "sources: {s: {upstream: inbox, poll: {tool: list}}}"); err == nil {
 		t.Error("an upstream has taken the inbox's name")
-	}
-}
-
-func TestATwinOfAGovernedUpstreamIsRefused(t *testing.T) {
-	const zalo = `{upstream: %s, preset: zalo, action: notify}`
-	for _, c := range []struct {
-		twin, sources string
-		refused       bool
-	}{
-		{`url: "http://127.0.0.1:9/mcp/", headers: {authorization: one}, prefix: b_`, "", true},
-		{`url: "http://127.0.0.1:9/mcp", headers: {Authorization: one}`, ", t: " + fmt.Sprintf(zalo, "b"), false},
-		{`url: "http://127.0.0.1:9/mcp", headers: {Authorization: two}`, "", false},
-		{`command: [chat]`, "", false},
-	} {
-		_, err := load(`upstreams:
-  a: {type: mcp, url: "http://127.0.0.1:9/mcp", headers: {Authorization: one}}
-  b: {type: mcp, ` + c.twin + "}\nsources: {s: " + fmt.Sprintf(zalo, "a") + c.sources + "}")
-		if c.refused != (err != nil) || c.refused && !strings.Contains(err.Error(), "upstreams.b: this is the same server") {
-			t.Errorf("%s gives %v", c.twin, err)
-		}
 	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"path/filepath"
 	"regexp"
 )
 
@@ -20,3 +21,12 @@ func (u *StoreURL) UnmarshalText(text []byte) error {
 	*u = StoreURL(text)
 	return nil
 }
+
+// URLFile, in the data directory, is how `postern connect` learns the URL of a server that has no file.
+const URLFile = "public_url"
+
+// AuditDir holds this server's audit log.
+func (c *Config) AuditDir() string { return filepath.Join(c.DataDir, "audit") }
+
+// CertificatesDir holds the ACME account and certificates of a server on SQLite.
+func (c *Config) CertificatesDir() string { return filepath.Join(c.DataDir, "certificates") }

@@ -1,6 +1,12 @@
 package config
 
-import "net/mail"
+import (
+	"bytes"
+	"crypto/x509"
+	"fmt"
+	"net/mail"
+	"os"
+)
 
 // TLS says where the certificate comes from: ACME, or a pair of files.
 type TLS struct {
@@ -20,27 +26,29 @@ type ACME struct {
 // HTTPOff as [ACME.HTTPListen] leaves the TLS-ALPN challenge as the only one.
 const HTTPOff = "off"
 
-func (t *TLS) check(at place) {
+// Check implements [Section].
+func (t *TLS) Check(at Position) {
 	switch {
 	case t.ACME != nil && (t.CertFile != "" || t.KeyFile != ""):
-		at.fail("there are two sources for the certificate; keep acme, or cert_file and key_file")
-	case t.ACME != nil, at.failed[at.key("acme").path]:
+		at.Fail("there are two sources for the certificate; keep acme, or cert_file and key_file")
+	case t.ACME != nil, at.Key("acme").Failed():
 	case t.CertFile == "" && t.KeyFile == "":
-		at.fail("there is no source for the certificate; add `acme: {}`, or cert_file and key_file")
+		at.Fail("there is no source for the certificate; add `acme: {}`, or cert_file and key_file")
 	case t.CertFile == "":
-		at.key("cert_file").fail("this is missing; name the PEM file with the certificate chain")
+		at.Key("cert_file").Fail("this is missing; name the PEM file with the certificate chain")
 	case t.KeyFile == "":
-		at.key("key_file").fail("this is missing; name the PEM file with the private key")
+		at.Key("key_file").Fail("this is missing; name the PEM file with the private key")
 	}
 }
 
-func (a *ACME) check(at place) {
+// Check implements [Section].
+func (a *ACME) Check(at Position) {
 	if address, err := mail.ParseAddress(a.Email); a.Email != "" && (err != nil || address.Address != a.Email) {
-		at.key("email").fail("expected an email address, such as ops@example.com")
+		at.Key("email").Fail("expected an email address, such as ops@example.com")
 	}
 	if a.Directory != "" {
-		if u, ok := parseHTTPURL(a.Directory, at.key("directory")); ok && u.Scheme != "https" {
-			at.key("directory").fail("an ACME directory starts with https://")
+		if u, ok := ParseHTTPURL(a.Directory, at.Key("directory")); ok && u.Scheme != "https" {
+			at.Key("directory").Fail("an ACME directory starts with https://")
 		}
 	}
 	switch a.HTTPListen {
@@ -48,6 +56,25 @@ func (a *ACME) check(at place) {
 		a.HTTPListen = ":80"
 	case HTTPOff:
 	default:
-		checkListenAddress(a.HTTPListen, at.key("http_listen"))
+		checkListenAddress(a.HTTPListen, at.Key("http_listen"))
 	}
+}
+
+// ReadRoots returns the system's roots and those of a ca_file. With no file it returns nil, which means the system's alone.
+func ReadRoots(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		return nil, fmt.Errorf("%s has no certificate; give a PEM file, which starts with -----BEGIN CERTIFICATE-----", file)
+	}
+	return roots, nil
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // Tracing names the collector that takes traces, by OTLP over HTTP.
@@ -31,13 +29,14 @@ func (s *Share) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (t *Tracing) check(at place) {
+// Check implements [Section].
+func (t *Tracing) Check(at Position) {
 	if t.Sample == nil {
 		t.Sample = new(Share(1))
 	}
-	if u, ok := parseHTTPURL(t.Endpoint, at.key("endpoint")); ok {
+	if u, ok := ParseHTTPURL(t.Endpoint, at.Key("endpoint")); ok {
 		if u.RawQuery != "" {
-			at.key("endpoint").fail("a query would not be sent; put a key in headers")
+			at.Key("endpoint").Fail("a query would not be sent; put a key in headers")
 		}
 		if u.Path = strings.TrimRight(u.Path, "/"); u.Path == "" {
 			u.Path = "/v1/traces"
@@ -45,10 +44,6 @@ func (t *Tracing) check(at place) {
 		t.Endpoint = u.String()
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Headers)) {
-		at := at.key("headers").key(name)
-		checkHeaderName(name, at)
-		if !httpguts.ValidHeaderFieldValue(t.Headers[name]) {
-			at.fail("the value has a line break or control character in it; take that out")
-		}
+		CheckHeader(name, t.Headers[name], at.Key("headers").Key(name))
 	}
 }

@@ -9,18 +9,12 @@ import (
 	"time"
 )
 
-// upstreamTypes makes the keys of each type of upstream. A type has a file of
-// its own, like mcp.go, and a line here.
-var upstreamTypes = map[string]func() App{
-	"mcp":       func() App { return new(MCP) },
-	"kangentic": func() App { return new(Kangentic) },
-	"nats":      func() App { return new(NATS) },
-	"kanna":     func() App { return new(Kanna) },
-}
+// Types makes the empty keys of each type of upstream, by the type's name.
+type Types map[string]func() App
 
-// App is a pointer to the keys that belong to one type of upstream, such as [*MCP].
+// App is a pointer to the keys that belong to one type of upstream.
 type App interface {
-	checker
+	Section
 	// Secrets lists the credentials among the keys, which are always masked.
 	Secrets() []string
 }
@@ -48,24 +42,24 @@ var (
 	toolPrefix   = regexp.MustCompile(`^[\w-]{0,24}$`)
 )
 
-func (u *Upstream) decode(n *node, at place) {
+func (u *Upstream) decode(n *node, at Position) {
 	if !isMapping(n, at) {
 		return
 	}
 	if name := strings.TrimPrefix(at.path, "upstreams."); !upstreamName.MatchString(name) {
-		at.fail("the name becomes part of a URL; use up to 64 letters, digits, - and _, starting with a letter or digit")
+		at.Fail("the name becomes part of a URL; use up to 64 letters, digits, - and _, starting with a letter or digit")
 	}
-	types := slices.Sorted(maps.Keys(upstreamTypes))
+	types := slices.Sorted(maps.Keys(at.types))
 	i := slices.IndexFunc(n.entries, func(e entry) bool { return e.key == "type" })
 	if i < 0 {
-		at.key("type").fail("this is missing; %s", suggest("", types))
+		at.Key("type").Fail("this is missing; %s", Suggest("", types))
 		return
 	}
 	typeAt := at.enter(n.entries[i])
 	decode(n.entries[i].value, reflect.ValueOf(&u.Type).Elem(), typeAt, false)
-	newApp := upstreamTypes[strings.ToLower(u.Type)]
+	newApp := at.types[strings.ToLower(u.Type)]
 	if newApp == nil {
-		typeAt.fail("unknown type; %s", suggest(u.Type, types))
+		typeAt.Fail("unknown type; %s", Suggest(u.Type, types))
 		return
 	}
 	if at.withoutApps {
@@ -78,17 +72,13 @@ func (u *Upstream) decode(n *node, at place) {
 	decodeStructs(n, at, reflect.ValueOf(u).Elem(), reflect.ValueOf(u.App).Elem())
 }
 
-func (u *Upstream) check(at place) {
+// Check implements [Section].
+func (u *Upstream) Check(at Position) {
 	u.Type = strings.ToLower(u.Type)
 	if u.Profile == "" {
 		u.Profile = u.Type
 	}
 	if !toolPrefix.MatchString(u.Prefix) {
-		at.key("prefix").fail("clients refuse other tool names; use up to 24 letters, digits, - and _")
+		at.Key("prefix").Fail("clients refuse other tool names; use up to 24 letters, digits, - and _")
 	}
-}
-
-// ProfileMistake words a mistake in an upstream's profile like any other in the file.
-func (c *Config) ProfileMistake(upstream, message string) error {
-	return c.Mistake(message, "upstreams", upstream, "profile")
 }

@@ -1,5 +1,5 @@
 // Package credentials makes the changing credentials that go with each message to an
-// upstream: an OAuth access token, and a signed word on who called.
+// upstream: an OAuth access token, and a signed header that says who called.
 package credentials
 
 import (
@@ -31,18 +31,59 @@ const (
 	retryAfter = time.Second
 )
 
+// OAuth signs Postern in to an upstream with client_credentials.
+type OAuth struct {
+	TokenURL     string   `yaml:"token_url"`
+	ClientID     string   `yaml:"client_id"`
+	ClientSecret string   `yaml:"client_secret"`
+	Scopes       []string `yaml:"scopes"`
+	Resource     string   `yaml:"resource"`
+}
+
+// Check implements [config.Section].
+func (o *OAuth) Check(at config.Position) {
+	if u, ok := config.ParseHTTPURL(o.TokenURL, at.Key("token_url")); ok && u.Scheme == "http" && !config.IsLoopback(u.Hostname()) {
+		at.Key("token_url").Fail("the secret would cross the network in the clear; use https://")
+	}
+	if o.ClientID == "" {
+		at.Key("client_id").Fail("this is missing; give the id that the upstream's issuer knows Postern by")
+	}
+	if o.ClientSecret == "" {
+		at.Key("client_secret").Fail("this is missing; give it as ${VARIABLE}")
+	}
+}
+
+// CallerHeader is a signed header that tells an upstream who called.
+type CallerHeader struct {
+	Name   string `yaml:"name"` // defaults to Postern-Caller
+	Secret string `yaml:"secret"`
+}
+
+const minCallerSecret = 32 // RFC 7518 section 3.2, for HS256
+
+// Check implements [config.Section].
+func (h *CallerHeader) Check(at config.Position) {
+	if h.Name == "" {
+		h.Name = "Postern-Caller"
+	}
+	config.CheckHeader(h.Name, "", at.Key("name"))
+	if len(h.Secret) < minCallerSecret {
+		at.Key("secret").Fail("this needs at least %d characters; make one with `openssl rand -hex 32`", minCallerSecret)
+	}
+}
+
 // Locator returns the function for [mcp.Options.Locate], which adds to the fixed header.
-func Locator(name string, app *config.MCP, header http.Header, roots *x509.CertPool) func(context.Context, *upstream.Call) (mcp.Endpoint, error) {
+func Locator(name string, fixed mcp.Endpoint, oauth *OAuth, caller *CallerHeader, roots *x509.CertPool) func(context.Context, *upstream.Call) (mcp.Endpoint, error) {
 	var tokens *tokenSource
-	if app.OAuth != nil {
-		tokens = newTokenSource(app.OAuth, roots)
+	if oauth != nil {
+		tokens = newTokenSource(oauth, roots)
 	}
 	return func(_ context.Context, call *upstream.Call) (mcp.Endpoint, error) {
-		endpoint := mcp.Endpoint{URL: app.URL}
+		endpoint := mcp.Endpoint{URL: fixed.URL}
 		if call == nil {
 			return endpoint, nil
 		}
-		endpoint.Header = header.Clone()
+		endpoint.Header = fixed.Header.Clone()
 		if tokens != nil {
 			token, err := tokens.get()
 			if err != nil {
@@ -51,12 +92,12 @@ func Locator(name string, app *config.MCP, header http.Header, roots *x509.CertP
 			endpoint.Header.Set("Authorization", "Bearer "+token.AccessToken)
 			endpoint.Secrets, endpoint.Expire = []string{token.AccessToken}, func() { tokens.expire(token) }
 		}
-		if app.CallerHeader != nil {
-			signed, err := signCaller(name, app.CallerHeader.Secret, call)
+		if caller != nil {
+			signed, err := signCaller(name, caller.Secret, call)
 			if err != nil {
 				return endpoint, err
 			}
-			endpoint.Header.Set(app.CallerHeader.Name, signed)
+			endpoint.Header.Set(caller.Name, signed)
 			endpoint.Secrets = append(endpoint.Secrets, signed)
 		}
 		return endpoint, nil
@@ -106,7 +147,7 @@ type tokenSource struct {
 	failedAt time.Time
 }
 
-func newTokenSource(o *config.UpstreamOAuth, roots *x509.CertPool) *tokenSource {
+func newTokenSource(o *OAuth, roots *x509.CertPool) *tokenSource {
 	s := &tokenSource{
 		config: clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret, TokenURL: o.TokenURL, Scopes: o.Scopes},
 		client: &http.Client{

@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
@@ -88,7 +89,7 @@ func (s *site) start(authKeys string) {
 func (s *site) config(authKeys string) *config.Config {
 	s.file("postern.yaml", "public_url: "+origin+"\nauth: {"+authKeys+"}\n"+
 		"upstreams: {docs: {type: mcp, url: 'http://127.0.0.1:1'}, board: {type: mcp, url: 'http://127.0.0.1:1'}}\n")
-	return get(config.Load(filepath.Join(s.dir, "postern.yaml")))
+	return get(config.Load(filepath.Join(s.dir, "postern.yaml"), apps.Types))
 }
 
 func (s *site) reload(authKeys string) {

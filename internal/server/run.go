@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -17,35 +17,36 @@ const (
 	lastWord = time.Second // for the end of an answer to leave
 )
 
-type signals struct {
-	reload, stop chan os.Signal
+// Signals tell a server to reload or to stop.
+type Signals struct {
+	Reload, Stop chan os.Signal
 }
 
-// catchSignals comes before a server opens, so that an early signal waits its turn.
-func catchSignals() signals {
-	caught := signals{make(chan os.Signal, 1), make(chan os.Signal, 2)}
-	signal.Notify(caught.reload, syscall.SIGHUP)
-	signal.Notify(caught.stop, syscall.SIGINT, syscall.SIGTERM)
+// CatchSignals comes before a server opens, so that an early signal waits its turn.
+func CatchSignals() Signals {
+	caught := Signals{make(chan os.Signal, 1), make(chan os.Signal, 2)}
+	signal.Notify(caught.Reload, syscall.SIGHUP)
+	signal.Notify(caught.Stop, syscall.SIGINT, syscall.SIGTERM)
 	return caught
 }
 
-// run obeys signals until one stops the server, and then closes it.
-func (s *server) run(caught signals, load func() (*config.Config, error)) error {
+// Run obeys signals until one stops the server, and then closes it.
+func (s *Server) Run(caught Signals, load func() (*config.Config, error)) error {
 	for {
 		select {
-		case <-caught.reload:
-			s.reload(load)
-		case <-caught.stop:
-			return s.stop(caught.stop)
+		case <-caught.Reload:
+			s.Reload(load)
+		case <-caught.Stop:
+			return s.Stop(caught.Stop)
 		case err := <-s.failed:
-			return errors.Join(fmt.Errorf("the listener failed: %w", err), s.stop(caught.stop))
+			return errors.Join(fmt.Errorf("the listener failed: %w", err), s.Stop(caught.Stop))
 		}
 	}
 }
 
-// stop refuses new calls and waits for those under way, unless hurry tells it not to.
+// Stop refuses new calls and waits for those under way, unless hurry tells it not to.
 // The listener stays open meanwhile, for /readyz, listening streams and answers to those calls' questions.
-func (s *server) stop(hurry <-chan os.Signal) (err error) {
+func (s *Server) Stop(hurry <-chan os.Signal) (err error) {
 	s.proxy.Drain()
 	s.approvals.Drain()
 	s.draining.Store(true)
@@ -66,8 +67,11 @@ func (s *server) stop(hurry <-chan os.Signal) (err error) {
 	return err
 }
 
+// Failed gives the error with which the listener stopped.
+func (s *Server) Failed() <-chan error { return s.failed }
+
 // busy counts the requests and the released holds that are under way.
-func (s *server) busy() int64 { return s.underWay.Load() + s.approvals.Running() }
+func (s *Server) busy() int64 { return s.underWay.Load() + s.approvals.Running() }
 
 func awaitNone(count func() int64, patience time.Duration, hurry <-chan os.Signal) (left int64) {
 	giveUp := time.After(patience)

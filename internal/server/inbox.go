@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 )
 
 // openInbox comes before the proxy, which serves its tools.
-func (s *server) openInbox(ctx context.Context) error {
+func (s *Server) openInbox(ctx context.Context) error {
 	holder, err := serverID(s.cfg.DataDir)
 	if err != nil {
 		return err
@@ -30,7 +30,7 @@ func (s *server) openInbox(ctx context.Context) error {
 	return err
 }
 
-func (s *server) configureInbox() {
+func (s *Server) configureInbox() {
 	entries := s.cfg.Upstreams
 	var secrets []string
 	for _, entry := range entries {
@@ -38,11 +38,11 @@ func (s *server) configureInbox() {
 	}
 	masks := mask.NewCompiler(secrets)
 	s.inbox.Configure(inbox.Settings{Sources: s.cfg.Sources, PublicURL: s.cfg.PublicURL, Mask: func(upstream, text string) string {
-		return s.upstreams.logMask(policy.Upstream{Name: upstream, Profile: entries[upstream].Profile}, masks)(text)
+		return s.logMask(policy.Upstream{Name: upstream, Profile: entries[upstream].Profile}, masks)(text)
 	}})
 }
 
-func (s *server) runSources(context.Context) error {
+func (s *Server) runSources(context.Context) error {
 	s.background(s.inbox.Run)
 	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -9,34 +9,36 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-func policyOptions(cfg *config.Config) policy.Options {
+// PolicyOptions is what a configuration says of its policy.
+func PolicyOptions(cfg *config.Config) policy.Options {
 	return policy.Options{
 		Paths: cfg.Policy.Paths, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
 		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(),
 	}
 }
 
-// loadPolicy compiles a configuration's policies, and checks that they have its upstreams' profiles.
-func loadPolicy(cfg *config.Config) (*policy.Engine, error) {
-	engine, err := policy.Load(policyOptions(cfg))
+// LoadPolicy compiles a configuration's policies, and checks that they have its upstreams' profiles.
+func LoadPolicy(cfg *config.Config) (*policy.Engine, error) {
+	engine, err := policy.Load(PolicyOptions(cfg))
 	if err != nil {
-		return nil, placeSettings(cfg, err)
+		return nil, LocateSettings(cfg, err)
 	}
 	for _, name := range cfg.Upstreams.Names() {
 		if profile := cfg.Upstreams[name].Profile; !engine.Current().HasProfile(profile) {
-			err = errors.Join(err, cfg.ProfileMistake(name,
-				fmt.Sprintf("there is no profile %q; check its spelling, or add the package postern.profile.%s to the policies", profile, profile)))
+			err = errors.Join(err, cfg.Mistake(
+				fmt.Sprintf("there is no profile %q; check its spelling, or add the package postern.profile.%s to the policies", profile, profile),
+				"upstreams", name, "profile"))
 		}
 	}
 	return engine, err
 }
 
-// placeSettings gives each mistake in policy.settings its line in the file.
-func placeSettings(cfg *config.Config, err error) error {
+// LocateSettings gives each mistake in policy.settings its line in the file.
+func LocateSettings(cfg *config.Config, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var placed []error
 		for _, each := range joined.Unwrap() {
-			placed = append(placed, placeSettings(cfg, each))
+			placed = append(placed, LocateSettings(cfg, each))
 		}
 		return errors.Join(placed...)
 	}
@@ -46,12 +48,12 @@ func placeSettings(cfg *config.Config, err error) error {
 	return err
 }
 
-func (s *server) openPolicy(context.Context) (err error) {
-	s.policy, err = loadPolicy(s.cfg)
+func (s *Server) openPolicy(context.Context) (err error) {
+	s.policy, err = LoadPolicy(s.cfg)
 	return err
 }
 
-func (s *server) watchPolicy(context.Context) error {
+func (s *Server) watchPolicy(context.Context) error {
 	s.background(func(ctx context.Context) {
 		if err := s.policy.Watch(ctx, func(revision string, err error) { s.recordReload("policy", revision, err) }); err != nil {
 			s.log.Warn("edits to the policies will need SIGHUP", "error", err)

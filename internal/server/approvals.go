@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"github.com/postern-mcp/postern/internal/notify"
 )
 
-func (s *server) openApprovals(ctx context.Context) (err error) {
+func (s *Server) openApprovals(ctx context.Context) (err error) {
 	if s.approvals, err = approval.Open(ctx, s.store); err != nil {
 		return err
 	}
@@ -18,13 +18,13 @@ func (s *server) openApprovals(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *server) configureApprovals() {
+func (s *Server) configureApprovals() {
 	s.approvals.Configure(approval.Settings{Wait: s.cfg.Approvals.ClientWait(), PublicURL: s.cfg.PublicURL})
 	s.notifier.Configure(notify.Webhook{URL: s.cfg.Notify.Webhook, Format: s.cfg.Notify.Format, Secret: s.cfg.Notify.Secret})
 }
 
 // releaseHolds comes after the proxy has its routes.
-func (s *server) releaseHolds(context.Context) error {
-	s.atClose(s.approvals.Start(approval.Parts{Do: s.inbox.Release, Callers: s.signIn.oauth, Announce: s.notifier.Announce, Log: s.log}))
+func (s *Server) releaseHolds(context.Context) error {
+	s.atClose(s.approvals.Start(approval.Parts{Do: s.inbox.Release, Callers: s.oauth, Announce: s.notifier.Announce, Log: s.log}))
 	return nil
 }

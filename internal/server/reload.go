@@ -1,14 +1,17 @@
-package main
+package server
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 
+	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/policy"
 )
 
-// reload puts a new configuration in force, or keeps all of the running one.
-func (s *server) reload(load func() (*config.Config, error)) {
+// Reload puts a new configuration in force, or keeps all of the running one.
+func (s *Server) Reload(load func() (*config.Config, error)) {
 	next, err := load()
 	if err == nil {
 		err = s.apply(next)
@@ -16,19 +19,19 @@ func (s *server) reload(load func() (*config.Config, error)) {
 	s.recordReload("configuration", s.policy.Current().Revision(), err)
 }
 
-func (s *server) apply(next *config.Config) error {
+func (s *Server) apply(next *config.Config) error {
 	if err := next.CanReplace(s.cfg); err != nil {
 		return err
 	}
-	if _, err := checkParts(next); err != nil {
+	if _, err := checkReloadable(next); err != nil {
 		return err
 	}
 	// Each step changes nothing if it fails. The policy comes before the upstreams
 	// that it guards, and sign-in last, since ended grants cannot be brought back.
 	steps := []func(*config.Config) error{
-		func(cfg *config.Config) error { return s.policy.Reload(policyOptions(cfg)) },
-		func(cfg *config.Config) error { return s.upstreams.apply(cfg, s.proxy) },
-		s.signIn.Reload,
+		func(cfg *config.Config) error { return s.policy.Reload(PolicyOptions(cfg)) },
+		s.applyUpstreams,
+		s.applySignIn,
 	}
 	for i, step := range steps {
 		if err := step(next); err != nil {
@@ -57,7 +60,7 @@ type reloadEvent struct {
 	Error   string `json:"error,omitempty"`
 }
 
-func (s *server) recordReload(what, revision string, failure error) {
+func (s *Server) recordReload(what, revision string, failure error) {
 	s.metrics.Reloaded(what, failure == nil)
 	event := reloadEvent{What: what, Outcome: "ok", Policy: revision}
 	if failure != nil {
@@ -72,4 +75,27 @@ func (s *server) recordReload(what, revision string, failure error) {
 	} else {
 		s.log.Info(what+" reloaded", "policy", revision)
 	}
+}
+
+// Check finds the mistakes that loading the file cannot. It starts, contacts and writes nothing.
+func Check(cfg *config.Config) (*policy.Engine, error) {
+	engine, err := checkReloadable(cfg)
+	var tlsErr, tracingErr error
+	if cfg.TLS != nil && cfg.TLS.ACME != nil {
+		_, tlsErr = readRoots(cfg, cfg.TLS.ACME.CAFile, "tls", "acme", "ca_file")
+	} else if cfg.TLS != nil {
+		_, tlsErr = openCertificateFiles(cfg, slog.Default())
+	}
+	if cfg.Tracing != nil {
+		_, tracingErr = readRoots(cfg, cfg.Tracing.CAFile, "tracing", "ca_file")
+	}
+	return engine, errors.Join(err, tlsErr, tracingErr)
+}
+
+// checkReloadable builds the policy and the upstreams, without using them.
+func checkReloadable(cfg *config.Config) (*policy.Engine, error) {
+	engine, policyErr := LoadPolicy(cfg)
+	_, upstreamsErr := (&Server{policy: engine, log: slog.Default()}).buildUpstreams(cfg)
+	_, pinnedErr := oauth.ReadPinned(cfg)
+	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr)
 }

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"os"
@@ -14,7 +14,8 @@ const ballastBytes = 24 << 20
 
 var ballast []byte
 
-func collectLessOften() {
+// CollectLessOften gives the heap a ballast, unless the operator has tuned the collector.
+func CollectLessOften() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}

@@ -1,37 +1,33 @@
-package main
+package server
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"math"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
-	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/telemetry/metrics"
 	"github.com/postern-mcp/postern/internal/telemetry/tracing"
 	"github.com/postern-mcp/postern/proxy"
 )
 
 // openObservers comes before the parts that they are told of.
-func (s *server) openObservers(ctx context.Context) error {
+func (s *Server) openObservers(ctx context.Context) error {
 	if s.cfg.Metrics != nil {
-		s.metrics = metrics.New(version())
+		s.metrics = metrics.New(s.version)
 	}
 	collector := s.cfg.Tracing
 	if collector == nil {
 		return nil
 	}
-	roots, err := tracingRoots(s.cfg)
+	roots, err := readRoots(s.cfg, collector.CAFile, "tracing", "ca_file")
 	if err != nil {
 		return err
 	}
 	s.tracer, err = tracing.New(ctx, tracing.Options{
-		Endpoint: collector.Endpoint, Headers: collector.Headers, Roots: roots, Sample: float64(*collector.Sample), Version: version(), Log: s.log,
+		Endpoint: collector.Endpoint, Headers: collector.Headers, Roots: roots, Sample: float64(*collector.Sample), Version: s.version, Log: s.log,
 	})
 	if err == nil {
 		s.atClose(s.tracer.Close)
@@ -39,20 +35,8 @@ func (s *server) openObservers(ctx context.Context) error {
 	return err
 }
 
-// tracingRoots returns nil for the system's roots.
-func tracingRoots(cfg *config.Config) (*x509.CertPool, error) {
-	if cfg.Tracing == nil || cfg.Tracing.CAFile == "" {
-		return nil, nil
-	}
-	roots, err := systemRootsWith(cfg.Tracing.CAFile)
-	if err != nil {
-		return nil, cfg.Mistake(err.Error(), "tracing", "ca_file")
-	}
-	return roots, nil
-}
-
 // observer is nil unless metrics or traces are on.
-func (s *server) observer() proxy.Observer {
+func (s *Server) observer() proxy.Observer {
 	if s.metrics == nil && s.tracer == nil {
 		return nil
 	}
@@ -79,10 +63,10 @@ func (a countedAudit) Refused(address, reason string) {
 	a.metrics.Refused(reason)
 }
 
-func (s *server) countedAudit() countedAudit { return countedAudit{s.audit, s.metrics} }
+func (s *Server) countedAudit() countedAudit { return countedAudit{s.audit, s.metrics} }
 
 // serveMetrics comes after the parts that its gauges read.
-func (s *server) serveMetrics(tlsConfig *tls.Config) error {
+func (s *Server) serveMetrics() error {
 	m := s.metrics
 	if m == nil {
 		return nil
@@ -91,12 +75,16 @@ func (s *server) serveMetrics(tlsConfig *tls.Config) error {
 	m.Gauge("postern_connections", "Open connections from clients.", func() float64 { return float64(s.connections.Open()) })
 	m.Gauge("postern_audit_writable", "0 while the audit log cannot be written.", func() float64 { return metrics.Truth(s.audit.Ready() == nil) })
 	m.Gauge("postern_holds_pending", "Calls that wait for approval; NaN while the store cannot be read.", s.pendingHolds)
-	if tlsConfig != nil {
+	if s.tls != nil {
 		host := s.cfg.PublicHost()
-		m.Gauge("postern_certificate_expiry_timestamp_seconds", "When the served certificate expires; 0 while there is none.",
-			func() float64 { return certificateExpiry(tlsConfig, host) })
+		m.Gauge("postern_certificate_expiry_timestamp_seconds", "When the served certificate expires; 0 while there is none.", func() float64 {
+			if served := s.certificate(host); served != nil {
+				return float64(served.NotAfter.Unix())
+			}
+			return 0
+		})
 	}
-	listener, err := listen(s.cfg.Metrics.Listen)
+	listener, err := Listen(s.cfg.Metrics.Listen)
 	if err != nil {
 		return s.cfg.Mistake(err.Error(), "metrics", "listen")
 	}
@@ -105,7 +93,7 @@ func (s *server) serveMetrics(tlsConfig *tls.Config) error {
 	return nil
 }
 
-func (s *server) pendingHolds() float64 {
+func (s *Server) pendingHolds() float64 {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	n, err := s.approvals.CountPending(ctx)
@@ -113,15 +101,4 @@ func (s *server) pendingHolds() float64 {
 		return math.NaN()
 	}
 	return float64(n)
-}
-
-// certificateExpiry asks as a handshake does, so it follows renewals.
-func certificateExpiry(tlsConfig *tls.Config, host string) float64 {
-	conn, _ := net.Pipe() // certmagic logs its addresses
-	defer conn.Close()
-	certificate, err := tlsConfig.GetCertificate(&tls.ClientHelloInfo{ServerName: host, Conn: conn})
-	if err != nil || certificate.Leaf == nil {
-		return 0
-	}
-	return float64(certificate.Leaf.NotAfter.Unix())
 }

@@ -1,22 +1,18 @@
-package main
+package server
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/postern-mcp/postern/certs"
-	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/server/connlimit"
 )
 
 // A route that takes large bodies or streams, as /mcp does, moves its own deadlines.
@@ -27,7 +23,8 @@ const (
 	maxHeaderBytes = 64 << 10
 )
 
-func listen(address string) (net.Listener, error) {
+// Listen opens a TCP port. Its errors name the mend.
+func Listen(address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
@@ -46,19 +43,18 @@ type serveEvent struct {
 	Upstreams []string `json:"upstreams"`
 }
 
-func (s *server) openHTTP(context.Context) error {
-	tlsConfig, err := s.openTLS()
-	if err != nil {
+func (s *Server) openHTTP(context.Context) (err error) {
+	if s.tls, err = s.openTLS(); err != nil {
 		return err
 	}
-	event := serveEvent{version(), s.policy.Current().Revision(), s.cfg.Upstreams.Names()}
+	event := serveEvent{s.version, s.policy.Current().Revision(), s.cfg.Upstreams.Names()}
 	if err := s.audit.Append("serve", event); err != nil {
 		return err
 	}
 	s.setRoutes()
 	s.http = &http.Server{
 		Handler:                      s,
-		TLSConfig:                    tlsConfig,
+		TLSConfig:                    s.tls,
 		ReadTimeout:                  readPatience,
 		WriteTimeout:                 writePatience,
 		IdleTimeout:                  idleConnection,
@@ -67,12 +63,13 @@ func (s *server) openHTTP(context.Context) error {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(connectionLog{s.log}, "", 0),
 	}
-	s.limitConnections()
-	if err := s.serveMetrics(tlsConfig); err != nil {
+	s.connections = connlimit.New(connlimit.Limits(s.cfg.Connections), func(address string) { s.countedAudit().Refused(address, "too-many-connections") })
+	s.listener = s.connections.Guard(s.http, s.listener)
+	if err := s.serveMetrics(); err != nil {
 		return err
 	}
 	go func() {
-		if tlsConfig != nil {
+		if s.tls != nil {
 			s.failed <- s.http.ServeTLS(s.listener, "", "")
 		} else {
 			s.failed <- s.http.Serve(s.listener)
@@ -84,62 +81,6 @@ func (s *server) openHTTP(context.Context) error {
 	s.log.Info("serving", "url", s.cfg.PublicURL+"/mcp", "listen", s.cfg.Listen, "upstreams", strings.Join(event.Upstreams, ","),
 		"policy", event.Policy, "data_dir", s.cfg.DataDir, "version", event.Version)
 	return nil
-}
-
-// openTLS returns nil for plain HTTP.
-func (s *server) openTLS() (*tls.Config, error) {
-	switch {
-	case s.cfg.TLS == nil:
-		return nil, nil
-	case s.cfg.TLS.ACME == nil:
-		files, err := openCertificateFiles(s.cfg, s.log)
-		if err != nil {
-			return nil, err
-		}
-		return files.TLSConfig(), nil
-	}
-	roots, err := acmeRoots(s.cfg)
-	if err != nil {
-		return nil, err
-	}
-	acme := s.cfg.TLS.ACME
-	options := certs.ACMEOptions{
-		PublicURL: s.cfg.PublicURL, Addr: s.listener.Addr().(*net.TCPAddr), Email: acme.Email, Directory: acme.Directory,
-		Roots: roots, Dir: filepath.Join(s.cfg.DataDir, certificatesDir), Log: s.log,
-	}
-	if s.store.Shared() {
-		options.Storage = s.store.Certificates()
-	}
-	if acme.HTTPListen != config.HTTPOff {
-		options.HTTPListen = acme.HTTPListen
-	}
-	managed, err := certs.StartACME(options)
-	if err != nil {
-		return nil, err
-	}
-	s.atClose(managed.Close)
-	return managed.TLSConfig(), nil
-}
-
-func openCertificateFiles(cfg *config.Config, log *slog.Logger) (*certs.Files, error) {
-	files, err := certs.OpenFiles(cfg.TLS.CertFile, cfg.TLS.KeyFile, log)
-	if err != nil {
-		return nil, cfg.Mistake(err.Error(), "tls", "cert_file")
-	}
-	return files, nil
-}
-
-// acmeRoots returns nil for the system's roots.
-func acmeRoots(cfg *config.Config) (*x509.CertPool, error) {
-	file := cfg.TLS.ACME.CAFile
-	if file == "" {
-		return nil, nil
-	}
-	roots, err := systemRootsWith(file)
-	if err != nil {
-		return nil, cfg.Mistake(err.Error(), "tls", "acme", "ca_file")
-	}
-	return roots, nil
 }
 
 // connectionLog takes net/http's complaints. Any stranger can cause a failed

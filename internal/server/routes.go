@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -13,14 +13,14 @@ import (
 )
 
 // setRoutes builds the routes, and the gate before them, for the configuration in force.
-func (s *server) setRoutes() {
+func (s *Server) setRoutes() {
 	mux := http.NewServeMux()
 	// With and without the slash, because clients lose their headers on a redirect.
 	for _, pattern := range []string{"/mcp", "/mcp/"} {
 		mux.Handle(pattern, s.whileOpen(s.proxy))
 	}
 	for _, pattern := range []string{"/oauth", "/oauth/", "/.well-known", "/.well-known/"} {
-		mux.Handle(pattern, s.whileOpen(s.signIn))
+		mux.Handle(pattern, s.whileOpen(s.oauth))
 	}
 	s.routeConsole(mux)
 	mux.HandleFunc(inbox.SendButtonRoute, s.inbox.ServeSendButton)
@@ -40,7 +40,7 @@ func (s *server) setRoutes() {
 	s.routes.Store(&routes)
 }
 
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.open.Add(1)
 	defer s.open.Add(-1)
 	s.underWay.Add(1)
@@ -53,7 +53,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // whileOpen hides a route while Postern is off, or nobody could sign in.
-func (s *server) whileOpen(next http.Handler) http.Handler {
+func (s *Server) whileOpen(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.signIn.Open() {
 			next.ServeHTTP(w, r)
@@ -64,7 +64,7 @@ func (s *server) whileOpen(next http.Handler) http.Handler {
 }
 
 // unready says what keeps the server from taking calls. Anyone may ask, so it gives no detail.
-func (s *server) unready(ctx context.Context) string {
+func (s *Server) unready(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	if s.draining.Load() {

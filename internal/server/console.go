@@ -1,26 +1,24 @@
-package main
+package server
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/console"
 )
 
-func (s *server) openConsole(ctx context.Context) (err error) {
+func (s *Server) openConsole(ctx context.Context) (err error) {
 	var records console.Records = s.audit
 	if s.store.Shared() {
 		records = audit.Shared{Store: s.store}
 	}
 	s.console, err = console.New(ctx, console.Parts{
 		Store:   s.store,
-		Guard:   s.signIn.Guard,
+		Guard:   s.signIn,
 		Policy:  s.policy,
 		Inbox:   s.inbox,
-		Version: version(),
+		Version: s.version,
 
 		Records:     records,
 		Ledger:      s.ledger,
@@ -33,21 +31,8 @@ func (s *server) openConsole(ctx context.Context) (err error) {
 }
 
 // routeConsole is not behind the off switch, because the console is where to undo it.
-func (s *server) routeConsole(mux *http.ServeMux) {
-	s.console.Configure(s.cfg, s.signIn.oauth.Issuers())
+func (s *Server) routeConsole(mux *http.ServeMux) {
+	s.console.Configure(s.cfg, s.oauth.Issuers())
 	mux.Handle("/console", s.console)
 	mux.Handle("/console/", s.console)
-}
-
-// certificate is the one that a client would get now.
-func (s *server) certificate(host string) *x509.Certificate {
-	config := s.http.TLSConfig
-	if config == nil || config.GetCertificate == nil {
-		return nil
-	}
-	served, err := config.GetCertificate(&tls.ClientHelloInfo{ServerName: host})
-	if err != nil {
-		return nil
-	}
-	return served.Leaf
 }

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/auth/oauth"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/fetch"
+	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/server/connlimit"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+)
+
+const shortPassword = 12
+
+func (s *Server) openSignIn(ctx context.Context) (err error) {
+	// A ledger of its own, so that strangers cannot fill the one that counts calls.
+	throttle := auth.NewThrottle(func() auth.Rules { return s.policy.Current() }, ledger.New(s.store))
+	s.signIn = auth.NewGuard(auth.Parts{Store: s.store, Throttle: throttle, Audit: s.countedAudit(), Log: s.log})
+	if s.oauth, err = oauth.New(ctx, oauth.Parts{Guard: s.signIn, Strangers: fetch.PublicOnly(), Providers: http.DefaultTransport}); err != nil {
+		return err
+	}
+	if err := s.applySignIn(s.cfg); err != nil {
+		return err
+	}
+	s.background(s.signIn.Maintain)
+	return nil
+}
+
+// generatePassword gives one to a server that has no file. It shows it at
+// once, because it is stored even if a later part fails to open.
+func (s *Server) generatePassword(ctx context.Context, show func(string)) error {
+	access, err := s.store.Access(ctx)
+	if err != nil || s.cfg.File != "" || access.Password.Hash != "" {
+		return err
+	}
+	password, err := auth.GeneratePassword(ctx, s.store)
+	if err == nil {
+		show(password)
+	}
+	return err
+}
+
+// applySignIn applies cfg, or returns an error and changes nothing. Calls under way go on.
+func (s *Server) applySignIn(cfg *config.Config) error {
+	ctx := context.Background()
+	pinned, err := oauth.ReadPinned(cfg)
+	if err != nil {
+		return err
+	}
+	if admin := cfg.Auth.AdminPassword; admin != "" {
+		shared, err := s.signIn.IsCredential(ctx, admin, cfg.Auth.Password == "")
+		if shared {
+			err = cfg.Mistake(config.SharedAdminPassword, "auth", "admin_password")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// With no file, POSTERN_PASSWORD has to be given only once.
+	if password := cfg.Auth.Password; password != "" || cfg.File != "" {
+		if err := s.signIn.UsePassword(ctx, password); err != nil {
+			return err
+		}
+		if password != "" && len(password) < shortPassword {
+			s.log.Warn("the password is short enough to be guessed from many addresses; use a longer one", "at_least", shortPassword)
+		}
+	}
+	s.oauth.Configure(cfg, pinned)
+	return nil
+}
+
+// vouching keeps the connections of those who sign in from being closed to make room.
+type vouching struct{ proxy.SignIn }
+
+func (v vouching) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
+	caller, ok := v.SignIn.Admit(w, r)
+	if ok {
+		connlimit.Vouch(r, caller.ID)
+	}
+	return caller, ok
+}

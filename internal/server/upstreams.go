@@ -1,0 +1,79 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/postern-mcp/postern/internal/apps"
+	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy"
+	"github.com/postern-mcp/postern/upstream"
+	"github.com/postern-mcp/postern/upstream/mcp"
+)
+
+type runningUpstream struct {
+	entry config.Upstream
+	route proxy.Route
+}
+
+// applyUpstreams gives the proxy the configured upstreams, which it closes. An error changes nothing.
+func (s *Server) applyUpstreams(cfg *config.Config) error {
+	next, err := s.buildUpstreams(cfg)
+	if err != nil {
+		return err
+	}
+	var routes []proxy.Route
+	for _, running := range next {
+		routes = append(routes, running.route)
+	}
+	s.proxy.SetRoutes(routes)
+	s.upstreams = next
+	return nil
+}
+
+// buildUpstreams keeps the running ones that have not changed. It starts nothing, so what it returns can be dropped.
+func (s *Server) buildUpstreams(cfg *config.Config) (next map[string]runningUpstream, mistakes error) {
+	next = map[string]runningUpstream{}
+	for _, name := range cfg.Upstreams.Names() {
+		entry := cfg.Upstreams[name]
+		if running, found := s.upstreams[name]; found && reflect.DeepEqual(running.entry, entry) {
+			next[name] = running
+			continue
+		}
+		adapter, err := s.newAdapter(name, entry, int(cfg.Limits.ResponseBytes))
+		if err != nil {
+			mistakes = errors.Join(mistakes, cfg.Mistake(err.Error(), "upstreams", name))
+		}
+		next[name] = runningUpstream{entry, proxy.Route{
+			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: entry.App.Secrets(), CallTimeout: entry.CallTimeout,
+		}}
+	}
+	return next, mistakes
+}
+
+func (s *Server) newAdapter(name string, entry config.Upstream, messageBytes int) (upstream.Upstream, error) {
+	if entry.Type == config.InboxName {
+		return mcp.InProcess(s.inbox.Server(s.version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: s.log}), nil
+	}
+	return entry.App.(apps.App).New(apps.Env{
+		Name: name, MessageBytes: messageBytes, Store: s.store, Version: s.version, Log: s.log,
+		Mask: s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(entry.App.Secrets())),
+	})
+}
+
+// logMask masks what a child writes to stderr as policy masks its notifications.
+func (s *Server) logMask(of policy.Upstream, masks *mask.Compiler) func(string) string {
+	const method = "notifications/message"
+	input := &policy.RequestInput{Method: method, Action: policy.Action{Name: method, Risk: policy.RiskRead}, Upstream: of, Caller: policy.Caller{ID: "postern"}}
+	return func(text string) string {
+		if decision, err := s.policy.Current().Request(context.Background(), input); err == nil && len(decision.Lookups) == 0 {
+			if masker, err := masks.Compile(decision.Masks, nil); err == nil {
+				return masker.Text(text)
+			}
+		}
+		return "(left out, because the policy could not say how to mask it)"
+	}
+}
