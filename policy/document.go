@@ -16,6 +16,7 @@ type document struct {
 	path, host, origin string
 	kind, issuer       string
 	client             Client
+	requested          bool
 	item, result       json.RawMessage
 	inbound            *InboundInput
 
@@ -40,7 +41,7 @@ func (in *RequestInput) document() document { return document{RequestInput: *in}
 func (in *ListInput) document() document {
 	return document{
 		RequestInput: RequestInput{Action: in.Action, Tool: in.Tool, Upstream: in.Upstream, Caller: in.Caller},
-		kind:         in.Kind, item: in.Item,
+		kind:         in.Kind, item: in.Item, requested: in.Requested,
 	}
 }
 
@@ -103,6 +104,7 @@ var fields = []*field{
 	textField("caller.client.id", func(d *document) string { return d.Caller.Client.ID }),
 	textField("caller.client.name", func(d *document) string { return d.Caller.Client.Name }),
 
+	flagField("requested", func(d *document) bool { return d.requested }),
 	jsonField("item", func(d *document) []byte { return d.item }),
 	uncached(jsonField("result", func(d *document) []byte { return d.result })),
 	factsField,

@@ -68,12 +68,13 @@ type InboundInput struct {
 
 // ListInput is what postern.list sees of one tool, prompt or resource.
 type ListInput struct {
-	Kind     string          // "tool", "prompt" or "resource"; a resource template is a resource
-	Item     json.RawMessage // the definition as the upstream lists it
-	Action   Action
-	Tool     Tool
-	Upstream Upstream
-	Caller   Caller
+	Kind      string          // "tool", "prompt" or "resource"; a resource template is a resource
+	Requested bool            // a request names the item; otherwise a list is about to show it
+	Item      json.RawMessage // the definition as the upstream lists it
+	Action    Action
+	Tool      Tool
+	Upstream  Upstream
+	Caller    Caller
 }
 
 // ResponseInput is what postern.response sees of one message from an upstream.
@@ -94,7 +95,7 @@ type Action struct {
 type Tool struct {
 	Name        string
 	Annotations json.RawMessage
-	Status      string // "accepted", "new" or "changed"
+	Status      string // "accepted", "new", "changed" or "withheld"
 }
 
 // Upstream is the app that a request is for.

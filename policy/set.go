@@ -17,14 +17,15 @@ import (
 // Set is one revision of the policy. It never changes, and is safe for
 // concurrent use. An error from any of its methods means: refuse.
 type Set struct {
-	revision string
-	digest   string // of the files alone
-	profiles []string
-	compiler *ast.Compiler
-	store    storage.Store
-	location *time.Location
-	clock    func() time.Time
-	timeout  time.Duration
+	revision   string
+	digest     string // of the files alone
+	profiles   []string
+	ownStrings map[string]bool // every string in the team's own files
+	compiler   *ast.Compiler
+	store      storage.Store
+	location   *time.Location
+	clock      func() time.Time
+	timeout    time.Duration
 
 	maxPendingHolds int
 	maxSourceHolds  int
@@ -32,7 +33,7 @@ type Set struct {
 	parts           func() []*part // for Explain
 
 	http, login, request, response, inbound *question[*Decision]
-	hide                                    *question[bool]
+	hide, restricted                        *question[bool]
 	action                                  *question[Action]
 	annotations                             *question[json.RawMessage]
 }
@@ -72,15 +73,16 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 	eachBranch(p.compiler, markReads)
 	location := cmp.Or(options.Location, time.Local)
 	s := &Set{
-		revision: hashOf(found.digest(), string(data))[:12],
-		digest:   found.wholeDigest(),
-		parts:    sync.OnceValue(func() []*part { return partsOf(p) }),
-		profiles: []string{"mcp"},
-		compiler: p.compiler,
-		store:    p.store,
-		location: location,
-		clock:    func() time.Time { return time.Now().In(location) },
-		timeout:  evaluationTimeout,
+		revision:   hashOf(found.digest(), string(data))[:12],
+		digest:     found.wholeDigest(),
+		parts:      sync.OnceValue(func() []*part { return partsOf(p) }),
+		profiles:   []string{"mcp"},
+		ownStrings: map[string]bool{},
+		compiler:   p.compiler,
+		store:      p.store,
+		location:   location,
+		clock:      func() time.Time { return time.Now().In(location) },
+		timeout:    evaluationTimeout,
 
 		maxPendingHolds: p.settings.count(maxPendingHoldsKey),
 		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
@@ -91,10 +93,14 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage)},
 		inbound:     &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage)},
 		hide:        &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
+		restricted:  &question[bool]{stage: listStage, decide: ruleQuery(restrictedRule, flagOf).run},
 		action:      &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
 		annotations: &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
 	}
-	for _, module := range p.parsed {
+	for name, module := range p.parsed {
+		if !isShipped(name) {
+			noteStrings(module, s.ownStrings)
+		}
 		if pkg := module.Package.Path; pkg.HasPrefix(profileRoot) {
 			s.profiles = append(s.profiles, profileOf(pkg[:len(profileRoot)+1]))
 		}
@@ -153,6 +159,21 @@ func (s *Set) Inbound(ctx context.Context, in *InboundInput) (*Decision, error) 
 // Hide asks postern.list whether to hide an item.
 func (s *Set) Hide(ctx context.Context, in *ListInput) (bool, error) {
 	return s.hide.ask(ctx, s, in.document())
+}
+
+// RestrictsByName reports whether a setting, the profile or a rule of the team's
+// own singles out a tool of an upstream, so that it would escape under another name.
+func (s *Set) RestrictsByName(ctx context.Context, upstream Upstream, tool string) (bool, error) {
+	in := &RequestInput{Method: "tools/call", Action: Action{Name: tool}, Tool: Tool{Name: tool}, Upstream: upstream}
+	action, err := s.Action(ctx, in)
+	if err != nil {
+		return true, err
+	}
+	if s.ownStrings[tool] || s.ownStrings[action.Name] {
+		return true, nil
+	}
+	in.Action = action
+	return s.restricted.ask(ctx, s, in.listed().document())
 }
 
 // Action takes a request whose action is as the client sent it, and returns what

@@ -39,6 +39,7 @@ var (
 
 	annotationsRule = ast.MustParseRef("data.postern.lib.action.annotations")
 	actionRule      = ast.MustParseRef("data.postern.lib.action.resolved")
+	restrictedRule  = ast.MustParseRef("data.postern.lib.renames.restricted")
 )
 
 func newStage(name string, rules ...string) *stage {

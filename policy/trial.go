@@ -86,7 +86,7 @@ func (in *RequestInput) listed() *ListInput {
 		Name        string          `json:"name"`
 		Annotations json.RawMessage `json:"annotations,omitempty"`
 	}{in.Tool.Name, in.Tool.Annotations})
-	return &ListInput{Kind: "tool", Item: item, Action: in.Action, Tool: in.Tool, Upstream: in.Upstream, Caller: in.Caller}
+	return &ListInput{Kind: "tool", Requested: true, Item: item, Action: in.Action, Tool: in.Tool, Upstream: in.Upstream, Caller: in.Caller}
 }
 
 func (d *Decision) verdict() string {

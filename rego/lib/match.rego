@@ -2,6 +2,8 @@
 # description: Patterns, and the selectors that the shipped settings share.
 package postern.lib.match
 
+import data.postern.lib.email
+
 # Only * is special in a pattern. It stands for any text, or none.
 pattern(wanted, text) if wanted == text
 
@@ -16,7 +18,7 @@ any_pattern(patterns, texts) if {
 	pattern(wanted, text)
 }
 
-# A caller is named by its id, or by group:NAME.
+# A caller is named by its id, by group:NAME or by email:ADDRESS.
 caller(patterns) if {
 	some wanted in patterns
 	pattern(wanted, input.caller.id)
@@ -27,6 +29,12 @@ caller(patterns) if {
 	startswith(wanted, "group:")
 	some group in input.caller.groups
 	pattern(trim_prefix(wanted, "group:"), group)
+}
+
+caller(patterns) if {
+	some wanted in patterns
+	startswith(wanted, "email:")
+	email.fits(trim_prefix(wanted, "email:"))
 }
 
 # The settings about tools also hold for a resource or prompt that a profile maps to a tool's action.

@@ -24,6 +24,15 @@ test_callers_by_id_or_group if {
 	not match.caller(["token:ops", "group:ci"]) with input.caller as who
 }
 
+test_callers_by_email_in_any_letter_case if {
+	who := {"id": "oidc:x#1", "groups": [], "email": "Ann.Kerr@Example.com"}
+	match.caller(["email:ann.kerr@example.COM"]) with input.caller as who
+	match.caller(["email:*@example.com"]) with input.caller as who
+	not match.caller(["email:*@example.org", "ann.kerr@example.com"]) with input.caller as who
+	not match.caller(["email:*"]) with input.caller as {"id": "password", "groups": [], "email": ""}
+	not match.caller(["email:kim@example.com"]) with input.caller.email as "\u212aim@example.com"
+}
+
 test_every_selector_must_fit if {
 	request := {
 		"caller": {"id": "token:ci", "groups": []},

@@ -5,6 +5,7 @@ import data.postern.list
 hidden(kind, name, status) if {
 	list.hide with input as {
 		"kind": kind,
+		"requested": false,
 		"tool": {"name": name, "status": status},
 		"action": {"name": name, "risk": "destructive"},
 		"upstream": {"name": "docs", "profile": "mcp"},

@@ -2,6 +2,7 @@
 # while their tokens are in use, so taking someone off a list shuts them out.
 package postern.login
 
+import data.postern.lib.email
 import data.postern.lib.match
 
 deny contains {
@@ -57,14 +58,7 @@ _fits(entry, selector, texts) if match.any_pattern(entry[selector], texts)
 
 _email_fits(entry) if not entry.emails
 
-# Only ASCII is lowered: the Kelvin sign would otherwise pass for a k.
 _email_fits(entry) if {
-	regex.match(`^[!-~]+$`, input.caller.email)
 	some wanted in entry.emails
-	match.pattern(lower(wanted), lower(input.caller.email))
-}
-
-_email_fits(entry) if {
-	input.caller.email != ""
-	match.any_pattern(entry.emails, [input.caller.email])
+	email.fits(wanted)
 }

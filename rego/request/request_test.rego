@@ -36,7 +36,8 @@ test_a_resource_meets_the_settings_of_the_action_that_it_is_mapped_to if {
 	}
 	every name, entries in {"get_page": 1, "resources/read": 0} {
 		effects := effects_of({"method": "resources/read", "action": {"name": name}, "tool": {"name": ""}}, settings)
-		{count(effects.deny), count(effects.hold), count(effects.limit)} == {entries}
+		{count(effects.hold), count(effects.limit)} == {entries}
+		count(effects.deny) == 1
 	}
 }
 

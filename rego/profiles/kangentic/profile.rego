@@ -18,6 +18,11 @@ annotations := {
 	"idempotentHint": input.action.risk == "read",
 }
 
+# METADATA
+# description: Every guard of this profile knows its tools by name, so a renamed one must be accepted first.
+# entrypoint: true
+guards_by_name := true
+
 _name := trim_prefix(input.tool.name, "kangentic_") if startswith(input.tool.name, "kangentic_")
 
 default _risk := "destructive"
