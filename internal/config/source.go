@@ -120,7 +120,7 @@ func (s *Source) Check(at Position) {
 
 	s.Autonomy = cmp.Or(s.Autonomy, LevelSuggest)
 	if oneOf(&s.Autonomy, at.Key("autonomy"), LevelOff, LevelSuggest, LevelApprove, LevelAuto) && !slices.Contains(s.Levels(), s.Autonomy) {
-		at.Key("autonomy").Fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use Suggest", s.Autonomy)
+		at.Key("autonomy").Fail("%s needs a tool to send with; add reply.tool and reply.arguments, or use suggest", s.Autonomy)
 	}
 	if s.Keep = cmp.Or(s.Keep, defaultKeep); s.Keep < time.Hour {
 		at.Key("keep").Fail("keep messages for 1h or longer")
