@@ -3,7 +3,6 @@ package mcp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -25,37 +24,20 @@ const (
 
 var posternInfo = []byte(`{"name":"postern","version":"1"}`)
 
-// era is what the app speaks, and over which link.
+// era is what the app speaks, and over which transport.
 type era struct {
-	link           link
+	transport      transport
 	modern, legacy bool
 	found          time.Time
 }
 
 func (e *era) same(other *era) bool {
-	return e.link == other.link && e.modern == other.modern && e.legacy == other.legacy
+	return e.transport == other.transport && e.modern == other.modern && e.legacy == other.legacy
 }
 
 type detector struct {
 	known  atomic.Pointer[era]
-	flight singleflight.Group
-}
-
-// rejection is the app's refusal to take a message at all, as when it has
-// restarted in another era.
-type rejection struct {
-	status   int
-	response wire.Message // the JSON-RPC error that came with it, if any
-}
-
-func (r *rejection) Error() string {
-	if r.status == 0 {
-		return fmt.Sprintf("it refused the handshake, or has just restarted: %.300s", errorText(r.response))
-	}
-	if text := errorText(r.response); text != "" {
-		return fmt.Sprintf("it answered HTTP %d: %.300s", r.status, text)
-	}
-	return fmt.Sprintf("it answered HTTP %d. Check that its url is an MCP endpoint", r.status)
+	probes singleflight.Group
 }
 
 // inEra runs an attempt in the app's era. Only if the app rejected it, and then
@@ -73,11 +55,11 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 	if err == nil {
 		return nil
 	}
-	rejected, isRejection := errors.AsType[*rejection](err)
-	if isRejection {
+	rejected, wasRejected := errors.AsType[*rejection](err)
+	if wasRejected {
 		if now, detectErr := a.detect(ctx, from); detectErr == nil && !now.same(e) {
 			err = attempt(now)
-			rejected, isRejection = errors.AsType[*rejection](err)
+			rejected, wasRejected = errors.AsType[*rejection](err)
 		}
 	}
 	switch {
@@ -85,17 +67,18 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 		if ctx.Err() == nil {
 			a.detector.known.Store(nil) // it is down, and may come back as anything
 		}
-	case isRejection && wire.IsRequest(message) && rejected.response.Error != nil:
+	case wasRejected && wire.IsRequest(message) && rejected.response.Error != nil:
 		rejected.response.ID = message.ID
 		return to.Receive(rejected.response)
-	case isRejection && wire.IsRequest(message) && !isCore(message.Method):
+	case wasRejected && wire.IsRequest(message) && !isCore(message.Method):
 		return to.Receive(methodNotFound(message))
-	case isRejection && rejected.status != http.StatusBadRequest: // which a handler that fails halfway may answer too
+	case wasRejected && rejected.status != http.StatusBadRequest: // a handler that fails halfway may answer 400 too
 		return notSent(err)
 	}
 	return err
 }
 
+// isCore reports whether an app that rejects the method must be misconfigured, and does not merely lack it.
 func isCore(method string) bool {
 	return method == wire.Initialize || wire.Cacheable(method) || wire.TargetKey(method) != ""
 }
@@ -104,9 +87,10 @@ func methodNotFound(request wire.Message) wire.Message {
 	return wire.Errorf(wire.CodeMethodNotFound, "Method not found: %s", request.Method).Response(request.ID)
 }
 
+// detect probes once for all who wait, and remembers the era.
 func (a *app) detect(ctx context.Context, from *upstream.Client) (*era, error) {
 	asker := &upstream.Client{Call: from.Call}
-	done := a.detector.flight.DoChan("", func() (any, error) {
+	done := a.detector.probes.DoChan("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
 		defer cancel()
 		e, err := a.probe(ctx, asker)
@@ -126,22 +110,24 @@ func (a *app) detect(ctx context.Context, from *upstream.Client) (*era, error) {
 	}
 }
 
+// probe asks the app what it speaks:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
 func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
-	e := &era{link: a.link, legacy: true, found: time.Now()}
-	switch link := a.link.(type) {
-	case *sseLink:
+	e := &era{transport: a.transport, legacy: true, found: time.Now()}
+	switch transport := a.transport.(type) {
+	case *sseTransport:
 		return e, nil
-	case *sharedLink:
-		peer, err := link.connected(ctx)
+	case *stdioTransport:
+		process, err := transport.connected(ctx)
 		if err != nil {
 			return nil, err
 		}
-		e.modern, e.legacy = peer.modern, !peer.modern
+		e.modern, e.legacy = process.modern, !process.modern
 		return e, nil
 	}
 	quick, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	response, _, err := a.ask(quick, hop{link: a.link, revision: wire.Modern, from: from}, wire.Discover, discoverParams())
+	response, _, err := a.ask(quick, target{transport: a.transport, revision: wire.Modern, from: from}, wire.Discover, discoverParams())
 	if errors.Is(err, upstream.ErrNotSent) {
 		return nil, err
 	}
@@ -150,10 +136,8 @@ func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
 		return e, nil
 	}
 	// An endpoint of the old transport takes no POST without a session.
-	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil {
-		if old, ok := a.fallback.(*sseLink); ok && old.offered(quick, from) {
-			e.link = old
-		}
+	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil && a.sse.offered(quick, from) {
+		e.transport = a.sse
 	}
 	return e, nil
 }

@@ -45,7 +45,7 @@ func surviving(log *slog.Logger) sdk.Middleware {
 			defer func() {
 				if recover() != nil {
 					log.Error("an adapter crashed on a request", "method", method, "stack", string(debug.Stack()))
-					result, err = nil, &jsonrpc.Error{Code: wire.CodeInternal, Message: "The adapter crashed on this request, which may have run. Postern's log has the place."}
+					result, err = nil, &jsonrpc.Error{Code: wire.CodeInternal, Message: "The adapter crashed on this request, which may have run. Postern's log has the stack."}
 				}
 			}()
 			return next(ctx, method, request)

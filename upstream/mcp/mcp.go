@@ -1,9 +1,17 @@
-// Package mcp reaches an app that speaks MCP itself, over HTTP, over stdio or
-// in process. Where the client and the app are of different protocol eras, it
-// bridges them.
+// Package mcp reaches an app that speaks MCP itself: [New] over HTTP or stdio,
+// and [InProcess] for an adapter's server.
+//
+// MCP has two eras. In the modern one, from 2026-07-28, each request says who
+// its client is. In the legacy one a client opens a session with initialize:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning#terminology
+//
+// The code has three layers. A transport (streamable.go, sse.go, stdio.go)
+// carries messages. era.go finds out what the app speaks. Where the client
+// speaks the other era, to_legacy*.go or to_modern*.go translates.
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -63,12 +71,13 @@ func New(options Options) (upstream.Upstream, error) {
 	switch hasURL := options.URL != ""; {
 	case len(options.Command) > 0 && !hasURL && options.Locate == nil:
 		child := stdio.Command{Args: options.Command, Env: options.Env, Dir: options.Dir, Log: options.Log, Mask: options.Mask}
-		a.link = newSharedLink(options, child.Start, withoutQuestions)
+		a.transport = newStdioTransport(options, child.Start, withoutQuestions)
 	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
-		web := newWebClient(options)
-		a.link, a.fallback = &streamableLink{web}, newSSELink(web)
+		client := newHTTPClient(options)
+		a.sse = newSSETransport(client)
+		a.transport = &streamableTransport{client}
 		if options.SSE {
-			a.link, a.fallback = a.fallback, nil
+			a.transport = a.sse
 		}
 		a.locate = options.Locate
 	default:
@@ -82,36 +91,31 @@ func New(options Options) (upstream.Upstream, error) {
 func InProcess(server *sdk.Server, options Options) upstream.Upstream {
 	a := newApp(&options)
 	server.AddReceivingMiddleware(surviving(options.Log))
-	a.link = newSharedLink(options, inProcess(server), withCall)
+	a.transport = newStdioTransport(options, inProcess(server), withCall)
 	return a
 }
 
 // app routes each message by the eras of its client and of the app.
 type app struct {
-	link     link
-	fallback link // tried when link is refused outright; may be nil
-	locate   func(context.Context, *upstream.Call) (Endpoint, error)
-	log      *slog.Logger
+	transport transport
+	sse       *sseTransport // the fallback of an app with a URL
+	locate    func(context.Context, *upstream.Call) (Endpoint, error)
+	log       *slog.Logger
 
-	lastID   atomic.Int64
-	detector detector
-	pool     *pool
-	parked   parkedCalls
-	bridged  *bridgedClients
+	lastID    atomic.Int64 // of the requests sent to the app
+	detector  detector
+	pool      *pool
+	suspended suspendedCalls
+	clients   *legacyClients
 }
 
 func newApp(options *Options) *app {
-	if options.MessageBytes == 0 {
-		options.MessageBytes = defaultMessageBytes
-	}
-	if options.Log == nil {
-		options.Log = slog.Default()
-	}
+	options.MessageBytes = cmp.Or(options.MessageBytes, defaultMessageBytes)
 	if options.Mask == nil {
 		options.Mask = func(text string) string { return text }
 	}
-	options.Log = options.Log.With("upstream", options.Name)
-	a := &app{log: options.Log, pool: newPool(), bridged: newBridgedClients()}
+	options.Log = cmp.Or(options.Log, slog.Default()).With("upstream", options.Name)
+	a := &app{log: options.Log, pool: newPool(), clients: newLegacyClients()}
 	// An upstream session outlives a restart of Postern, and must not see an id twice.
 	a.lastID.Store(rand.Int64N(1 << 30))
 	return a
@@ -121,15 +125,15 @@ func (a *app) Send(ctx context.Context, from *upstream.Client, message wire.Mess
 	return a.inEra(ctx, from, message, to, func(e *era) error {
 		switch modern := wire.IsModern(from.Revision); {
 		case modern && e.modern:
-			return a.exchange(ctx, hop{link: e.link, revision: wire.Modern, from: from}, message, to)
+			return a.exchange(ctx, target{transport: e.transport, revision: wire.Modern, from: from}, message, to)
 		case modern:
-			return a.sendDown(ctx, e, from, message, to)
+			return a.sendToLegacy(ctx, e, from, message, to)
 		case message.Method == wire.Initialize && e.legacy:
 			return a.initialize(ctx, e, from, message, to)
 		case hasOwnSession(e, from):
-			return a.exchange(ctx, ownHop(e, from), message, to)
+			return a.exchange(ctx, ownTarget(e, from), message, to)
 		case e.modern:
-			return a.sendUp(ctx, e, from, message, to)
+			return a.sendToModern(ctx, e, from, message, to)
 		default:
 			return a.sendPooled(ctx, e, from, message, to)
 		}
@@ -140,18 +144,18 @@ func (a *app) Listen(ctx context.Context, from *upstream.Client, to upstream.Rec
 	return a.inEra(ctx, from, wire.Message{}, to, func(e *era) error {
 		switch {
 		case hasOwnSession(e, from):
-			return e.link.listen(ctx, ownHop(e, from), to)
+			return e.transport.listen(ctx, ownTarget(e, from), to)
 		case e.modern:
-			return a.listenUp(ctx, e, from, to)
+			return a.listenToModern(ctx, e, from, to)
 		default:
-			return a.inSession(ctx, e, from, legacyIdentity(from), func(s *session) error { return s.listen(ctx, to) })
+			return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.listen(ctx, to) })
 		}
 	})
 }
 
 func (a *app) End(ctx context.Context, from *upstream.Client) error {
-	a.bridged.forget(from)
-	a.pool.remove(legacyIdentity(from))
+	a.clients.forget(from)
+	a.pool.remove(legacySessionKey(from))
 	if from.Session == "" {
 		return nil
 	}
@@ -159,13 +163,13 @@ func (a *app) End(ctx context.Context, from *upstream.Client) error {
 		if !hasOwnSession(e, from) {
 			return nil
 		}
-		return e.link.end(ctx, ownHop(e, from))
+		return e.transport.end(ctx, ownTarget(e, from))
 	})
 }
 
 func (a *app) Launch(ctx context.Context) (string, error) {
-	if shared, ok := a.link.(*sharedLink); ok {
-		return shared.launch(ctx)
+	if child, ok := a.transport.(*stdioTransport); ok {
+		return child.launch(ctx)
 	}
 	if a.locate == nil {
 		return "", nil
@@ -178,11 +182,11 @@ func (a *app) Launch(ctx context.Context) (string, error) {
 }
 
 func (a *app) Close() error {
-	a.parked.cancelAll()
+	a.suspended.cancelAll()
 	a.pool.close()
-	a.link.close()
-	if a.fallback != nil {
-		a.fallback.close()
+	a.transport.close()
+	if a.sse != nil {
+		a.sse.close()
 	}
 	return nil
 }

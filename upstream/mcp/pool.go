@@ -16,10 +16,10 @@ const (
 	maxIdleSessions = 256
 )
 
-// identity is all that must agree for two requests to share an upstream session.
-type identity struct {
+// sessionKey is all that must agree for two requests to share an upstream session.
+type sessionKey struct {
 	caller       string
-	key          string // a legacy client's session with Postern
+	client       string // a legacy client's session with Postern
 	revision     string
 	capabilities string
 	logLevel     string
@@ -28,7 +28,7 @@ type identity struct {
 // pool keeps the legacy sessions that Postern opens on behalf of clients.
 type pool struct {
 	mu       sync.Mutex
-	sessions map[identity]*session
+	sessions map[sessionKey]*session
 	byCaller map[string]int
 	idle     *simplelru.LRU[*session, struct{}]
 	ending   sync.WaitGroup
@@ -37,15 +37,15 @@ type pool struct {
 
 func newPool() *pool {
 	idle, _ := simplelru.NewLRU[*session, struct{}](maxIdleSessions+1, nil) // fails only for a size below one
-	return &pool{sessions: map[identity]*session{}, byCaller: map[string]int{}, idle: idle}
+	return &pool{sessions: map[sessionKey]*session{}, byCaller: map[string]int{}, idle: idle}
 }
 
 // inSession runs an attempt in the caller's session. An app that has lost the
 // session ran nothing, so the attempt is made once more in a new one.
-func (a *app) inSession(ctx context.Context, e *era, from *upstream.Client, who identity, attempt func(*session) error) error {
-	err := a.trySession(ctx, e, from, who, attempt)
+func (a *app) inSession(ctx context.Context, e *era, from *upstream.Client, key sessionKey, attempt func(*session) error) error {
+	err := a.trySession(ctx, e, from, key, attempt)
 	if errors.Is(err, upstream.ErrSessionLost) {
-		err = a.trySession(ctx, e, from, who, attempt)
+		err = a.trySession(ctx, e, from, key, attempt)
 	}
 	if errors.Is(err, upstream.ErrSessionLost) {
 		return notSent(errors.New("it forgets each session at once. If it has several replicas, give them session affinity"))
@@ -53,8 +53,8 @@ func (a *app) inSession(ctx context.Context, e *era, from *upstream.Client, who 
 	return err
 }
 
-func (a *app) trySession(ctx context.Context, e *era, from *upstream.Client, who identity, attempt func(*session) error) error {
-	s, err := a.pool.acquire(who, e.link, func() *session { return a.openSession(e, from, who) })
+func (a *app) trySession(ctx context.Context, e *era, from *upstream.Client, key sessionKey, attempt func(*session) error) error {
+	s, err := a.pool.acquire(key, e.transport, func() *session { return a.openSession(e, from, key) })
 	if err != nil {
 		return err
 	}
@@ -74,21 +74,21 @@ func (a *app) trySession(ctx context.Context, e *era, from *upstream.Client, who
 	return err
 }
 
-func (p *pool) acquire(who identity, over link, open func() *session) (*session, error) {
+func (p *pool) acquire(key sessionKey, over transport, open func() *session) (*session, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := p.sessions[who]
-	if s != nil && s.link != over {
+	s := p.sessions[key]
+	if s != nil && s.transport != over {
 		p.dropLocked(s)
 		s = nil
 	}
 	if s == nil {
-		if p.closed || len(p.sessions) >= maxSessions || p.byCaller[who.caller] >= maxSessions/2 {
+		if p.closed || len(p.sessions) >= maxSessions || p.byCaller[key.caller] >= maxSessions/2 {
 			return nil, notSent(fmt.Errorf("it already has %d sessions in use. Try again later", len(p.sessions)))
 		}
 		s = open()
-		p.sessions[who] = s
-		p.byCaller[who.caller]++
+		p.sessions[key] = s
+		p.byCaller[key.caller]++
 	}
 	s.users++
 	p.idle.Remove(s)
@@ -108,7 +108,7 @@ func (p *pool) release(s *session) {
 	if s.users--; s.users > 0 {
 		return
 	}
-	if p.sessions[s.who] != s {
+	if p.sessions[s.key] != s {
 		p.endLocked(s)
 		return
 	}
@@ -125,21 +125,21 @@ func (p *pool) drop(s *session) {
 	p.dropLocked(s)
 }
 
-func (p *pool) remove(who identity) {
+func (p *pool) remove(key sessionKey) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s := p.sessions[who]; s != nil {
+	if s := p.sessions[key]; s != nil {
 		p.dropLocked(s)
 	}
 }
 
 func (p *pool) dropLocked(s *session) {
-	if p.sessions[s.who] != s {
+	if p.sessions[s.key] != s {
 		return
 	}
-	delete(p.sessions, s.who)
-	if p.byCaller[s.who.caller]--; p.byCaller[s.who.caller] == 0 {
-		delete(p.byCaller, s.who.caller)
+	delete(p.sessions, s.key)
+	if p.byCaller[s.key.caller]--; p.byCaller[s.key.caller] == 0 {
+		delete(p.byCaller, s.key.caller)
 	}
 	p.idle.Remove(s)
 	if s.users == 0 {

@@ -11,8 +11,8 @@ import (
 func TestOneCallerCannotTakeEverySession(t *testing.T) {
 	p := newPool()
 	acquire := func(caller string, n int) (*session, error) {
-		who := identity{caller: caller, key: strconv.Itoa(n)}
-		return p.acquire(who, nil, func() *session { return &session{who: who} })
+		key := sessionKey{caller: caller, client: strconv.Itoa(n)}
+		return p.acquire(key, nil, func() *session { return &session{key: key} })
 	}
 	var last *session
 	for n := range maxSessions / 2 {

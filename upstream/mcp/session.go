@@ -15,46 +15,44 @@ import (
 // Some apps send no headers on a quiet stream, so Postern does not wait for ever to see it open.
 const streamOpenWait = time.Second
 
-var errStreamEnded = errors.New("its event stream ended")
-
 // session is a legacy session that Postern opened for one caller.
 type session struct {
-	app    *app
-	link   link
-	who    identity
-	opener *upstream.Client
-	users  int // guarded by the pool
-	life   context.Context
-	stop   context.CancelFunc
+	app       *app
+	transport transport
+	key       sessionKey
+	opener    *upstream.Client
+	users     int // guarded by the pool
+	life      context.Context
+	stop      context.CancelFunc
 
-	opened   chan struct{} // closed once the fields below are set
-	openErr  error
-	id       string
-	revision string
-	greeting wire.Object // the result of initialize
+	opened           chan struct{} // closed once the fields below are set
+	openErr          error
+	id               string
+	revision         string
+	initializeResult wire.Object // the result of initialize
 
 	mu        sync.Mutex
 	stream    *sessionStream
 	calls     []*sessionCall
-	listeners []*guarded
+	listeners []*lockedReceiver
 
-	subscribing   sync.Mutex
-	subscriptions map[string]int // how many listeners want each URI
+	subscriptions subscriptions
 }
 
 type sessionCall struct {
-	guarded
+	lockedReceiver
 	progressToken []byte
 }
 
-// sessionStream is the session's one standalone event stream.
+// sessionStream is the session's one standalone event stream, which a GET opens:
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#listening-for-messages-from-the-server
 type sessionStream struct {
 	open, ended chan struct{}
 	err         error
 }
 
-func (a *app) openSession(e *era, from *upstream.Client, who identity) *session {
-	s := &session{app: a, link: e.link, who: who, opened: make(chan struct{}), subscriptions: map[string]int{}}
+func (a *app) openSession(e *era, from *upstream.Client, key sessionKey) *session {
+	s := &session{app: a, transport: e.transport, key: key, opened: make(chan struct{})}
 	s.opener = &upstream.Client{Call: from.Call, Info: bytes.Clone(from.Info)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	go func() {
@@ -68,25 +66,26 @@ func (a *app) openSession(e *era, from *upstream.Client, who identity) *session 
 	return s
 }
 
+// handshake follows https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#initialization
 func (s *session) handshake(ctx context.Context) error {
-	s.revision = wire.LegacyRevision(s.who.revision)
-	response, id, err := s.app.ask(ctx, s.hop(s.opener), wire.Initialize, initializeParams(s.revision, []byte(s.who.capabilities), infoOf(s.opener)))
+	s.revision = wire.LegacyRevision(s.key.revision)
+	response, id, err := s.app.ask(ctx, s.target(s.opener), wire.Initialize, initializeParams(s.revision, []byte(s.key.capabilities), infoOf(s.opener)))
 	if err != nil {
 		return err
 	}
 	if response.Error != nil {
-		// It may have become modern, which only a rejection makes Postern find out.
+		// As a rejection it has the era looked at again: the app may have become modern.
 		return &rejection{response: response}
 	}
-	s.id, s.greeting = id, wire.ObjectOf(response.Result)
-	s.revision = wire.LegacyRevision(s.greeting.String("protocolVersion"))
-	if err := s.link.send(ctx, s.hop(s.opener), wire.Message{Method: wire.Initialized}, discard); err != nil {
+	s.id, s.initializeResult = id, wire.ObjectOf(response.Result)
+	s.revision = wire.LegacyRevision(s.initializeResult.String("protocolVersion"))
+	if err := s.transport.send(ctx, s.target(s.opener), wire.Message{Method: wire.Initialized}, discard); err != nil {
 		return err
 	}
-	if s.who.logLevel != "" && s.offers("logging") != nil {
-		_, _, err = s.app.ask(ctx, s.hop(s.opener), wire.SetLevel, wire.Object{}.With("level", wire.Quote(s.who.logLevel)))
+	if s.key.logLevel != "" && s.offers("logging") != nil {
+		_, err = s.ask(ctx, wire.SetLevel, wire.Object{}.With("level", wire.Quote(s.key.logLevel)))
 	}
-	if wire.IsModern(s.who.revision) && canBeAsked([]byte(s.who.capabilities)) {
+	if wire.IsModern(s.key.revision) && canBeAsked([]byte(s.key.capabilities)) {
 		// Apps may put their questions on the standalone stream, which a modern client lacks.
 		_, _ = s.openStream(ctx)
 	}
@@ -103,27 +102,32 @@ func canBeAsked(capabilities []byte) bool {
 }
 
 func (s *session) offers(capability string) []byte {
-	return s.greeting.Object("capabilities").Value(capability)
+	return s.initializeResult.Object("capabilities").Value(capability)
 }
 
-func (s *session) hop(from *upstream.Client) hop {
-	return hop{link: s.link, revision: s.revision, session: s.id, from: from}
+func (s *session) target(from *upstream.Client) target {
+	return target{transport: s.transport, revision: s.revision, session: s.id, from: from}
+}
+
+func (s *session) ask(ctx context.Context, method string, params wire.Object) (wire.Message, error) {
+	response, _, err := s.app.ask(ctx, s.target(s.opener), method, params)
+	return response, err
 }
 
 func (s *session) end() {
 	s.stop()
 	<-s.opened
-	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
-	_ = s.link.end(ctx, s.hop(s.opener)) // the app times the session out if it misses this
+	_ = s.transport.end(ctx, s.target(s.opener)) // the app times the session out if it misses this
 }
 
 // call sends a message, and also hands the receiver what the app says about it on the standalone stream.
 func (s *session) call(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	if !wire.IsRequest(message) {
-		return s.app.exchange(ctx, s.hop(from), message, to)
+		return s.app.exchange(ctx, s.target(from), message, to)
 	}
-	c := &sessionCall{guarded: guarded{to: to}, progressToken: progressToken(message)}
+	c := &sessionCall{lockedReceiver: lockedReceiver{to: to}, progressToken: progressToken(message)}
 	s.mu.Lock()
 	s.calls = append(s.calls, c)
 	s.mu.Unlock()
@@ -133,7 +137,7 @@ func (s *session) call(ctx context.Context, from *upstream.Client, message wire.
 		s.mu.Unlock()
 		c.close()
 	}()
-	return s.app.exchange(ctx, s.hop(from), message, c)
+	return s.app.exchange(ctx, s.target(from), message, c)
 }
 
 func progressToken(request wire.Message) []byte {
@@ -144,7 +148,7 @@ func progressToken(request wire.Message) []byte {
 func (s *session) listen(ctx context.Context, to upstream.Receiver) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	listener := &guarded{to: receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
+	listener := &lockedReceiver{to: receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
 		if err := to.Receive(m); err != nil {
 			cancel(err)
 		}
@@ -155,7 +159,7 @@ func (s *session) listen(ctx context.Context, to upstream.Receiver) error {
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
-		s.listeners = slices.DeleteFunc(s.listeners, func(other *guarded) bool { return other == listener })
+		s.listeners = slices.DeleteFunc(s.listeners, func(other *lockedReceiver) bool { return other == listener })
 		s.mu.Unlock()
 		listener.close()
 	}()
@@ -176,7 +180,7 @@ func (s *session) openStream(ctx context.Context) (*sessionStream, error) {
 	s.mu.Lock()
 	if s.stream == nil {
 		s.stream = &sessionStream{open: make(chan struct{}), ended: make(chan struct{})}
-		go s.pump(s.stream)
+		go s.readStream(s.stream)
 	}
 	stream := s.stream
 	s.mu.Unlock()
@@ -191,8 +195,8 @@ func (s *session) openStream(ctx context.Context) (*sessionStream, error) {
 	return stream, nil
 }
 
-func (s *session) pump(stream *sessionStream) {
-	stream.err = s.link.listen(s.life, s.hop(s.opener), receiver{
+func (s *session) readStream(stream *sessionStream) {
+	stream.err = s.transport.listen(s.life, s.target(s.opener), receiver{
 		streaming: sync.OnceFunc(func() { close(stream.open) }),
 		receive:   s.dispatch,
 	})
@@ -220,8 +224,8 @@ func (s *session) dispatch(m wire.Message) error {
 	}
 	s.mu.Unlock()
 
-	if wire.IsModern(s.who.revision) && !isChangeNotice(m.Method) {
-		listeners = nil // subscriptions/listen carries change notices only
+	if wire.IsModern(s.key.revision) && !isChangeNotification(m.Method) {
+		listeners = nil // subscriptions/listen carries change notifications only
 	}
 	switch {
 	case wire.IsResponse(m):
@@ -229,20 +233,20 @@ func (s *session) dispatch(m wire.Message) error {
 		for _, listener := range listeners {
 			_ = listener.Receive(m) // a listener ends itself on failure
 		}
-	case call != nil && !isChangeNotice(m.Method):
+	case call != nil && !isChangeNotification(m.Method):
 		_ = call.Receive(m) // the call's own stream reports a client that is gone
 	case wire.IsRequest(m):
-		return s.link.send(s.life, s.hop(s.opener), unasked(m), discard)
+		return s.transport.send(s.life, s.target(s.opener), answerWithoutClient(m), discard)
 	}
 	return nil
 }
 
-func isChangeNotice(method string) bool {
+func isChangeNotification(method string) bool {
 	return method == wire.ResourceUpdated || wire.ListChanges[method] != ""
 }
 
-// unasked answers a request from the app that cannot be put to any client.
-func unasked(request wire.Message) wire.Message {
+// answerWithoutClient answers a request from the app that cannot be put to any client.
+func answerWithoutClient(request wire.Message) wire.Message {
 	if request.Method == wire.Ping {
 		return wire.Message{ID: request.ID, Result: wire.EmptyObject}
 	}

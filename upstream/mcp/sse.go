@@ -17,41 +17,42 @@ import (
 // Clients rarely end their sessions, so the one used longest ago makes room.
 const maxSSESessions = 512
 
-// sseLink speaks the HTTP+SSE transport of 2024-11-05. Each session is one
-// event stream, and its messages are posted to the URL that the stream names.
-type sseLink struct {
-	web      *webClient
+// sseTransport speaks the HTTP+SSE transport of 2024-11-05. Each session is one
+// event stream, and its messages are posted to the URL that the stream names:
+// https://modelcontextprotocol.io/specification/2024-11-05/basic/transports#http-with-sse
+type sseTransport struct {
+	client   *httpClient
 	sessions *lru.Cache[string, *sseSession]
 }
 
 type sseSession struct {
-	*duplex
+	*multiplexer
 	listener atomic.Pointer[mailbox]
 }
 
-func newSSELink(web *webClient) *sseLink {
+func newSSETransport(client *httpClient) *sseTransport {
 	sessions, _ := lru.NewWithEvict(maxSSESessions, func(_ string, s *sseSession) { s.fail(errClosed) }) // fails only for a size below one
-	return &sseLink{web: web, sessions: sessions}
+	return &sseTransport{client: client, sessions: sessions}
 }
 
 // offered reports whether the app speaks this transport.
-func (l *sseLink) offered(ctx context.Context, from *upstream.Client) bool {
-	s, err := l.connect(ctx, from)
+func (t *sseTransport) offered(ctx context.Context, from *upstream.Client) bool {
+	s, err := t.connect(ctx, from)
 	if err == nil {
 		s.fail(errClosed)
 	}
 	return err == nil
 }
 
-func (l *sseLink) connect(ctx context.Context, from *upstream.Client) (*sseSession, error) {
+func (t *sseTransport) connect(ctx context.Context, from *upstream.Client) (*sseSession, error) {
 	s, opener := &sseSession{}, &upstream.Client{Call: from.Call}
 	var postURL string
-	s.duplex = newDuplex(func(ctx context.Context, m wire.Message) error { return l.post(ctx, opener, postURL, m) }, s.takeStray)
+	s.multiplexer = newMultiplexer(func(ctx context.Context, m wire.Message) error { return t.post(ctx, opener, postURL, m) }, s.takeUnsolicited)
 
 	// The stream outlives this request, but only once it is open.
 	stopWatching := context.AfterFunc(ctx, func() { s.fail(context.Cause(ctx)) })
 	defer stopWatching()
-	response, err := l.web.do(s.life, opener, webRequest{method: http.MethodGet, header: http.Header{"Accept": acceptEvents, "User-Agent": userAgent}})
+	response, err := t.client.do(s.life, opener, httpRequest{method: http.MethodGet, header: http.Header{"Accept": acceptEvents, "User-Agent": userAgent}})
 	if err != nil {
 		s.fail(err)
 		return nil, notSent(err)
@@ -69,8 +70,10 @@ func (l *sseLink) connect(ctx context.Context, from *upstream.Client) (*sseSessi
 	return s, nil
 }
 
-func readEndpoint(response webResponse, events *wire.EventReader) (string, error) {
-	if response.StatusCode != http.StatusOK {
+func readEndpoint(response httpResponse, events *wire.EventReader) (string, error) {
+	if isRejection(response.StatusCode) {
+		return "", &rejection{status: response.StatusCode}
+	} else if response.StatusCode != http.StatusOK {
 		return "", response.statusError()
 	}
 	event, err := events.Next()
@@ -84,7 +87,7 @@ func readEndpoint(response webResponse, events *wire.EventReader) (string, error
 	return response.Request.URL.ResolveReference(named).String(), nil
 }
 
-func (s *sseSession) read(response webResponse, events *wire.EventReader) error {
+func (s *sseSession) read(response httpResponse, events *wire.EventReader) error {
 	for {
 		event, err := events.Next()
 		if errors.Is(err, wire.ErrTooLarge) {
@@ -103,11 +106,11 @@ func (s *sseSession) read(response webResponse, events *wire.EventReader) error 
 	}
 }
 
-// takeStray prefers a call's stream for anything but a change notice, since not
+// takeUnsolicited prefers a call's stream for anything but a change notification, since not
 // every client listens. The session has one caller, so either is the right one.
-func (s *sseSession) takeStray(m wire.Message) {
+func (s *sseSession) takeUnsolicited(m wire.Message) {
 	box := s.listener.Load()
-	if call := s.anyPending(); call != nil && !isChangeNotice(m.Method) {
+	if call := s.anyPending(); call != nil && !isChangeNotification(m.Method) {
 		box = call
 	}
 	if box != nil {
@@ -115,9 +118,9 @@ func (s *sseSession) takeStray(m wire.Message) {
 	}
 }
 
-func (l *sseLink) post(ctx context.Context, from *upstream.Client, to string, m wire.Message) error {
+func (t *sseTransport) post(ctx context.Context, from *upstream.Client, to string, m wire.Message) error {
 	header := http.Header{"Content-Type": contentJSON, "User-Agent": userAgent}
-	response, err := l.web.do(ctx, from, webRequest{method: http.MethodPost, url: to, header: header, body: wire.Append(nil, m)})
+	response, err := t.client.do(ctx, from, httpRequest{method: http.MethodPost, url: to, header: header, body: wire.Append(nil, m)})
 	if err != nil {
 		return err
 	}
@@ -132,34 +135,34 @@ func (l *sseLink) post(ctx context.Context, from *upstream.Client, to string, m 
 	return nil
 }
 
-func (l *sseLink) session(id string) (*sseSession, error) {
-	s, found := l.sessions.Get(id)
+func (t *sseTransport) session(id string) (*sseSession, error) {
+	s, found := t.sessions.Get(id)
 	if !found || s.life.Err() != nil {
-		l.sessions.Remove(id)
+		t.sessions.Remove(id)
 		return nil, upstream.ErrSessionLost
 	}
 	return s, nil
 }
 
-func (l *sseLink) send(ctx context.Context, h hop, message wire.Message, to upstream.Receiver) error {
+func (t *sseTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	if message.Method == wire.Initialize {
-		s, err := l.connect(ctx, h.from)
+		s, err := t.connect(ctx, dest.from)
 		if err != nil {
 			return err
 		}
-		h.session = rand.Text()
-		l.sessions.Add(h.session, s)
-		to.Session(h.session)
+		dest.session = rand.Text()
+		t.sessions.Add(dest.session, s)
+		to.Session(dest.session)
 	}
-	s, err := l.session(h.session)
+	s, err := t.session(dest.session)
 	if err != nil {
 		return err
 	}
 	return s.send(ctx, message, to)
 }
 
-func (l *sseLink) listen(ctx context.Context, h hop, to upstream.Receiver) error {
-	s, err := l.session(h.session)
+func (t *sseTransport) listen(ctx context.Context, dest target, to upstream.Receiver) error {
+	s, err := t.session(dest.session)
 	if err != nil {
 		return err
 	}
@@ -170,12 +173,12 @@ func (l *sseLink) listen(ctx context.Context, h hop, to upstream.Receiver) error
 	return box.deliver(ctx, s.life, to.Receive)
 }
 
-func (l *sseLink) end(_ context.Context, h hop) error {
-	l.sessions.Remove(h.session)
+func (t *sseTransport) end(_ context.Context, dest target) error {
+	t.sessions.Remove(dest.session)
 	return nil
 }
 
-func (l *sseLink) close() {
-	l.sessions.Purge()
-	l.web.client.CloseIdleConnections()
+func (t *sseTransport) close() {
+	t.sessions.Purge()
+	t.client.http.CloseIdleConnections()
 }

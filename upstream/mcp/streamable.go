@@ -23,35 +23,35 @@ const (
 )
 
 var (
-	errCutShort = errors.New("it stopped before it had answered")
-
 	acceptBoth   = []string{jsonType + ", " + eventsType}
 	acceptEvents = []string{eventsType}
 	contentJSON  = []string{jsonType}
 	userAgent    = []string{"postern"}
 )
 
-// streamableLink speaks Streamable HTTP, in either era.
-type streamableLink struct{ web *webClient }
+// streamableTransport speaks Streamable HTTP, in either era:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#streamable-http
+type streamableTransport struct{ client *httpClient }
 
-func (h hop) header(accept []string) http.Header {
-	header := http.Header{"Accept": accept, "User-Agent": userAgent, wire.HeaderRevision: {h.revision}}
-	if h.session != "" {
-		header[wire.HeaderSession] = []string{h.session}
+func (dest target) header(accept []string) http.Header {
+	header := http.Header{"Accept": accept, "User-Agent": userAgent, wire.HeaderRevision: {dest.revision}}
+	if dest.session != "" {
+		header[wire.HeaderSession] = []string{dest.session}
 	}
 	return header
 }
 
-func (h hop) postHeader(message wire.Message) http.Header {
-	header := h.header(acceptBoth)
+func (dest target) postHeader(message wire.Message) http.Header {
+	header := dest.header(acceptBoth)
 	header["Content-Type"] = contentJSON
-	maps.Copy(header, h.from.Trace)
+	maps.Copy(header, dest.from.Trace)
 	switch {
-	case wire.IsModern(h.revision):
+	case wire.IsModern(dest.revision):
 		header[wire.HeaderMethod] = []string{message.Method}
 		if key := wire.TargetKey(message.Method); key != "" {
 			header[wire.HeaderName] = []string{wire.EncodeHeader(wire.ObjectOf(message.Params).String(key))}
-			maps.Copy(header, h.from.Params)
+			maps.Copy(header, dest.from.Params)
 		}
 	case message.Method == wire.Initialize:
 		delete(header, wire.HeaderRevision) // it is yet to be agreed
@@ -59,27 +59,27 @@ func (h hop) postHeader(message wire.Message) http.Header {
 	return header
 }
 
-func (l *streamableLink) send(ctx context.Context, h hop, message wire.Message, to upstream.Receiver) error {
+func (t *streamableTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	body := wire.Append(make([]byte, 0, wire.Size(message)), message)
-	response, err := l.web.do(ctx, h.from, webRequest{method: http.MethodPost, header: h.postHeader(message), body: body})
+	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodPost, header: dest.postHeader(message), body: body})
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return refused(response, h, message, to)
+		return refused(response, dest, message, to)
 	}
 	if !wire.IsRequest(message) {
 		return nil
 	}
 	if id := response.Header.Get(wire.HeaderSession); id != "" && message.Method == wire.Initialize {
-		h.session = id
+		dest.session = id
 		to.Session(id)
 	}
 	switch response.mediaType() {
 	case eventsType:
 		to.Streaming()
-		return l.follow(ctx, h, response, message.ID, to)
+		return t.follow(ctx, dest, response, message.ID, to)
 	case jsonType:
 		data, err := response.readBody()
 		if err != nil {
@@ -98,7 +98,7 @@ func (l *streamableLink) send(ctx context.Context, h hop, message wire.Message, 
 }
 
 // refused handles an answer with an error status.
-func refused(response webResponse, h hop, message wire.Message, to upstream.Receiver) error {
+func refused(response httpResponse, dest target, message wire.Message, to upstream.Receiver) error {
 	data, _ := response.readBody() // the status alone will do
 	answer, err := response.parse(data)
 	if err != nil || answer.Error == nil {
@@ -115,12 +115,12 @@ func refused(response webResponse, h hop, message wire.Message, to upstream.Rece
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return response.statusError()
-	case h.session != "" && status == http.StatusNotFound && (!handled || speaksOfSession),
-		h.session != "" && status == http.StatusBadRequest && speaksOfSession && (!handled || code == codeServerError):
+	case dest.session != "" && status == http.StatusNotFound && (!handled || speaksOfSession),
+		dest.session != "" && status == http.StatusBadRequest && speaksOfSession && (!handled || code == codeServerError):
 		return upstream.ErrSessionLost
-	case handled && !rejects(code, h.revision):
+	case handled && !rejects(code, dest.revision):
 		return to.Receive(answer)
-	case status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
+	case isRejection(status):
 		return &rejection{status: status, response: answer}
 	}
 	return response.statusError()
@@ -143,8 +143,9 @@ func rejects(code int, revision string) bool {
 }
 
 // follow relays a request's event stream. A legacy app may hang up and expect
-// to be asked for the rest, which does not run the call again.
-func (l *streamableLink) follow(ctx context.Context, h hop, response webResponse, id []byte, to upstream.Receiver) error {
+// to be asked for the rest, which does not run the call again:
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#resumability-and-redelivery
+func (t *streamableTransport) follow(ctx context.Context, dest target, response httpResponse, id []byte, to upstream.Receiver) error {
 	for lastID := ""; ; {
 		events := wire.NewEventReader(response.Body, response.limit)
 		events.LastID = lastID
@@ -155,21 +156,21 @@ func (l *streamableLink) follow(ctx context.Context, h hop, response webResponse
 			timer.Stop()
 		}
 		response.Body.Close()
-		if !errors.Is(err, errCutShort) || events.LastID == "" || wire.IsModern(h.revision) {
+		if !errors.Is(err, errCutShort) || events.LastID == "" || wire.IsModern(dest.revision) {
 			return err
 		}
-		if err := pause(ctx, min(max(events.Retry, minResumeWait), maxResumeWait)); err != nil {
+		if err := sleep(ctx, min(max(events.Retry, minResumeWait), maxResumeWait)); err != nil {
 			return err
 		}
 		lastID = events.LastID
-		if response, err = l.get(ctx, h, lastID); err != nil {
+		if response, err = t.get(ctx, dest, lastID); err != nil {
 			return errCutShort
 		}
 	}
 }
 
 // relayEvents returns nil once it has passed on the response to id.
-func relayEvents(response webResponse, events *wire.EventReader, id []byte, to upstream.Receiver) error {
+func relayEvents(response httpResponse, events *wire.EventReader, id []byte, to upstream.Receiver) error {
 	for {
 		event, err := events.Next()
 		switch {
@@ -198,12 +199,12 @@ func relayEvents(response webResponse, events *wire.EventReader, id []byte, to u
 	}
 }
 
-func (l *streamableLink) get(ctx context.Context, h hop, lastEventID string) (webResponse, error) {
-	header := h.header(acceptEvents)
+func (t *streamableTransport) get(ctx context.Context, dest target, lastEventID string) (httpResponse, error) {
+	header := dest.header(acceptEvents)
 	if lastEventID != "" {
 		header.Set("Last-Event-Id", lastEventID)
 	}
-	response, err := l.web.do(ctx, h.from, webRequest{method: http.MethodGet, header: header})
+	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodGet, header: header})
 	if err != nil || response.StatusCode == http.StatusOK && response.mediaType() == eventsType {
 		return response, err
 	}
@@ -211,21 +212,21 @@ func (l *streamableLink) get(ctx context.Context, h hop, lastEventID string) (we
 	if response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusBadRequest {
 		// An app with no route for GET says 404 too, so a ping decides whether the session is lost.
 		ping := wire.Message{ID: []byte(`"postern-ping"`), Method: wire.Ping}
-		if err := l.send(ctx, h, ping, discard); errors.Is(err, upstream.ErrSessionLost) {
-			return webResponse{}, err
+		if err := t.send(ctx, dest, ping, discard); errors.Is(err, upstream.ErrSessionLost) {
+			return httpResponse{}, err
 		}
 	}
 	if response.StatusCode >= http.StatusInternalServerError {
-		return webResponse{}, response.statusError()
+		return httpResponse{}, response.statusError()
 	}
-	return webResponse{}, upstream.ErrNoStream
+	return httpResponse{}, upstream.ErrNoStream
 }
 
-func (l *streamableLink) listen(ctx context.Context, h hop, to upstream.Receiver) error {
-	if h.session == "" {
+func (t *streamableTransport) listen(ctx context.Context, dest target, to upstream.Receiver) error {
+	if dest.session == "" {
 		return upstream.ErrNoStream // it could not tell one caller's messages from another's
 	}
-	response, err := l.get(ctx, h, "")
+	response, err := t.get(ctx, dest, "")
 	if err != nil {
 		return err
 	}
@@ -238,15 +239,15 @@ func (l *streamableLink) listen(ctx context.Context, h hop, to upstream.Receiver
 	return err
 }
 
-func (l *streamableLink) end(ctx context.Context, h hop) error {
-	if h.session == "" {
+func (t *streamableTransport) end(ctx context.Context, dest target) error {
+	if dest.session == "" {
 		return nil
 	}
-	response, err := l.web.do(ctx, h.from, webRequest{method: http.MethodDelete, header: h.header(acceptBoth)})
+	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodDelete, header: dest.header(acceptBoth)})
 	if err != nil {
 		return err
 	}
 	return response.Body.Close()
 }
 
-func (l *streamableLink) close() { l.web.client.CloseIdleConnections() }
+func (t *streamableTransport) close() { t.client.http.CloseIdleConnections() }

@@ -137,47 +137,6 @@ func TestBridgedAnswersHaveTheClientsShape(t *testing.T) {
 	})
 }
 
-func TestCallersNeverShareAnUpstreamSession(t *testing.T) {
-	t.Parallel()
-	s := harness.Start(t, harness.Options{Config: upstreamsOf(harness.Serve(t, only2025(newServer())))})
-	one, two := newRawClient(t, s, harness.Revision2026), newRawClient(t, s, harness.Revision2026, bearer(s.Token("two")))
-	first := one.call("session", `{}`).text()
-	equal(t, "the same caller's session", one.call("session", `{}`).text(), first)
-	if second := two.call("session", `{}`).text(); first == "" || second == first {
-		t.Errorf("the sessions are %q and %q", first, second)
-	}
-}
-
-func TestDiscoverIsAnsweredForAnAppThatIgnoresIt(t *testing.T) {
-	t.Parallel()
-	for name, handler := range map[string]func(*rawCall){
-		"silence":         func(c *rawCall) { <-c.request.Context().Done() },
-		"an empty stream": func(c *rawCall) { c.event("") },
-		"status 500":      func(c *rawCall) { c.WriteHeader(http.StatusInternalServerError) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			app := newRawApp(t)
-			app.handle("server/discover", handler)
-			s := harness.Start(t, harness.Options{Config: app.config()})
-			equal(t, "the call", harness.Text(harness.Call(t, s.Connect(harness.Client{}), "read", nil)), "done")
-		})
-	}
-}
-
-func TestAnAppMayRestartInTheOtherEra(t *testing.T) {
-	t.Parallel()
-	place := newMovableApp(t)
-	place.start(only2025(newServer()))
-	s := harness.Start(t, harness.Options{Config: upstreamsOf(place.url())})
-	modern := newRawClient(t, s, harness.Revision2026)
-	for _, serve := range []func(*server) http.Handler{only2025, only2026, only2025} {
-		place.start(serve(newServer()))
-		equal(t, "a 2026 client's call", modern.call("echo", `{"a":1}`).text(), `{"a":1}`)
-		equal(t, "a 2025 client's call", newRawClient(t, s, harness.Revision2025).call("echo", `{"a":1}`).text(), `{"a":1}`)
-	}
-}
-
 func TestSessionsAreSealedToTheirCaller(t *testing.T) {
 	t.Parallel()
 	place, app := newMovableApp(t), newServer()

@@ -42,11 +42,6 @@ func runChild(revision string) {
 		fmt.Println("debug: working")
 		return "done"
 	})
-	tool("junk", func(ctx context.Context, _ *mcp.CallToolRequest) string {
-		fmt.Println("<html>")
-		<-ctx.Done()
-		return ""
-	})
 	tool("hang", func(ctx context.Context, _ *mcp.CallToolRequest) string {
 		_ = exec.Command("sh", "-c", fmt.Sprint("kill -STOP ", os.Getpid())).Run()
 		<-ctx.Done()

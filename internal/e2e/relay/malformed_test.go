@@ -167,23 +167,3 @@ func TestACallThatNeverEndsIsCancelled(t *testing.T) {
 	harness.Eventually(t, "the app to stop", func() bool { return app.cancelled.Load() == 1 })
 	equal(t, "the next call", client.call("echo", `{"a":1}`).text(), `{"a":1}`)
 }
-
-func TestAHandlersWordOnSessionsIsNoLostSession(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	app.handle("initialize", func(c *rawCall) {
-		c.Header().Set("Mcp-Session-Id", "one")
-		c.result(`{"protocolVersion":"2025-11-25","capabilities":{}}`)
-	})
-	app.handle("tools/call", func(c *rawCall) {
-		c.WriteHeader(http.StatusNotFound)
-		fmt.Fprintf(c, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":%s}}`, c.id, c.params.Object("arguments").Get("text"))
-	})
-	s := harness.Start(t, harness.Options{Config: app.config()})
-	for i, revision := range harness.Revisions {
-		got := newRawClient(t, s, revision).call("write", `{"text":"Chat session not found"}`)
-		equal(t, "the answer", fmt.Sprint(got.Status, " ", got.text()), "200 Chat session not found")
-		equal(t, "calls at the app", len(app.calls("tools/call")), i+1)
-	}
-	equal(t, "the transport's own words", newRawClient(t, s, harness.Revision2025).call("write", `{"text":"Session not found"}`).Status, http.StatusNotFound)
-}

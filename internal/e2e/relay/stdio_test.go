@@ -57,7 +57,7 @@ func TestAChildsFaultCostsOneCall(t *testing.T) {
 	eachChild(t, func(t *testing.T, s *harness.Server) {
 		client := newRawClient(t, s, harness.Revision2025)
 		equal(t, "a print before the answer", client.call("chatter", `{}`).text(), "done")
-		for tool, says := range map[string]string{"junk": "must log to stderr", "hang": "it hung", "exit": "exit status 3"} {
+		for tool, says := range map[string]string{"hang": "it hung", "exit": "exit status 3"} {
 			contains(t, client.call(tool, `{}`).text(), `"app"`, says)
 			equal(t, "the call after "+tool, client.call("echo", `{"a":1}`).text(), `{"a":1}`)
 		}

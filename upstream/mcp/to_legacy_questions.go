@@ -3,7 +3,6 @@ package mcp
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -13,18 +12,19 @@ import (
 )
 
 const (
-	parkedFor          = 10 * time.Minute
-	maxParked          = 4096
-	maxParkedPerCaller = 256
-	callBacklog        = 64
-	maxQuestions       = 16 // in one round
+	suspendedFor          = 10 * time.Minute
+	maxSuspended          = 4096
+	maxSuspendedPerCaller = 256
+	callBacklog           = 64
+	maxQuestions          = 16 // in one round
 	// Questions that an app asks at once reach the client in one round.
 	gatherQuestions = 200 * time.Millisecond
 )
 
-// openCall is a legacy call that can outlive the modern request that began it,
-// because the app asks its questions in mid-call and the client answers in a new request.
-type openCall struct {
+// detachedCall is a legacy call that can outlive the modern request that began it,
+// because the app asks its questions in mid-call and the client answers in a new request:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
+type detachedCall struct {
 	session  *session
 	cancel   context.CancelCauseFunc
 	messages chan wire.Message // closed when the call ends
@@ -39,9 +39,9 @@ type waitingQuestion struct {
 	wire.Message
 }
 
-func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, message wire.Message) *openCall {
+func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, message wire.Message) *detachedCall {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	c := &openCall{session: s, cancel: cancel, messages: make(chan wire.Message, callBacklog)}
+	c := &detachedCall{session: s, cancel: cancel, messages: make(chan wire.Message, callBacklog)}
 	a.pool.retain(s)
 	go func() {
 		defer a.pool.release(s)
@@ -49,7 +49,7 @@ func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, 
 		defer cancel(nil)
 		c.err = s.call(ctx, from, message, receiver{receive: func(m wire.Message) error {
 			if m.Method == wire.Ping && wire.IsRequest(m) {
-				return a.exchange(ctx, s.hop(from), unasked(m), discard)
+				return a.exchange(ctx, s.target(from), answerWithoutClient(m), discard)
 			}
 			select {
 			case c.messages <- m:
@@ -62,8 +62,8 @@ func (a *app) startCall(ctx context.Context, s *session, from *upstream.Client, 
 	return c
 }
 
-// follow relays an open call until it ends or asks something.
-func (a *app) follow(ctx context.Context, c *openCall, round *downRound) error {
+// follow relays a call until it ends or asks something.
+func (a *app) follow(ctx context.Context, c *detachedCall, round *modernRequest) error {
 	var gathered <-chan time.Time
 	for len(c.waiting) < maxQuestions {
 		if len(c.waiting) > 0 && gathered == nil {
@@ -72,7 +72,7 @@ func (a *app) follow(ctx context.Context, c *openCall, round *downRound) error {
 		var err error
 		select {
 		case <-gathered:
-			return a.park(c, round)
+			return a.suspend(c, round)
 		case m, more := <-c.messages:
 			switch {
 			case !more:
@@ -93,16 +93,16 @@ func (a *app) follow(ctx context.Context, c *openCall, round *downRound) error {
 			return err
 		}
 	}
-	return a.park(c, round)
+	return a.suspend(c, round)
 }
 
-// park answers the round with input_required, and keeps the call for the next.
-func (a *app) park(c *openCall, round *downRound) error {
+// suspend answers the round with input_required, and keeps the call for the next.
+func (a *app) suspend(c *detachedCall, round *modernRequest) error {
 	var questions wire.Object
 	for _, q := range c.waiting {
 		questions = questions.WithObject(q.key, wire.Object{}.With("method", wire.Quote(q.Method)).With("params", wire.ObjectOf(q.Params).Bytes()))
 	}
-	state, err := a.parked.add(c)
+	state, err := a.suspended.add(c)
 	if err == nil {
 		err = round.finish(wire.Object{}.
 			With("resultType", wire.Quote("input_required")).
@@ -110,14 +110,15 @@ func (a *app) park(c *openCall, round *downRound) error {
 			With("requestState", wire.Quote(state)))
 	}
 	if err != nil {
-		a.parked.take(state, c.session.who.caller)
+		a.suspended.take(state, c.session.key.caller)
 		c.cancel(upstream.ErrCancelled)
 	}
 	return err
 }
 
-func (a *app) resume(ctx context.Context, from *upstream.Client, state string, responses wire.Object, round *downRound) error {
-	c := a.parked.take(state, from.Caller)
+// resume passes the client's answers to a suspended call, and follows it on.
+func (a *app) resume(ctx context.Context, from *upstream.Client, state string, responses wire.Object, round *modernRequest) error {
+	c := a.suspended.take(state, from.Caller)
 	if c == nil {
 		return round.to.Receive(wire.Errorf(wire.CodeInvalidParams,
 			"The call that asked this question has ended, and was not run again. Check what it did before you repeat it.").Response(round.request.ID))
@@ -128,45 +129,36 @@ func (a *app) resume(ctx context.Context, from *upstream.Client, state string, r
 		answer := responses.Get(q.key)
 		if !wire.IsObject(answer) {
 			unanswered = append(unanswered, q)
-		} else if err := a.exchange(ctx, c.session.hop(from), wire.Message{ID: q.ID, Result: answer}, discard); err != nil {
+		} else if err := a.exchange(ctx, c.session.target(from), wire.Message{ID: q.ID, Result: answer}, discard); err != nil {
 			c.cancel(upstream.ErrCancelled)
-			return alreadyBegun(err)
+			return afterStart(err)
 		}
 	}
 	c.waiting = unanswered
-	return alreadyBegun(a.follow(ctx, c, round))
+	return afterStart(a.follow(ctx, c, round))
 }
 
-// alreadyBegun strips an error of any claim that the app ran nothing.
-func alreadyBegun(err error) error {
-	_, rejected := errors.AsType[*rejection](err)
-	if rejected || errors.Is(err, upstream.ErrNotSent) || errors.Is(err, upstream.ErrSessionLost) {
-		return errors.New("it broke off the call after its question: " + err.Error())
-	}
-	return err
-}
-
-// parkedCalls holds the calls that wait for an answer.
-type parkedCalls struct {
+// suspendedCalls holds the calls that wait for an answer.
+type suspendedCalls struct {
 	mu        sync.Mutex
-	byState   map[string]*openCall
+	byState   map[string]*detachedCall
 	perCaller map[string]int
 }
 
-func (p *parkedCalls) add(c *openCall) (state string, err error) {
+func (p *suspendedCalls) add(c *detachedCall) (state string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	caller := c.session.who.caller
-	if len(p.byState) >= maxParked || p.perCaller[caller] >= maxParkedPerCaller {
-		return "", fmt.Errorf("too many of its questions are unanswered (%d for each caller, %d in all)", maxParkedPerCaller, maxParked)
+	caller := c.session.key.caller
+	if len(p.byState) >= maxSuspended || p.perCaller[caller] >= maxSuspendedPerCaller {
+		return "", fmt.Errorf("too many of its questions are unanswered (%d for each caller, %d in all)", maxSuspendedPerCaller, maxSuspended)
 	}
 	if p.byState == nil {
-		p.byState, p.perCaller = map[string]*openCall{}, map[string]int{}
+		p.byState, p.perCaller = map[string]*detachedCall{}, map[string]int{}
 	}
 	state = rand.Text()
 	p.byState[state] = c
 	p.perCaller[caller]++
-	c.expiry = time.AfterFunc(parkedFor, func() {
+	c.expiry = time.AfterFunc(suspendedFor, func() {
 		if p.take(state, caller) != nil {
 			c.cancel(upstream.ErrCancelled)
 		}
@@ -174,11 +166,11 @@ func (p *parkedCalls) add(c *openCall) (state string, err error) {
 	return state, nil
 }
 
-func (p *parkedCalls) take(state, caller string) *openCall {
+func (p *suspendedCalls) take(state, caller string) *detachedCall {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.byState[state]
-	if c == nil || c.session.who.caller != caller {
+	if c == nil || c.session.key.caller != caller {
 		return nil
 	}
 	c.expiry.Stop()
@@ -189,7 +181,7 @@ func (p *parkedCalls) take(state, caller string) *openCall {
 	return c
 }
 
-func (p *parkedCalls) cancelAll() {
+func (p *suspendedCalls) cancelAll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.byState {

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,24 +15,24 @@ import (
 // notifications are dropped, so that it cannot hold up everyone else.
 const mailboxSize = 256
 
-// duplex runs many requests over one connection that carries messages both
+// multiplexer runs many requests over one connection that carries messages both
 // ways: a child's pipes, or a session of the old HTTP+SSE transport.
-type duplex struct {
+type multiplexer struct {
 	write func(context.Context, wire.Message) error
-	// stray takes what belongs to no request in flight. It must not block.
-	stray func(wire.Message)
+	// unsolicited takes what belongs to no request in flight. It must not block.
+	unsolicited func(wire.Message)
 
-	life context.Context // its cause says why the connection ended
+	life context.Context // ends with the connection; its cause says why
 	fail context.CancelCauseFunc
 
 	mu      sync.Mutex
 	pending map[string]*mailbox // by request id
 }
 
-func newDuplex(write func(context.Context, wire.Message) error, stray func(wire.Message)) *duplex {
-	d := &duplex{write: write, stray: stray, pending: map[string]*mailbox{}}
-	d.life, d.fail = context.WithCancelCause(context.Background())
-	return d
+func newMultiplexer(write func(context.Context, wire.Message) error, unsolicited func(wire.Message)) *multiplexer {
+	x := &multiplexer{write: write, unsolicited: unsolicited, pending: map[string]*mailbox{}}
+	x.life, x.fail = context.WithCancelCause(context.Background())
+	return x
 }
 
 // mailbox queues messages for one receiver.
@@ -107,12 +106,12 @@ func (b *mailbox) deliver(ctx, connection context.Context, receive func(wire.Mes
 
 // send takes a message whose id is unique on this connection. The id also
 // stands in for its progress token, which is only unique to its client.
-func (d *duplex) send(ctx context.Context, message wire.Message, to upstream.Receiver) error {
-	if d.life.Err() != nil {
-		return notSent(context.Cause(d.life))
+func (x *multiplexer) send(ctx context.Context, message wire.Message, to upstream.Receiver) error {
+	if x.life.Err() != nil {
+		return notSent(context.Cause(x.life))
 	}
 	if !wire.IsRequest(message) {
-		return d.write(ctx, message)
+		return x.write(ctx, message)
 	}
 	token := progressToken(message)
 	if token != nil {
@@ -122,18 +121,18 @@ func (d *duplex) send(ctx context.Context, message wire.Message, to upstream.Rec
 	if message.Method != wire.Listen {
 		box.called = time.Now()
 	}
-	d.mu.Lock()
-	d.pending[id] = box
-	d.mu.Unlock()
+	x.mu.Lock()
+	x.pending[id] = box
+	x.mu.Unlock()
 	defer func() {
-		d.mu.Lock()
-		delete(d.pending, id)
-		d.mu.Unlock()
+		x.mu.Lock()
+		delete(x.pending, id)
+		x.mu.Unlock()
 	}()
-	if err := d.write(ctx, message); err != nil {
+	if err := x.write(ctx, message); err != nil {
 		return err
 	}
-	return box.deliver(ctx, d.life, func(m wire.Message) error {
+	return box.deliver(ctx, x.life, func(m wire.Message) error {
 		if m.Method == wire.Progress {
 			if token == nil {
 				return nil
@@ -145,7 +144,7 @@ func (d *duplex) send(ctx context.Context, message wire.Message, to upstream.Rec
 }
 
 // route takes one message from the app.
-func (d *duplex) route(m wire.Message) {
+func (x *multiplexer) route(m wire.Message) {
 	owner := m.ID
 	if !wire.IsResponse(m) {
 		params := wire.ObjectOf(m.Params)
@@ -153,32 +152,32 @@ func (d *duplex) route(m wire.Message) {
 			owner = params.Get(wire.MetaProgress)
 		}
 	}
-	d.mu.Lock()
-	box := d.pending[string(owner)]
-	d.mu.Unlock()
+	x.mu.Lock()
+	box := x.pending[string(owner)]
+	x.mu.Unlock()
 	switch {
 	case box != nil && !wire.IsRequest(m):
 		box.put(m, nil)
 	case !wire.IsResponse(m) && m.Method != wire.Progress:
-		d.stray(m)
+		x.unsolicited(m)
 	}
 }
 
 // anyPending returns the mailbox of some request in flight, or nil.
-func (d *duplex) anyPending() *mailbox {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, box := range d.pending {
+func (x *multiplexer) anyPending() *mailbox {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, box := range x.pending {
 		return box
 	}
 	return nil
 }
 
 // latestCalls returns the calls in flight that were sent within the window, or the only one.
-func (d *duplex) latestCalls(window time.Duration) []*mailbox {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	calls := slices.DeleteFunc(slices.Collect(maps.Values(d.pending)), func(box *mailbox) bool { return box.called.IsZero() })
+func (x *multiplexer) latestCalls(window time.Duration) []*mailbox {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	calls := slices.DeleteFunc(slices.Collect(maps.Values(x.pending)), func(box *mailbox) bool { return box.called.IsZero() })
 	if len(calls) == 1 {
 		return calls
 	}
@@ -187,14 +186,12 @@ func (d *duplex) latestCalls(window time.Duration) []*mailbox {
 
 // failPending fails the request that an unreadable message was meant for. If
 // that cannot be told, it reports false.
-func (d *duplex) failPending(data []byte, cause error) bool {
-	d.mu.Lock()
-	box := d.pending[string(wire.GuessID(data))]
-	d.mu.Unlock()
+func (x *multiplexer) failPending(data []byte, cause error) bool {
+	x.mu.Lock()
+	box := x.pending[string(wire.GuessID(data))]
+	x.mu.Unlock()
 	if box != nil {
 		box.put(wire.Message{}, cause)
 	}
 	return box != nil
 }
-
-var errClosed = errors.New("Postern closed the connection to it") //nolint:staticcheck // a name

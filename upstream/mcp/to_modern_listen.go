@@ -8,16 +8,17 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// listenUp serves a legacy client's standalone stream from subscriptions/listen.
-func (a *app) listenUp(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
-	state := a.bridged.of(from)
+// listenToModern serves a legacy client's standalone stream from subscriptions/listen:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
+func (a *app) listenToModern(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
+	state := a.clients.of(from)
 	state.countListener(+1)
 	defer state.countListener(-1)
-	shared := &guarded{to: to}
+	shared := &lockedReceiver{to: to}
 	defer shared.close()
-	h := hop{link: e.link, revision: wire.Modern, from: from}
+	dest := target{transport: e.transport, revision: wire.Modern, from: from}
 
-	current := a.subscribeUp(ctx, h, state.filter(), shared)
+	current := a.openSubscription(ctx, dest, state.filter(), shared)
 	defer func() { current.cancel() }()
 	if err := current.await(); err != nil {
 		return err
@@ -26,19 +27,19 @@ func (a *app) listenUp(ctx context.Context, e *era, from *upstream.Client, to up
 	for ended := current.ended; ; {
 		select {
 		case done := <-state.changes:
-			// The new subscription opens before the old one closes: a notice may come twice, but none is lost.
+			// The new subscription opens before the old one closes: a notification may come twice, but none is lost.
 			previous := current
-			current = a.subscribeUp(ctx, h, state.filter(), shared)
+			current = a.openSubscription(ctx, dest, state.filter(), shared)
 			err := current.await()
 			previous.cancel()
 			close(done)
 			if err != nil {
-				return alreadyBegun(err)
+				return afterStart(err)
 			}
 			ended = current.ended
 		case <-ended:
 			if !current.empty {
-				return alreadyBegun(current.err)
+				return afterStart(current.err)
 			}
 			ended = nil // the app has nothing to tell, unless the client subscribes to something
 		case <-ctx.Done():
@@ -47,8 +48,8 @@ func (a *app) listenUp(ctx context.Context, e *era, from *upstream.Client, to up
 	}
 }
 
-// upSubscription is one subscriptions/listen request.
-type upSubscription struct {
+// subscription is one subscriptions/listen request.
+type subscription struct {
 	cancel       context.CancelFunc
 	acknowledged chan struct{}
 	ended        chan struct{} // closed once the fields below are set
@@ -56,21 +57,21 @@ type upSubscription struct {
 	empty        bool // the app agreed to nothing
 }
 
-func (a *app) subscribeUp(ctx context.Context, h hop, filter wire.Object, to upstream.Receiver) *upSubscription {
+func (a *app) openSubscription(ctx context.Context, dest target, filter wire.Object, to upstream.Receiver) *subscription {
 	ctx, cancel := context.WithCancel(ctx)
-	s := &upSubscription{cancel: cancel, acknowledged: make(chan struct{}), ended: make(chan struct{})}
+	s := &subscription{cancel: cancel, acknowledged: make(chan struct{}), ended: make(chan struct{})}
 	acknowledge := sync.OnceFunc(func() { close(s.acknowledged) })
-	request := wire.Message{ID: []byte("0"), Method: wire.Listen, Params: a.modernParams(h.from, wire.Object{}.WithObject("notifications", filter)).Bytes()}
+	request := wire.Message{ID: []byte("0"), Method: wire.Listen, Params: a.modernParams(dest.from, wire.Object{}.WithObject("notifications", filter)).Bytes()}
 	go func() {
 		defer close(s.ended)
-		s.err = a.exchange(ctx, h, request, receiver{receive: func(m wire.Message) error {
+		s.err = a.exchange(ctx, dest, request, receiver{receive: func(m wire.Message) error {
 			switch {
 			case m.Method == wire.Acknowledged:
 				s.empty = len(wire.ObjectOf(m.Params).Object("notifications")) == 0
 				acknowledge()
 			case m.Error != nil:
 				return upstream.ErrNoStream
-			case isChangeNotice(m.Method):
+			case isChangeNotification(m.Method):
 				return to.Receive(withSubscription(m, nil))
 			}
 			return nil
@@ -79,7 +80,7 @@ func (a *app) subscribeUp(ctx context.Context, h hop, filter wire.Object, to ups
 	return s
 }
 
-func (s *upSubscription) await() error {
+func (s *subscription) await() error {
 	select {
 	case <-s.acknowledged:
 		return nil

@@ -27,33 +27,34 @@ const (
 
 var errJunk = errors.New("it wrote something other than MCP to stdout, and then no answer. It must log to stderr")
 
-// peer is one life of a shared process.
-type peer struct {
-	*duplex
+// process is one run of a child or an in-process adapter, from its start to its exit.
+type process struct {
+	*multiplexer
 	launch   string
 	modern   bool
-	sessions *sharedSessions // of legacy clients, if it is legacy
+	sessions *virtualSessions // of legacy clients, if it is legacy
 
-	process *stdio.Process
+	pipes   *stdio.Process
 	options Options
 	lines   chan []byte // unbuffered, so that a call is known to be unsent until it is taken
 	replies chan []byte
 	lastID  atomic.Int64
-	greeted atomic.Bool
-	heard   atomic.Bool // whether it has written a message since the last look
+	started atomic.Bool
+	heard   atomic.Bool // whether it has written a message since watch last looked
 }
 
-func newPeer(running *stdio.Process, options Options, launch string) *peer {
-	p := &peer{process: running, options: options, launch: launch, lines: make(chan []byte), replies: make(chan []byte, lineBacklog)}
-	p.duplex = newDuplex(p.writeLine, p.takeStray)
-	p.sessions = newSharedSessions(p)
+func newProcess(running *stdio.Process, options Options, launch string) *process {
+	p := &process{pipes: running, options: options, launch: launch, lines: make(chan []byte), replies: make(chan []byte, lineBacklog)}
+	p.multiplexer = newMultiplexer(p.writeLine, p.takeUnsolicited)
+	p.sessions = newVirtualSessions(p)
 	go func() { p.fail(p.readLines()) }()
 	go p.writeLines()
 	return p
 }
 
-// greet finds the process's era, and shakes hands with a legacy one.
-func (p *peer) greet(ctx context.Context) error {
+// handshake finds the process's era, and initializes a legacy one:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/stdio#backward-compatibility
+func (p *process) handshake(ctx context.Context) error {
 	// A slow start and a legacy process that ignores the probe look alike, so
 	// initialize follows without the probe being given up.
 	probed := make(chan wire.Message, 1)
@@ -79,7 +80,7 @@ func (p *peer) greet(ctx context.Context) error {
 		case err != nil:
 			return err
 		case response.Error == nil:
-			p.sessions.greeting = wire.ObjectOf(response.Result)
+			p.sessions.initializeResult = wire.ObjectOf(response.Result)
 			if err := p.write(ctx, wire.Message{Method: wire.Initialized}); err != nil {
 				return err
 			}
@@ -89,13 +90,13 @@ func (p *peer) greet(ctx context.Context) error {
 			return fmt.Errorf("it refused the handshake: %.300s", p.options.Mask(errorText(response)))
 		}
 	}
-	p.greeted.Store(true)
+	p.started.Store(true)
 	go p.watch()
 	return nil
 }
 
 // ask makes a request of Postern's own.
-func (p *peer) ask(ctx context.Context, method string, params wire.Object) (response wire.Message, err error) {
+func (p *process) ask(ctx context.Context, method string, params wire.Object) (response wire.Message, err error) {
 	id := wire.Quote(fmt.Sprint("postern-", p.lastID.Add(1)))
 	err = p.send(ctx, wire.Message{ID: id, Method: method, Params: params.Bytes()}, receiver{receive: func(m wire.Message) error {
 		response = m
@@ -105,13 +106,13 @@ func (p *peer) ask(ctx context.Context, method string, params wire.Object) (resp
 }
 
 // watch ends a process that has calls in flight and shows no sign of life.
-func (p *peer) watch() {
+func (p *process) watch() {
 	method, params := wire.Ping, wire.Object(nil)
 	if p.modern {
 		method, params = wire.Discover, discoverParams()
 	}
 	hungAfter := cmp.Or(p.options.HungAfter, defaultHungAfter)
-	for pause(p.life, hungAfter/12) == nil {
+	for sleep(p.life, hungAfter/12) == nil {
 		if p.heard.Swap(false) || p.anyPending() == nil {
 			continue
 		}
@@ -124,7 +125,7 @@ func (p *peer) watch() {
 	}
 }
 
-func (p *peer) writeLine(ctx context.Context, m wire.Message) error {
+func (p *process) writeLine(ctx context.Context, m wire.Message) error {
 	select {
 	case p.lines <- lineOf(m):
 		return nil
@@ -140,7 +141,7 @@ func lineOf(m wire.Message) []byte {
 }
 
 // writeLines keeps a process that does not read from blocking its callers for good.
-func (p *peer) writeLines() {
+func (p *process) writeLines() {
 	for {
 		var line []byte
 		select {
@@ -149,16 +150,16 @@ func (p *peer) writeLines() {
 		case <-p.life.Done():
 			return
 		}
-		if _, err := p.process.In.Write(line); err != nil {
-			_ = p.process.Stop() // which ends readLines with the cause
+		if _, err := p.pipes.In.Write(line); err != nil {
+			_ = p.pipes.Stop() // which ends readLines with the cause
 			return
 		}
 	}
 }
 
-func (p *peer) readLines() error {
-	defer p.process.Out.Close()
-	lines := bufio.NewScanner(p.process.Out)
+func (p *process) readLines() error {
+	defer p.pipes.Out.Close()
+	lines := bufio.NewScanner(p.pipes.Out)
 	lines.Buffer(make([]byte, 64<<10), p.options.MessageBytes+len("\r\n"))
 	for lines.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
@@ -176,16 +177,16 @@ func (p *peer) readLines() error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return unreadable(wire.ErrTooLarge)
 	}
-	return p.process.Stop()
+	return p.pipes.Stop()
 }
 
 // junk handles a line on stdout that is no message, and names no request.
 // Usually it is a stray print, and the answer follows. But it may have been
 // meant as the answer, so the calls that can have caused it get only a short while longer.
-func (p *peer) junk(line []byte) {
+func (p *process) junk(line []byte) {
 	text := fmt.Sprintf("%.*s", maxJunkLogged, p.options.Mask(string(line)))
 	p.options.Log.Warn("upstream wrote something other than MCP to stdout; it should log to stderr", "text", text)
-	if !p.greeted.Load() {
+	if !p.started.Load() {
 		return // a banner, and a start may take long
 	}
 	for _, box := range p.latestCalls(junkWindow) {
@@ -193,14 +194,14 @@ func (p *peer) junk(line []byte) {
 	}
 }
 
-func (p *peer) takeStray(m wire.Message) {
+func (p *process) takeUnsolicited(m wire.Message) {
 	switch {
 	case wire.IsRequest(m):
 		select {
-		case p.replies <- lineOf(unasked(m)):
+		case p.replies <- lineOf(answerWithoutClient(m)):
 		default: // a process that does not read will be found hung
 		}
-	case isChangeNotice(m.Method):
+	case isChangeNotification(m.Method):
 		p.sessions.notify(m)
 	}
 	// Anything else, such as a log message, could be about any caller, and so goes to none.

@@ -9,21 +9,20 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// This file and its neighbours bridge down: a modern client, a legacy app.
-
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
-func (a *app) sendDown(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+// sendToLegacy takes a modern client's request to a legacy app, in a pooled session.
+func (a *app) sendToLegacy(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	if !wire.IsRequest(message) {
 		return nil // a modern client has no session for these to be about
 	}
 	params := wire.ObjectOf(message.Params)
 	meta := params.Object("_meta")
-	who := identity{caller: from.Caller, revision: from.Revision, capabilities: string(meta.Get(wire.MetaCapabilities))}
+	key := sessionKey{caller: from.Caller, revision: from.Revision, capabilities: string(meta.Get(wire.MetaCapabilities))}
 	if level := meta.String(wire.MetaLogLevel); slices.Contains(logLevels, level) {
-		who.logLevel = level
+		key.logLevel = level
 	}
-	round := &downRound{request: message, progressToken: meta.Value(wire.MetaProgress), logLevel: who.logLevel, to: to}
+	round := &modernRequest{request: message, progressToken: meta.Value(wire.MetaProgress), logLevel: key.logLevel, to: to}
 	if state := params.String("requestState"); state != "" {
 		return a.resume(ctx, from, state, params.Object("inputResponses"), round)
 	}
@@ -34,27 +33,27 @@ func (a *app) sendDown(ctx context.Context, e *era, from *upstream.Client, messa
 	meta = meta.Without(wire.MetaRevision, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel)
 	message.Params = params.Without("inputResponses", "requestState").WithObject("_meta", meta).Bytes()
 
-	return a.inSession(ctx, e, from, who, func(s *session) error {
+	return a.inSession(ctx, e, from, key, func(s *session) error {
 		round.session = s
 		switch {
 		case message.Method == wire.Discover:
-			return round.discover(ctx, from)
+			return round.discover(ctx)
 		case message.Method == wire.Listen:
-			return round.listen(ctx, from, params.Object("notifications"))
-		case wire.TargetKey(message.Method) != "" && canBeAsked([]byte(who.capabilities)):
+			return round.listen(ctx, params.Object("notifications"))
+		case wire.TargetKey(message.Method) != "" && canBeAsked([]byte(key.capabilities)):
 			return a.follow(ctx, a.startCall(ctx, s, from, message), round)
 		}
 		return s.call(ctx, from, message, receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
 			if wire.IsRequest(m) {
-				return a.exchange(ctx, s.hop(from), unasked(m), discard)
+				return a.exchange(ctx, s.target(from), answerWithoutClient(m), discard)
 			}
 			return round.pass(m)
 		}})
 	})
 }
 
-// downRound is one request of a modern client.
-type downRound struct {
+// modernRequest is one request of a modern client: a whole call, or one round of a call with questions.
+type modernRequest struct {
 	request       wire.Message
 	progressToken []byte
 	logLevel      string
@@ -63,7 +62,7 @@ type downRound struct {
 }
 
 // pass hands on a notification or the response, in its modern form.
-func (r *downRound) pass(m wire.Message) error {
+func (r *modernRequest) pass(m wire.Message) error {
 	switch {
 	case m.Result != nil:
 		return r.finish(wire.Completed(r.request.Method, wire.ObjectOf(m.Result)))
@@ -79,7 +78,7 @@ func (r *downRound) pass(m wire.Message) error {
 		if slices.Index(logLevels, wire.ObjectOf(m.Params).String("level")) < slices.Index(logLevels, r.logLevel) {
 			return nil
 		}
-	case m.Method == wire.Progress, m.Method == wire.LogMessage, m.Method == wire.Cancelled, isChangeNotice(m.Method):
+	case m.Method == wire.Progress, m.Method == wire.LogMessage, m.Method == wire.Cancelled, isChangeNotification(m.Method):
 		return nil
 	}
 	return r.to.Receive(m)
@@ -91,17 +90,17 @@ var retiredCodes = map[int]int{
 	wire.CodeURLElicitation:   wire.CodeInternal,
 }
 
-func (r *downRound) finish(result wire.Object) error {
-	result = wire.WithMeta(result, wire.MetaServerInfo, r.session.greeting.Value("serverInfo"))
+func (r *modernRequest) finish(result wire.Object) error {
+	result = wire.WithMeta(result, wire.MetaServerInfo, r.session.initializeResult.Value("serverInfo"))
 	return r.to.Receive(wire.Message{ID: r.request.ID, Result: result.Bytes()})
 }
 
 // discover answers from the handshake, once a ping has shown that it still holds.
-func (r *downRound) discover(ctx context.Context, from *upstream.Client) error {
-	_, _, err := r.session.app.ask(ctx, r.session.hop(from), wire.Ping, nil)
+func (r *modernRequest) discover(ctx context.Context) error {
+	_, err := r.session.ask(ctx, wire.Ping, nil)
 	if errors.Is(err, upstream.ErrNotSent) || errors.Is(err, upstream.ErrSessionLost) {
 		return err
 	}
-	result := r.session.greeting.Without("protocolVersion", "serverInfo").With("supportedVersions", wire.Strings(wire.Revisions))
+	result := r.session.initializeResult.Without("protocolVersion", "serverInfo").With("supportedVersions", wire.Strings(wire.Revisions))
 	return r.finish(wire.Completed(wire.Discover, result))
 }

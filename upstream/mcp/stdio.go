@@ -16,14 +16,15 @@ import (
 const (
 	firstBackoff = 100 * time.Millisecond
 	maxBackoff   = 30 * time.Second
-	// A peer that has lived this long starts again at once.
+	// A process that has lived this long starts again at once.
 	steadyAfter = 30 * time.Second
 	// npx may have to download a package first.
 	startTimeout = 2 * time.Minute
 )
 
-// sharedLink lets all callers share one process, which it keeps running.
-type sharedLink struct {
+// stdioTransport lets all callers share one process, which it keeps running:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/stdio
+type stdioTransport struct {
 	options Options
 	start   func() (*stdio.Process, error)
 	// prepare adapts the _meta of a modern request.
@@ -41,16 +42,16 @@ type sharedLink struct {
 // attempt is one start of the process.
 type attempt struct {
 	settled chan struct{} // closed once the fields below are set
-	peer    *peer
+	process *process
 	err     error
 }
 
 func newAttempt() *attempt { return &attempt{settled: make(chan struct{})} }
 
-func newSharedLink(options Options, start func() (*stdio.Process, error), prepare func(wire.Object, *upstream.Client) wire.Object) *sharedLink {
-	l := &sharedLink{options: options, start: start, prepare: prepare, supervised: make(chan struct{}), attempt: newAttempt()}
-	l.life, l.stop = context.WithCancel(context.Background())
-	return l
+func newStdioTransport(options Options, start func() (*stdio.Process, error), prepare func(wire.Object, *upstream.Client) wire.Object) *stdioTransport {
+	t := &stdioTransport{options: options, start: start, prepare: prepare, supervised: make(chan struct{}), attempt: newAttempt()}
+	t.life, t.stop = context.WithCancel(context.Background())
+	return t
 }
 
 // withoutQuestions keeps a shared child from asking anything of a client.
@@ -58,29 +59,29 @@ func withoutQuestions(meta wire.Object, _ *upstream.Client) wire.Object {
 	return meta.With(wire.MetaCapabilities, meta.Object(wire.MetaCapabilities).Without(wire.QuestionCapabilities...).Bytes())
 }
 
-func (l *sharedLink) current() *attempt {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.attempt
+func (t *stdioTransport) current() *attempt {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.attempt
 }
 
 // next begins a new attempt, unless that has been done since the given one.
-func (l *sharedLink) next(after *attempt) *attempt {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.attempt == after {
-		l.attempt = newAttempt()
+func (t *stdioTransport) next(after *attempt) *attempt {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.attempt == after {
+		t.attempt = newAttempt()
 	}
-	return l.attempt
+	return t.attempt
 }
 
-func (l *sharedLink) supervise() {
-	defer close(l.supervised)
+func (t *stdioTransport) supervise() {
+	defer close(t.supervised)
 	backoff := firstBackoff
-	for current := l.current(); ; current = l.next(current) {
+	for current := t.current(); ; current = t.next(current) {
 		began := time.Now()
-		err := l.run(current)
-		if l.life.Err() != nil {
+		err := t.run(current)
+		if t.life.Err() != nil {
 			return
 		}
 		// Only a process that fails to start is retried ever more slowly: one
@@ -90,8 +91,8 @@ func (l *sharedLink) supervise() {
 		} else if current.err == nil {
 			backoff = min(backoff, time.Second)
 		}
-		l.options.Log.Warn("upstream process ended", "cause", err, "restart_in", backoff)
-		if pause(l.life, backoff) != nil {
+		t.options.Log.Warn("upstream process ended", "cause", err, "restart_in", backoff)
+		if sleep(t.life, backoff) != nil {
 			return
 		}
 		backoff = min(2*backoff, maxBackoff)
@@ -99,40 +100,40 @@ func (l *sharedLink) supervise() {
 }
 
 // run settles an attempt, and returns when its process has ended.
-func (l *sharedLink) run(a *attempt) error {
-	running, err := l.start()
+func (t *stdioTransport) run(a *attempt) error {
+	running, err := t.start()
 	if err != nil {
 		a.err = err
 		close(a.settled)
 		return err
 	}
-	p := newPeer(running, l.options, rand.Text())
-	defer context.AfterFunc(l.life, func() { p.fail(errClosed) })()
+	p := newProcess(running, t.options, rand.Text())
+	defer context.AfterFunc(t.life, func() { p.fail(errClosed) })()
 	ctx, cancel := context.WithTimeout(p.life, startTimeout)
-	err = p.greet(ctx)
+	err = p.handshake(ctx)
 	cancel()
 	if err != nil {
 		p.fail(err)
 		a.err = fmt.Errorf("it did not start: %w", err)
 	} else {
-		a.peer = p
+		a.process = p
 	}
 	close(a.settled)
 	<-p.life.Done()
-	_ = running.Stop() // the peer's cause already says why
+	_ = running.Stop() // the process's cause already says why
 	return context.Cause(p.life)
 }
 
 // connected waits for a process that is starting, but not for one that fails to.
-func (l *sharedLink) connected(ctx context.Context) (*peer, error) {
-	l.supervisor.Do(func() { go l.supervise() })
-	for a := l.current(); ; a = l.next(a) {
+func (t *stdioTransport) connected(ctx context.Context) (*process, error) {
+	t.supervisor.Do(func() { go t.supervise() })
+	for a := t.current(); ; a = t.next(a) {
 		select {
 		case <-a.settled:
-		default:
+		default: // only a wait may be cut short
 			select {
 			case <-a.settled:
-			case <-l.life.Done():
+			case <-t.life.Done():
 				return nil, notSent(errClosed)
 			case <-ctx.Done():
 				return nil, notSent(errors.New("it is still starting. Try again shortly"))
@@ -141,64 +142,64 @@ func (l *sharedLink) connected(ctx context.Context) (*peer, error) {
 		if a.err != nil {
 			return nil, notSent(a.err)
 		}
-		if a.peer.life.Err() == nil {
-			return a.peer, nil
+		if a.process.life.Err() == nil {
+			return a.process, nil
 		}
 	}
 }
 
-func (l *sharedLink) launch(ctx context.Context) (string, error) {
-	p, err := l.connected(ctx)
+func (t *stdioTransport) launch(ctx context.Context) (string, error) {
+	p, err := t.connected(ctx)
 	if err != nil {
 		return "", err
 	}
 	return p.launch, nil
 }
 
-func (l *sharedLink) send(ctx context.Context, h hop, message wire.Message, to upstream.Receiver) error {
-	p, err := l.connected(ctx)
+func (t *stdioTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
+	p, err := t.connected(ctx)
 	if err != nil {
 		return err
 	}
-	if p.modern != wire.IsModern(h.revision) {
+	if p.modern != wire.IsModern(dest.revision) {
 		return &rejection{} // it has restarted in the other era
 	}
 	if !p.modern {
-		return p.sessions.send(ctx, h, message, to)
+		return p.sessions.send(ctx, dest, message, to)
 	}
 	if !wire.IsRequest(message) {
 		return nil
 	}
 	params := wire.ObjectOf(message.Params)
-	message.Params = params.WithObject("_meta", l.prepare(params.Object("_meta"), h.from)).Bytes()
+	message.Params = params.WithObject("_meta", t.prepare(params.Object("_meta"), dest.from)).Bytes()
 	err = p.send(ctx, message, to)
 	if err != nil && p.life.Err() == nil {
-		// With no stream of its own to close, a request is cancelled by notice.
-		ctx, cancel := context.WithTimeout(p.life, courtesyTimeout)
+		// With no stream of its own to close, a request is cancelled by a notification.
+		ctx, cancel := context.WithTimeout(p.life, cleanupTimeout)
 		defer cancel()
 		_ = p.write(ctx, cancellation(message.ID))
 	}
 	return err
 }
 
-func (l *sharedLink) listen(ctx context.Context, h hop, to upstream.Receiver) error {
-	p, err := l.connected(ctx)
+func (t *stdioTransport) listen(ctx context.Context, dest target, to upstream.Receiver) error {
+	p, err := t.connected(ctx)
 	if err != nil {
 		return err
 	}
-	return p.sessions.listen(ctx, h, to)
+	return p.sessions.listen(ctx, dest, to)
 }
 
-func (l *sharedLink) end(ctx context.Context, h hop) error {
-	p, err := l.connected(ctx)
+func (t *stdioTransport) end(ctx context.Context, dest target) error {
+	p, err := t.connected(ctx)
 	if err == nil {
-		p.sessions.end(ctx, h)
+		p.sessions.subscriptions.removeAll(ctx, p, dest.session)
 	}
 	return err
 }
 
-func (l *sharedLink) close() {
-	l.stop()
-	l.supervisor.Do(func() { close(l.supervised) })
-	<-l.supervised
+func (t *stdioTransport) close() {
+	t.stop()
+	t.supervisor.Do(func() { close(t.supervised) })
+	<-t.supervised
 }

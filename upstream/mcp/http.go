@@ -27,21 +27,21 @@ const (
 	eventsType   = "text/event-stream"
 )
 
-// webClient makes HTTP requests to the app. Nothing of the client's own request goes into them.
-type webClient struct {
-	client http.Client
+// httpClient makes HTTP requests to the app. Nothing of the client's own request goes into them.
+type httpClient struct {
+	http   http.Client
 	locate func(context.Context, *upstream.Call) (Endpoint, error)
 	limit  int
 }
 
-func newWebClient(options Options) *webClient {
-	web := &webClient{locate: options.Locate, limit: options.MessageBytes}
-	if web.locate == nil {
+func newHTTPClient(options Options) *httpClient {
+	client := &httpClient{locate: options.Locate, limit: options.MessageBytes}
+	if client.locate == nil {
 		fixed := Endpoint{URL: options.URL, Header: options.Header}
-		web.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
+		client.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
 	}
-	web.client.CheckRedirect = stayOnOrigin
-	web.client.Transport = direct.New(&http.Transport{
+	client.http.CheckRedirect = stayOnOrigin
+	client.http.Transport = direct.New(&http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: options.RootCAs},
@@ -53,7 +53,7 @@ func newWebClient(options Options) *webClient {
 		// sent at that moment is lost, and may not be sent again.
 		IdleConnTimeout: 4 * time.Second,
 	})
-	return web
+	return client
 }
 
 // stayOnOrigin follows the likes of /mcp to /mcp/, but takes the app's credentials nowhere else.
@@ -66,53 +66,53 @@ func stayOnOrigin(next *http.Request, via []*http.Request) error {
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
-// webRequest is one request to the app.
-type webRequest struct {
+// httpRequest is one request to the app.
+type httpRequest struct {
 	method string
 	url    string // if not the endpoint's own
 	header http.Header
 	body   []byte
-	again  bool // it has been refused once
+	again  bool // it is being repeated after a 401
 }
 
-// webResponse is the app's answer, whose body the caller closes.
-type webResponse struct {
+// httpResponse is the app's answer, whose body the caller closes.
+type httpResponse struct {
 	*http.Response
 	limit   int
 	secrets []string
 }
 
-func (w *webClient) do(ctx context.Context, from *upstream.Client, r webRequest) (webResponse, error) {
+func (c *httpClient) do(ctx context.Context, from *upstream.Client, r httpRequest) (httpResponse, error) {
 	if ctx.Err() != nil {
-		return webResponse{}, notSent(context.Cause(ctx))
+		return httpResponse{}, notSent(context.Cause(ctx))
 	}
-	endpoint, err := w.locate(ctx, &from.Call)
+	endpoint, err := c.locate(ctx, &from.Call)
 	if err != nil {
-		return webResponse{}, notSent(err)
+		return httpResponse{}, notSent(err)
 	}
 	if r.url == "" {
 		r.url = endpoint.URL
 	}
 	request, err := http.NewRequestWithContext(ctx, r.method, r.url, bytes.NewReader(r.body))
 	if err != nil {
-		return webResponse{}, notSent(errors.New("its url is not valid"))
+		return httpResponse{}, notSent(errors.New("its url is not valid"))
 	}
 	maps.Copy(r.header, endpoint.Header)
 	request.Header = r.header
 	if host := r.header["Host"]; len(host) > 0 {
 		request.Host = host[0]
 	}
-	response, err := w.client.Do(request)
+	response, err := c.http.Do(request)
 	if err != nil {
-		return webResponse{}, connectionError(err)
+		return httpResponse{}, connectionError(err)
 	}
 	if response.StatusCode == http.StatusUnauthorized && endpoint.Expire != nil && !r.again {
 		response.Body.Close()
 		endpoint.Expire()
 		r.again, r.header = true, r.header.Clone()
-		return w.do(ctx, from, r)
+		return c.do(ctx, from, r)
 	}
-	return webResponse{Response: response, limit: w.limit, secrets: endpoint.Secrets}, nil
+	return httpResponse{Response: response, limit: c.limit, secrets: endpoint.Secrets}, nil
 }
 
 // connectionError leaves out the URL, which may hold a key.
@@ -132,7 +132,7 @@ func connectionError(err error) error {
 	return fmt.Errorf("the connection broke before it answered: %w", err)
 }
 
-func (r webResponse) mediaType() string {
+func (r httpResponse) mediaType() string {
 	value := r.Header.Get("Content-Type")
 	if value != jsonType && value != eventsType {
 		value, _, _ = mime.ParseMediaType(value)
@@ -140,7 +140,7 @@ func (r webResponse) mediaType() string {
 	return value
 }
 
-func (r webResponse) readBody() ([]byte, error) {
+func (r httpResponse) readBody() ([]byte, error) {
 	if r.ContentLength > int64(r.limit) {
 		return nil, wire.ErrTooLarge
 	}
@@ -151,7 +151,7 @@ func (r webResponse) readBody() ([]byte, error) {
 	return body, err
 }
 
-func (r webResponse) parse(data []byte) (wire.Message, error) {
+func (r httpResponse) parse(data []byte) (wire.Message, error) {
 	for _, secret := range r.secrets {
 		if secret != "" && bytes.Contains(data, []byte(secret)) {
 			data = bytes.ReplaceAll(data, []byte(secret), []byte(wire.Placeholder))
@@ -165,7 +165,7 @@ func (r webResponse) parse(data []byte) (wire.Message, error) {
 }
 
 // statusError explains a status that is not a success. It never quotes the body.
-func (r webResponse) statusError() error {
+func (r httpResponse) statusError() error {
 	switch status := r.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return notSent(fmt.Errorf("it refused Postern (HTTP %d). Check the credentials in its configuration", status))

@@ -12,38 +12,38 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// This file and its neighbours bridge up: a legacy client, a modern app.
-
 const (
 	maxRounds = 32
 	// An app that wants another round but asks nothing is not ready yet.
-	emptyRoundPause = 250 * time.Millisecond
+	emptyRoundDelay = 250 * time.Millisecond
 )
 
-func (a *app) sendUp(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+// sendToModern takes a legacy client's message to a modern app. What needs a
+// session, which the app lacks, is answered here.
+func (a *app) sendToModern(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	if wire.IsResponse(message) {
-		a.bridged.answer(from, message)
+		a.clients.answer(from, message)
 	}
 	if !wire.IsRequest(message) {
 		return nil
 	}
-	h := hop{link: e.link, revision: wire.Modern, from: from}
+	dest := target{transport: e.transport, revision: wire.Modern, from: from}
 	params := wire.ObjectOf(message.Params)
 	var refusal *wire.Error
 	switch message.Method {
 	case wire.Initialize:
-		return a.greetUp(ctx, h, message, to)
+		return a.initializeFromDiscover(ctx, dest, message, to)
 	case wire.Ping:
 	case wire.SetLevel:
 		if level := params.String("level"); slices.Contains(logLevels, level) {
-			a.bridged.of(from).setLogLevel(level)
+			a.clients.of(from).setLogLevel(level)
 		} else {
 			refusal = wire.Errorf(wire.CodeInvalidParams, "The level must be one of %v.", logLevels)
 		}
 	case wire.Subscribe, wire.Unsubscribe:
-		refusal = a.bridged.of(from).subscribe(ctx, params.String("uri"), message.Method == wire.Subscribe)
+		refusal = a.clients.of(from).subscribe(ctx, params.String("uri"), message.Method == wire.Subscribe)
 	default:
-		return a.callUp(ctx, h, message, to)
+		return a.callModern(ctx, dest, message, to)
 	}
 	if refusal != nil {
 		return to.Receive(refusal.Response(message.ID))
@@ -54,14 +54,14 @@ func (a *app) sendUp(ctx context.Context, e *era, from *upstream.Client, message
 // modernParams adds what a modern request says about its client.
 func (a *app) modernParams(from *upstream.Client, params wire.Object) wire.Object {
 	meta := modernMeta(params.Object("_meta"), capabilitiesOf(from), infoOf(from))
-	if level := a.bridged.logLevel(from); level != "" {
+	if level := a.clients.logLevel(from); level != "" {
 		meta = meta.With(wire.MetaLogLevel, wire.Quote(level))
 	}
 	return params.WithObject("_meta", meta)
 }
 
-func (a *app) greetUp(ctx context.Context, h hop, request wire.Message, to upstream.Receiver) error {
-	response, _, err := a.ask(ctx, h, wire.Discover, a.modernParams(h.from, nil))
+func (a *app) initializeFromDiscover(ctx context.Context, dest target, request wire.Message, to upstream.Receiver) error {
+	response, _, err := a.ask(ctx, dest, wire.Discover, a.modernParams(dest.from, nil))
 	if err != nil {
 		return err
 	}
@@ -80,13 +80,14 @@ func (a *app) greetUp(ctx context.Context, h hop, request wire.Message, to upstr
 	return to.Receive(response)
 }
 
-// callUp repeats a request for as long as the app has questions, and puts those to the client in mid-call.
-func (a *app) callUp(ctx context.Context, h hop, request wire.Message, to upstream.Receiver) error {
-	params := a.modernParams(h.from, wire.ObjectOf(request.Params))
+// callModern repeats a request for as long as the app has questions, and puts those to the client in mid-call:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
+func (a *app) callModern(ctx context.Context, dest target, request wire.Message, to upstream.Receiver) error {
+	params := a.modernParams(dest.from, wire.ObjectOf(request.Params))
 	for round := range maxRounds {
 		var required wire.Object
 		request.Params = params.Bytes()
-		err := a.exchange(ctx, h, request, receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
+		err := a.exchange(ctx, dest, request, receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
 			if m.Result != nil {
 				result := wire.ObjectOf(m.Result)
 				if result.String("resultType") == "input_required" {
@@ -98,14 +99,14 @@ func (a *app) callUp(ctx context.Context, h hop, request wire.Message, to upstre
 			return to.Receive(m)
 		}})
 		if round > 0 {
-			err = alreadyBegun(err)
+			err = afterStart(err)
 		}
 		if err != nil || required == nil {
 			return err
 		}
-		responses, err := a.askClient(ctx, h.from, required.Object("inputRequests"), to)
+		responses, err := a.askClient(ctx, dest.from, required.Object("inputRequests"), to)
 		if err != nil {
-			return alreadyBegun(err)
+			return afterStart(err)
 		}
 		params = params.WithObject("inputResponses", responses).With("requestState", required.Value("requestState"))
 	}
@@ -114,7 +115,7 @@ func (a *app) callUp(ctx context.Context, h hop, request wire.Message, to upstre
 
 func (a *app) askClient(ctx context.Context, from *upstream.Client, questions wire.Object, to upstream.Receiver) (responses wire.Object, err error) {
 	if len(questions) == 0 {
-		return nil, pause(ctx, emptyRoundPause)
+		return nil, sleep(ctx, emptyRoundDelay)
 	}
 	for _, member := range questions {
 		question := wire.ObjectOf(member.Value)
@@ -126,7 +127,7 @@ func (a *app) askClient(ctx context.Context, from *upstream.Client, questions wi
 		if question.String("method") == "" {
 			return nil, unreadable(errors.New("a question has no method"))
 		}
-		answer, err := a.bridged.ask(ctx, from, wire.Message{ID: id, Method: question.String("method"), Params: params.Bytes()}, to)
+		answer, err := a.clients.ask(ctx, from, wire.Message{ID: id, Method: question.String("method"), Params: params.Bytes()}, to)
 		if err != nil {
 			return nil, err
 		}
@@ -157,13 +158,4 @@ func legacyResult(method string, result wire.Object) wire.Object {
 		result = result.With("tools", wire.Array(tools))
 	}
 	return result
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -12,11 +12,7 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-const (
-	maxBridgedClients = 16384
-	maxSubscriptions  = 1000
-	maxURIBytes       = 8192
-)
+const maxLegacyClients = 16384
 
 type clientKey struct{ caller, key string }
 
@@ -27,29 +23,29 @@ type questionID struct {
 
 func keyOf(from *upstream.Client) clientKey { return clientKey{from.Caller, from.Key} }
 
-// bridgedClients remembers for legacy clients what a modern app does not.
-type bridgedClients struct {
+// legacyClients remembers what legacy clients have set up in their sessions, since a modern app has none.
+type legacyClients struct {
 	states    *lru.Cache[clientKey, *clientState]
 	questions sync.Map // questionID to chan wire.Message; one for each call in flight at most
 }
 
-func newBridgedClients() *bridgedClients {
-	states, _ := lru.New[clientKey, *clientState](maxBridgedClients) // fails only for a size below one
-	return &bridgedClients{states: states}
+func newLegacyClients() *legacyClients {
+	states, _ := lru.New[clientKey, *clientState](maxLegacyClients) // fails only for a size below one
+	return &legacyClients{states: states}
 }
 
-func (b *bridgedClients) of(from *upstream.Client) *clientState {
+func (c *legacyClients) of(from *upstream.Client) *clientState {
 	fresh := &clientState{changes: make(chan chan struct{})}
-	if known, found, _ := b.states.PeekOrAdd(keyOf(from), fresh); found {
+	if known, found, _ := c.states.PeekOrAdd(keyOf(from), fresh); found {
 		return known
 	}
 	return fresh
 }
 
-func (b *bridgedClients) forget(from *upstream.Client) { b.states.Remove(keyOf(from)) }
+func (c *legacyClients) forget(from *upstream.Client) { c.states.Remove(keyOf(from)) }
 
-func (b *bridgedClients) logLevel(from *upstream.Client) string {
-	state, found := b.states.Get(keyOf(from))
+func (c *legacyClients) logLevel(from *upstream.Client) string {
+	state, found := c.states.Get(keyOf(from))
 	if !found {
 		return ""
 	}
@@ -58,10 +54,10 @@ func (b *bridgedClients) logLevel(from *upstream.Client) string {
 	return state.logLevel
 }
 
-func (b *bridgedClients) ask(ctx context.Context, from *upstream.Client, question wire.Message, to upstream.Receiver) (wire.Message, error) {
+func (c *legacyClients) ask(ctx context.Context, from *upstream.Client, question wire.Message, to upstream.Receiver) (wire.Message, error) {
 	id, answer := questionID{keyOf(from), string(question.ID)}, make(chan wire.Message, 1)
-	b.questions.Store(id, answer)
-	defer b.questions.Delete(id)
+	c.questions.Store(id, answer)
+	defer c.questions.Delete(id)
 	if err := to.Receive(question); err != nil {
 		return wire.Message{}, err
 	}
@@ -73,8 +69,8 @@ func (b *bridgedClients) ask(ctx context.Context, from *upstream.Client, questio
 	}
 }
 
-func (b *bridgedClients) answer(from *upstream.Client, m wire.Message) {
-	if waiting, found := b.questions.LoadAndDelete(questionID{keyOf(from), string(m.ID)}); found {
+func (c *legacyClients) answer(from *upstream.Client, m wire.Message) {
+	if waiting, found := c.questions.LoadAndDelete(questionID{keyOf(from), string(m.ID)}); found {
 		waiting.(chan wire.Message) <- m
 	}
 }
@@ -109,22 +105,18 @@ func (s *clientState) subscribe(ctx context.Context, uri string, wanted bool) *w
 	}
 	if listening {
 		// Answer only once the subscription holds, so that no change after the answer is missed.
-		done, patience := make(chan struct{}), time.After(courtesyTimeout)
+		done, timeout := make(chan struct{}), time.After(cleanupTimeout)
 		select {
 		case s.changes <- done:
 			select {
 			case <-done:
-			case <-patience:
+			case <-timeout:
 			}
-		case <-patience:
+		case <-timeout:
 		case <-ctx.Done():
 		}
 	}
 	return nil
-}
-
-func tooManySubscriptions() *wire.Error {
-	return wire.Errorf(wire.CodeInvalidParams, "A session may subscribe to %d resources, with URIs of up to %d bytes.", maxSubscriptions, maxURIBytes)
 }
 
 func (s *clientState) countListener(change int) {

@@ -1,0 +1,101 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/upstream"
+)
+
+func TestAFailedCallSaysWhyAndIsNeverSentAgain(t *testing.T) {
+	status := func(code int) func(*received) { return func(r *received) { r.body(code, "LEAK") } }
+	for says, c := range map[string]struct {
+		handler func(*received)
+		unsent  bool
+	}{
+		"not valid JSON":        {func(r *received) { r.body(http.StatusOK, `{"LEAK`) }, false},
+		"not the response":      {func(r *received) { r.body(http.StatusOK, `{"jsonrpc":"2.0","id":"other","result":{"a":"LEAK"}}`) }, false},
+		"neither JSON nor":      {func(r *received) { fmt.Fprint(r.w, "<html>LEAK</html>") }, false},
+		"limits.response_bytes": {func(r *received) { r.result(textResult(strings.Repeat("LEAK", 2<<10))) }, false},
+		"stopped before":        {func(r *received) { r.send("") }, false},
+		"connection broke":      {func(*received) { panic(http.ErrAbortHandler) }, false},
+		"redirects elsewhere":   {func(r *received) { r.body(http.StatusTemporaryRedirect, "", "Location", "http://other.test/") }, false},
+		"HTTP 500":              {status(http.StatusInternalServerError), false},
+		"HTTP 400":              {status(http.StatusBadRequest), false},
+		"HTTP 405":              {status(http.StatusMethodNotAllowed), true},
+		"HTTP 429":              {status(http.StatusTooManyRequests), true},
+		"Check the credentials": {status(http.StatusForbidden), true},
+	} {
+		inBubble(t, says, func(t *testing.T) {
+			app := legacyScript()
+			app.on(wire.CallTool, c.handler)
+			got := overHTTP(t, app.streamable(), Options{MessageBytes: 4 << 10}).client(modernClient, "ann", `{}`).call("any")
+			contains(t, got.text(), says)
+			lacks(t, got.text()+got.all, "LEAK")
+			equal(t, "the call is unsent", errors.Is(got.err, upstream.ErrNotSent), c.unsent)
+			equal(t, "calls at the app", len(app.got(wire.CallTool)), 1)
+		})
+	}
+}
+
+func TestAHandlersWordOnSessionsIsNoLostSession(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app := legacyScript()
+		app.on(wire.CallTool, func(r *received) {
+			r.body(http.StatusNotFound, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":%s}}`, r.ID, r.params.Get("name")))
+		})
+		f := overHTTP(t, app.streamable(), Options{})
+		for i, kind := range clientKinds {
+			equal(t, "the answer", f.client(kind, "ann", `{}`).call("Chat session not found").text(), "Chat session not found")
+			equal(t, "calls at the app", len(app.got(wire.CallTool)), i+1)
+		}
+		equal(t, "after the transport's own words", f.client(legacyClient, "ann", `{}`).call("Session not found").err, upstream.ErrSessionLost)
+	})
+}
+
+func TestAStreamThatBreaksIsResumedWithoutRepeatingTheCall(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app := legacyScript()
+		app.on(wire.CallTool, func(r *received) { r.send("\nid: 7\nretry: 2000") })
+		app.on(http.MethodGet, func(r *received) {
+			r.send(app.got(wire.CallTool)[0].response(textResult("after " + r.header.Get("Last-Event-Id"))))
+		})
+		equal(t, "the call", overHTTP(t, app.streamable(), Options{}).client(legacyClient, "ann", `{}`).call("any").text(), "after 7")
+		equal(t, "calls at the app", len(app.got(wire.CallTool)), 1)
+	})
+}
+
+func TestARefusedTokenIsRenewedOnceAndNeverShown(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app, generation := legacyScript(), 1
+		app.on(wire.CallTool, func(r *received) {
+			if token := r.header.Get("X-Token"); token == "token-1" || r.params.String("name") == "forbidden" {
+				r.body(http.StatusUnauthorized, "")
+			} else {
+				r.result(textResult("you sent " + token))
+			}
+		})
+		locate := func(context.Context, *upstream.Call) (Endpoint, error) {
+			token := fmt.Sprint("token-", generation)
+			return Endpoint{URL: "http://app.test/", Header: http.Header{"X-Token": {token}}, Secrets: []string{token}, Expire: func() { generation++ }}, nil
+		}
+		c := overHTTP(t, app.streamable(), Options{Locate: locate}).client(legacyClient, "ann", `{}`)
+		equal(t, "the call", c.call("any").text(), "you sent "+wire.Placeholder)
+		contains(t, c.call("forbidden").text(), "HTTP 401")
+		equal(t, "tokens used", generation, 3)
+	})
+}
+
+func TestAnOldEndpointOnAnotherOriginGetsNothing(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app := legacyScript()
+		f := overHTTP(t, app.oldSSE("event: endpoint\ndata: http://other.test/messages\n\n"), Options{SSE: true})
+		contains(t, f.client(modernClient, "ann", `{}`).call("any").text(), "another origin")
+		equal(t, "handshakes", len(app.got(wire.Initialize)), 0)
+	})
+}
