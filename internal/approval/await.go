@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy"
 )
 
@@ -78,8 +77,7 @@ func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
 
 // toldOnce reports an end that is no answer, so that the next repeat starts afresh.
 func toldOnce(h *Hold) bool {
-	return h.State == Refused || h.State == Failed ||
-		h.Outcome != nil && wire.ObjectOf(h.Outcome.Result).String("resultType") == "input_required"
+	return h.State == Refused || h.State == Failed || h.Answer == AnswerQuestion
 }
 
 func outcomeOf(h *Hold) proxy.Outcome {

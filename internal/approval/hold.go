@@ -74,7 +74,8 @@ type Hold struct {
 	Decided   time.Time `json:"decided,omitzero"`
 	DecidedBy string    `json:"decided_by,omitempty"` // empty if its time released it
 	Ended     time.Time `json:"ended,omitzero"`
-	Reason    string    `json:"reason,omitempty"`     // why it has no answer
+	Answer    Answer    `json:"answer,omitempty"`     // for Done
+	Reason    string    `json:"reason,omitempty"`     // why it did not succeed
 	RefusedBy []string  `json:"refused_by,omitempty"` // the rules, for Refused
 	Next      string    `json:"next,omitempty"`       // the hold that replaced it
 

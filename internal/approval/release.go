@@ -234,8 +234,9 @@ func (s *Service) finish(ctx context.Context, id string, outcome proxy.Outcome) 
 		if r.State != Running {
 			return errMovedOn
 		}
-		r.end(endings[outcome.Status], outcome.Message, now)
-		r.RefusedBy, r.row.SealedResult = outcome.Rules, sealed
+		answer, reason := answerOf(outcome)
+		r.end(endings[outcome.Status], reason, now)
+		r.Answer, r.RefusedBy, r.row.SealedResult = answer, outcome.Rules, sealed
 		return nil
 	})
 	return err

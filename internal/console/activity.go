@@ -13,7 +13,8 @@ import (
 const (
 	activityPath = home + "/activity"
 	activityRows = 50
-	maxFilter    = 500 // bytes
+	maxFilter    = 500      // bytes
+	anyFailure   = "failed" // as a filter, the outcomes for which [isFailure] is true
 	// A call's records are at most this far apart: a hold lasts a day, and its result half an hour.
 	callSpan = 26 * time.Hour
 )
@@ -22,7 +23,7 @@ var (
 	activityView = mustView("activity.html", "calls.html")
 	callView     = mustView("call.html", "calls.html")
 
-	outcomes = []string{"ok", "denied", "held", "error", "duplicate", "unknown"}
+	outcomes = []string{"ok", "denied", "held", anyFailure, "error", "unknown", "duplicate"}
 )
 
 func (c *Console) addActivity() {
@@ -44,7 +45,7 @@ func (f filter) words() (words []string) {
 	if !f.Events {
 		words = append(words, `"event":"call"`)
 	}
-	if f.Outcome != "" {
+	if f.Outcome != "" && f.Outcome != anyFailure {
 		words = append(words, `"outcome":"`+audit.Spelling(f.Outcome)+`"`)
 	}
 	for _, text := range []string{f.Call, f.Caller, f.Tool, f.Text} {
@@ -57,7 +58,7 @@ func (f filter) words() (words []string) {
 
 // fits looks at the fields, since the words may have been anywhere in the line.
 func (f filter) fits(r record) bool {
-	return f.Events || r.Event == "call" && (f.Outcome == "" || r.Outcome == f.Outcome) &&
+	return f.Events || r.Event == "call" && (f.Outcome == "" || r.Outcome == f.Outcome || f.Outcome == anyFailure && isFailure(r.Outcome)) &&
 		mentions(f.Call, r.CallID) && mentions(f.Caller, r.Caller, r.ClientName) && mentions(f.Tool, r.Tool, r.Action, r.Method)
 }
 

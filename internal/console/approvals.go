@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/htmlpage"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	recentHolds   = 20
 	// Longer arguments are shown, and approved, only on the hold's own page.
 	maxListedArguments = 4 << 10
+	// A decision waits this long for its call to end, and a later refresh shows a slower one.
+	outcomeWait = 500 * time.Millisecond
 )
 
 var (
@@ -43,17 +47,24 @@ type shownHold struct {
 	TooLong bool
 }
 
+// holdTones gives colours to the labels of holds. Only a call that has succeeded is green.
+var holdTones = map[string]string{
+	"done": "good", "error": "bad", "rejected": "bad", "refused": "bad", "failed": "bad",
+	"pending": "warn", "approved": "warn", "running": "warn", "unknown": "warn", "question": "warn", "replaced": "warn",
+}
+
 // Tone is the colour of the state.
-func (h shownHold) Tone() string {
+func (h shownHold) Tone() string { return holdTones[h.Label()] }
+
+// Verdict is what was decided, whatever became of the call then.
+func (h shownHold) Verdict() string {
 	switch h.State {
-	case approval.Done, approval.Approved, approval.Running:
-		return "good"
-	case approval.Rejected, approval.Refused, approval.Failed:
-		return "bad"
-	case approval.Pending, approval.Unknown:
-		return "warn"
+	case approval.Rejected:
+		return "Rejected"
+	case approval.Cancelled:
+		return "Undid"
 	}
-	return ""
+	return "Approved"
 }
 
 func (v *visit) approvals() error {
@@ -63,9 +74,15 @@ func (v *visit) approvals() error {
 	}
 	data := struct {
 		Pending, Recent []shownHold
+		Decided         *shownHold // a moment ago; the page follows what becomes of it
 		Total, Skipped  int
 		Next            int // to skip for the next page, if there is one
 	}{Total: len(ids)}
+	if id := v.query("decided"); id != "" {
+		if h, err := v.Approvals.Get(v.ctx, id); err == nil && !h.Decided.IsZero() {
+			data.Decided = &shownHold{Hold: &h}
+		}
+	}
 	if skip, err := strconv.Atoi(v.query("skip")); err == nil && 0 < skip && skip < len(ids) {
 		data.Skipped = skip
 	}
@@ -108,24 +125,17 @@ func (v *visit) approval() error {
 	return v.show(approvalView, shownHold{Hold: &h})
 }
 
-// verdict is a button on a hold.
-type verdict struct {
-	give func(s *approval.Service, ctx context.Context, id, by string) (approval.Hold, error)
-	done string
-}
-
-var verdicts = map[string]verdict{
-	"approve": {(*approval.Service).Approve, "Approved %s for %s. It runs once."},
-	"reject":  {(*approval.Service).Reject, "Rejected %s for %s. It will not run."},
-	"undo":    {(*approval.Service).Undo, "Undid %s for %s. It will not run."},
+// verdicts are the buttons on a hold.
+var verdicts = map[string]func(s *approval.Service, ctx context.Context, id, by string) (approval.Hold, error){
+	"approve": (*approval.Service).Approve, "reject": (*approval.Service).Reject, "undo": (*approval.Service).Undo,
 }
 
 func (v *visit) decide() error {
-	verdict, known := verdicts[v.field("verdict")]
+	give, known := verdicts[v.field("verdict")]
 	if !known {
 		return refuse(http.StatusBadRequest, "The verdict has to be approve, reject or undo.")
 	}
-	h, err := verdict.give(v.Approvals, v.ctx, v.r.PathValue("id"), v.session.ID)
+	h, err := give(v.Approvals, v.ctx, v.r.PathValue("id"), v.session.ID)
 	if late, ok := errors.AsType[*approval.DecidedError](err); ok {
 		return v.failed(approvalsPath, "Nothing was changed, because %s.", late)
 	}
@@ -135,5 +145,7 @@ func (v *visit) decide() error {
 	if err != nil {
 		return err
 	}
-	return v.done(approvalsPath, verdict.done, h.Name(), h.Caller)
+	_, _ = v.Approvals.Watch(v.ctx, h.ID, outcomeWait) // the next page reads it again
+	htmlpage.Redirect(v.w, link(approvalsPath, "decided", h.ID))
+	return nil
 }

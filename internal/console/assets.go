@@ -17,7 +17,7 @@ var files embed.FS
 type asset struct{ path, mediaType, text string }
 
 var (
-	style  = join(".css", "text/css", htmlpage.Palette)
+	style  = join(".css", "text/css", htmlpage.BaseStyle)
 	script = join(".js", "text/javascript", "'use strict';\n")
 )
 

@@ -26,8 +26,8 @@ type chart struct {
 
 type bar struct {
 	counts
-	Time                       string
-	CallsY, HeldY, RefusedY, X float64 // each part reaches from its Y to the bottom
+	Time                                string
+	CallsY, HeldY, RefusedY, FailedY, X float64 // each part reaches from its Y to the bottom
 }
 
 // first is the Unix minute at which the span starts.
@@ -67,16 +67,20 @@ func drawChart(s span, counted minutes, now time.Time) chart {
 	}
 	c.Top = roundScale(highest)
 	c.Half = c.Top / 2
-	y := func(n int) float64 {
+	// above is the top of a part with n calls that stands on base.
+	above := func(base float64, n int) float64 {
 		if n == 0 {
-			return 100
+			return base
 		}
 		// One refusal among thousands of calls still has to show.
-		return min(98.5, math.Round(1000-1000*float64(n)/float64(c.Top))/10)
+		return math.Round(10*base-max(15, 1000*float64(n)/float64(c.Top))) / 10
 	}
 	for i := range c.Bars {
 		b := &c.Bars[i]
-		b.X, b.CallsY, b.HeldY, b.RefusedY = float64(i)+.15, y(b.Calls), y(b.Held+b.Refused), y(b.Refused)
+		b.X, b.FailedY = float64(i)+.15, above(100, b.Failed)
+		b.RefusedY = above(b.FailedY, b.Refused)
+		b.HeldY = above(b.RefusedY, b.Held)
+		b.CallsY = min(b.HeldY, above(100, b.Calls))
 	}
 	return c
 }

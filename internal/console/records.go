@@ -66,9 +66,9 @@ func (r record) Tone() string {
 	switch r.Outcome {
 	case "ok":
 		return "good"
-	case "denied":
+	case "denied", "error":
 		return "bad"
-	case "held", "error", "unknown":
+	case "held", "unknown":
 		return "warn"
 	}
 	return ""

@@ -17,14 +17,14 @@ const (
 	recordsSettle = 10 * time.Second
 )
 
-// counts is the requests of some time. Calls includes Refused and Held.
+// counts is the requests of some time. Calls includes Refused, Held and Failed.
 type counts struct {
-	Calls, Refused, Held int
-	TurnedAway           int // before sign-in
+	Calls, Refused, Held, Failed int
+	TurnedAway                   int // before sign-in
 }
 
 func (c *counts) add(more counts) {
-	*c = counts{c.Calls + more.Calls, c.Refused + more.Refused, c.Held + more.Held, c.TurnedAway + more.TurnedAway}
+	*c = counts{c.Calls + more.Calls, c.Refused + more.Refused, c.Held + more.Held, c.Failed + more.Failed, c.TurnedAway + more.TurnedAway}
 }
 
 // minutes is counts by Unix minute.
@@ -49,13 +49,18 @@ func (m minutes) count(ctx context.Context, records Records, q audit.Query) (nex
 	return next, nil
 }
 
+// isFailure reports whether a call was allowed, and then ended in an error or without an answer.
+func isFailure(outcome string) bool { return outcome == "error" || outcome == "unknown" }
+
 func countsOf(line []byte) counts {
 	switch string(textField(line, "event")) {
 	case "call":
-		switch string(textField(line, "outcome")) {
-		case "denied":
+		switch outcome := string(textField(line, "outcome")); {
+		case isFailure(outcome):
+			return counts{Calls: 1, Failed: 1}
+		case outcome == "denied":
 			return counts{Calls: 1, Refused: 1}
-		case "held":
+		case outcome == "held":
 			return counts{Calls: 1, Held: 1}
 		}
 		return counts{Calls: 1}

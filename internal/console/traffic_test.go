@@ -46,7 +46,7 @@ func TestTrafficCountsEachRecordOnceOverSeveralLooks(t *testing.T) {
 	records := &slowRecords{}
 	records.call(now.Add(-30*time.Hour), "ok")
 	for i := 60; i > 0; i-- {
-		records.call(now.Add(-time.Duration(i)*5*time.Minute), []string{"ok", "denied", "held"}[i%3])
+		records.call(now.Add(-time.Duration(i)*5*time.Minute), []string{"ok", "denied", "held", "error", "unknown"}[i%5])
 	}
 	records.lines = append(records.lines, stamped{now.Add(-time.Minute), `{"v":1,"event":"refused","count":7}`})
 
@@ -62,7 +62,7 @@ func TestTrafficCountsEachRecordOnceOverSeveralLooks(t *testing.T) {
 		}
 	}
 	drawn := drawChart(chooseSpan("", counted, now), counted, now)
-	if want := (counts{Calls: 60 + looks, Refused: 20, Held: 20, TurnedAway: 7}); looks < 3 || drawn.Total != want || drawn.Name != "6h" {
+	if want := (counts{Calls: 60 + looks, Refused: 12, Held: 12, Failed: 24, TurnedAway: 7}); looks < 3 || drawn.Total != want || drawn.Name != "6h" {
 		t.Errorf("after %d looks the chart of %s has %+v, want %+v", looks, drawn.Name, drawn.Total, want)
 	}
 
@@ -74,8 +74,8 @@ func TestTrafficCountsEachRecordOnceOverSeveralLooks(t *testing.T) {
 
 func TestOneRefusalShowsAmongThousands(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
-	drawn := drawChart(spans[0], minutes{now.Unix() / 60: {Calls: 5500, Refused: 1}}, now)
-	if last := drawn.Bars[len(drawn.Bars)-1]; drawn.Top != 6000 || last.RefusedY > 99 || last.CallsY != 8.3 {
+	drawn := drawChart(spans[0], minutes{now.Unix() / 60: {Calls: 5500, Refused: 1, Failed: 1}}, now)
+	if last := drawn.Bars[len(drawn.Bars)-1]; drawn.Top != 6000 || last.FailedY > 99 || last.RefusedY > last.FailedY-1 || last.CallsY != 8.3 {
 		t.Errorf("the scale ends at %d, and the last bar is %+v", drawn.Top, last)
 	}
 }

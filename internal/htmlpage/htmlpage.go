@@ -20,12 +20,15 @@ var (
 	layout string
 	//go:embed style.css
 	styleFile string
-	// Palette is the colours, light and dark, as CSS variables.
 	//go:embed palette.css
-	Palette string
+	palette string
+	//go:embed settle.css
+	settle string
+	// BaseStyle is the CSS that every page has: the colours, light and dark, and the guard against double taps.
+	BaseStyle = palette + settle
 
 	// A browser hashes the text with its line ends made plain.
-	style     = strings.ReplaceAll(Palette+styleFile, "\r", "")
+	style     = strings.ReplaceAll(BaseStyle+styleFile, "\r", "")
 	styleHash = sha256.Sum256([]byte(style))
 	// There is no form-action: Chrome applies it to every redirect after a form,
 	// and a client's callback may lead anywhere.

@@ -1,14 +1,14 @@
 // Every page works without this. It keeps the elements marked data-live up to
-// date, counts down, copies, and asks before a button with data-confirm sends its form.
+// date, counts down and copies.
 {
   const refreshEvery = 2000;
   const shown = new Map();
   for (const region of document.querySelectorAll('[data-live]')) shown.set(region.id, region.innerHTML);
 
-  // What a person is typing in, reading or about to press must not move.
+  // What a person is typing in, reading or pressing must not move.
   const inUse = region => {
     const selection = getSelection();
-    return region.querySelector('button:hover, [data-confirm]:focus, a:active, summary:active, :is(input, select, textarea):focus') ||
+    return region.querySelector('button:active, [data-confirm]:focus, a:active, summary:active, :is(input, select, textarea):focus') ||
       [...region.querySelectorAll('textarea')].some(field => field.value !== field.defaultValue) ||
       !selection.isCollapsed && region.contains(selection.anchorNode);
   };
@@ -20,13 +20,7 @@
       shown.set(region.id, fresh.innerHTML);
       for (const details of region.querySelectorAll('details[id]')) page.getElementById(details.id)?.toggleAttribute('open', details.open);
       const focused = region.contains(document.activeElement) && document.activeElement.id;
-      const [before, after] = [region, fresh].map(each => [...each.querySelectorAll('#pending .hold, .reply.open')].map(hold => hold.id));
       region.replaceChildren(...fresh.childNodes);
-      // A press that was meant for one hold must not land on another that has just taken its place.
-      if (before.some((id, i) => id !== after[i])) {
-        region.inert = true;
-        setTimeout(() => { region.inert = false; }, 1000);
-      }
       if (focused) document.getElementById(focused)?.focus({preventScroll: true});
     }
     countDown();
@@ -41,8 +35,10 @@
     request.timeout = 30000;
     request.onloadend = () => {
       if (request.status === 200 && new URL(request.responseURL).pathname === '/console/login') return location.reload();
-      document.getElementById('stale').hidden = request.status === 200;
-      if (request.status === 200) update(request.response);
+      settleAfter(() => {
+        document.getElementById('stale').hidden = request.status === 200;
+        if (request.status === 200) update(request.response);
+      });
       setTimeout(refresh, refreshEvery);
     };
     request.send();
@@ -64,16 +60,6 @@
     await navigator.clipboard.writeText(document.getElementById(button.dataset.copy).textContent);
     button.textContent = 'Copied';
     setTimeout(() => { button.textContent = 'Copy'; }, 1500);
-  });
-
-  // The first press only changes the button's words, and the second sends the form.
-  addEventListener('submit', event => {
-    const button = event.submitter, question = button?.dataset.confirm;
-    if (!question || button.textContent === question) return;
-    event.preventDefault();
-    const label = [...button.childNodes];
-    button.textContent = question;
-    button.addEventListener('blur', () => button.replaceChildren(...label), {once: true});
   });
 
   countDown();

@@ -189,3 +189,47 @@ func TestASessionHoldsOnEveryReplica(t *testing.T) {
 		t.Error("signing out at one replica left the session open at the other")
 	}
 }
+
+func TestOnlyWhatSucceededIsGreen(t *testing.T) {
+	t.Parallel()
+	s, app := start(t, consoletest.Auth)
+	finish := make(chan struct{})
+	app.AddTool(&mcp.Tool{Name: "pay", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if strings.Contains(string(r.Params.Arguments), "slow") {
+			<-finish
+		}
+		return &mcp.CallToolResult{IsError: strings.Contains(string(r.Params.Arguments), "broke"), Content: []mcp.Content{&mcp.TextContent{Text: "The bank says so."}}}, nil
+	})
+	tab, client := consoletest.Tab(t, s), s.Connect(harness.Client{})
+	approve := func(id string) {
+		tab.Go(s.URL + "/console/approvals/" + id)
+		tab.FollowLive("button[value=approve]")
+	}
+	approve(hold(t, client, "pay", "slow"))
+	waitText(t, tab, "#outcome .warn", "Approved pay for password. It is running.")
+	close(finish)
+	waitText(t, tab, "#outcome .good", "It ran.")
+
+	revoked := hold(t, s.Connect(harness.Client{Token: s.Token("gone")}), "pay", "late")
+	s.MustRun("token", "revoke", "gone")
+	approve(revoked)
+	waitText(t, tab, "#outcome .bad", "It was then refused, and did not run. The credential")
+
+	broke := hold(t, client, "pay", "broke")
+	approve(broke)
+	waitText(t, tab, "#outcome .bad", "The app answered with an error.")
+	if green := evaluate[int](tab, `document.querySelectorAll('#decided .good').length`); green != 1 {
+		t.Errorf("%d decisions are green: %s", green, textOf(tab, "#decided"))
+	}
+	tab.Inspect("console-outcomes")
+	tab.Go(s.URL + "/console/approvals/" + broke)
+	wantText(t, textOf(tab, ".state.bad")+textOf(tab, "#answer"), "error", "The bank says so.")
+
+	tab.Go(s.URL + "/console")
+	wantText(t, textOf(tab, "#failed"), "1")
+	tab.Inspect("console-failures")
+	tab.FollowLive("a:has(#failed)")
+	if rows := evaluate[int](tab, `document.querySelectorAll('#records tbody tr').length`); rows != 1 {
+		t.Errorf("%d calls are listed as failed", rows)
+	}
+}

@@ -153,9 +153,7 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	wantText(t, textOf(tab, ".timer"), "Runs by itself in ")
 	arrived := hold(t, client, "pay", "later")
 	waitText(t, tab, "#pending", "ask later")
-	evaluate[bool](tab, `!new MutationObserver(() => { window.paused = true; }).observe(document.getElementById('pending'), {attributeFilter: ['inert']})`)
 	s.MustRun("approvals", "reject", arrived)
-	harness.Eventually(t, "the list to pause as it shifts", func() bool { return evaluate[bool](tab, `!!window.paused`) })
 	for id, verdict := range map[string]string{rejected: "reject", timed: "undo", approved: "approve"} {
 		tab.FollowLive("#hold-" + id + " button[value=" + verdict + "]")
 	}

@@ -29,7 +29,7 @@ func TestTheWholeWay(t *testing.T) {
 	s.proposal("42", "No, we are closed.", 0.9, "scheduled")
 	contains(t, tab.Text(".reply.open"), "No, we are closed.", "sends in ") // it appears without a reload
 	tab.Inspect("inbox-thread")
-	tab.Follow("button[value=undo]")
+	tab.FollowLive("button[value=undo]")
 	contains(t, tab.Text(".reply.cancelled"), "No, we are closed.", "admin undid it.")
 	if repeat := s.propose("42", "No, we are closed.", 0.9); repeat.Text("status") != "cancelled" {
 		t.Errorf("what was undone comes back as %s", repeat)
@@ -95,18 +95,4 @@ func TestMarkupStaysText(t *testing.T) {
 		t.Errorf("%q were sent", sent)
 	}
 	contains(t, tab.Text(".reply.cancelled"), markup)
-}
-
-func TestAThreadPausesWhenAProposalTakesAnothersPlace(t *testing.T) {
-	t.Parallel()
-	s, app, _ := zalo(t, "")
-	tab := consoletest.Tab(t, s.Server)
-	app.Say("42", "An", "hello")
-	s.threadShows("42", "hello")
-	s.proposal("42", "harmless", 1, "draft")
-	tab.Go(s.threadURL("42"))
-	browser.Run(tab, chromedp.Evaluate[bool](
-		`!new MutationObserver(() => { window.paused = true; }).observe(document.getElementById('events'), {attributeFilter: ['inert']})`))
-	s.proposal("42", "unread", 1, "draft")
-	harness.Eventually(t, "the thread to pause", func() bool { return browser.Run(tab, chromedp.Evaluate[bool](`!!window.paused`)) })
 }

@@ -78,12 +78,14 @@ func (tab *Tab) Go(url string) int {
 // Follow clicks a link or a form's button, and returns the status of the page that it leads to.
 func (tab *Tab) Follow(selector string) int {
 	tab.t.Helper()
+	tab.awaitPressable(selector)
 	return tab.load("following "+selector, chromedp.Click(chromedp.CSS(selector)))
 }
 
 // Click clicks something that loads no page.
 func (tab *Tab) Click(selector string) {
 	tab.t.Helper()
+	tab.awaitPressable(selector)
 	Run(tab, chromedp.Click(chromedp.CSS(selector)))
 }
 
@@ -111,6 +113,7 @@ func (tab *Tab) URL() string {
 // four pictures go there.
 func (tab *Tab) Inspect(name string) {
 	tab.t.Helper()
+	Run(tab, chromedp.Evaluate[chromedp.Void](`document.body.getAnimations().forEach(animation => animation.finish())`))
 	screens := []struct {
 		name          string
 		width, height int64
