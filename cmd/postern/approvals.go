@@ -33,7 +33,7 @@ type approvalsListCommand struct {
 
 func (c *approvalsListCommand) Run(ctx context.Context) error {
 	return withApprovals(ctx, c.location, func(service *approval.Service) (err error) {
-		var holds []approval.Hold
+		var holds []approval.HeldCall
 		if c.Recent {
 			holds, err = service.Recent(ctx, recentHolds)
 		} else {
@@ -43,7 +43,7 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 		case err != nil:
 			return err
 		case c.JSON || c.Recent:
-			return printRecords(holds, c.JSON, "ID\tSTATE\tCALLER\tUPSTREAM\tCALL\tDECIDED BY\tREASON", func(h approval.Hold) []string {
+			return printRecords(holds, c.JSON, "ID\tSTATE\tCALLER\tUPSTREAM\tCALL\tDECIDED BY\tREASON", func(h approval.HeldCall) []string {
 				return []string{h.ID, string(h.State), safetext.Text(h.Caller), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.DecidedBy, "-")), safetext.Text(h.Reason)}
 			})
 		case len(holds) == 0:
@@ -59,7 +59,7 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 }
 
 // printHold indents all that others wrote, so that none of it can pass for another hold.
-func printHold(h *approval.Hold) {
+func printHold(h *approval.HeldCall) {
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Printf("  %-10s %s\n", label, safetext.Text(text))
@@ -109,7 +109,7 @@ func (c *approvalsRejectCommand) Run(ctx context.Context) error {
 	return c.decide(ctx, (*approval.Service).Reject, "Rejected %s. It will not run.\n")
 }
 
-func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, context.Context, string, string) (approval.Hold, error), done string) error {
+func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, context.Context, string, string) (approval.HeldCall, error), done string) error {
 	return withApprovals(ctx, c.location, func(service *approval.Service) error {
 		hold, err := verdict(service, ctx, c.ID, "cli:"+userName())
 		switch {

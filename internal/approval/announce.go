@@ -9,14 +9,8 @@ import (
 	"github.com/postern-mcp/postern/internal/safetext"
 )
 
-// Decorator may change the announcement of a hold that has a Ref.
-type Decorator func(context.Context, Hold, *notify.Announcement)
-
-// Decorate sets the one [Decorator].
-func (s *Service) Decorate(decorate Decorator) { s.decorate.Store(&decorate) }
-
 // announce leaves out the arguments: a webhook's service is not the place for them.
-func (s *Service) announce(ctx context.Context, h Hold) {
+func (s *Service) announce(ctx context.Context, h HeldCall) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s on %s, for %s", safetext.Text(h.Name()), h.Upstream, safetext.Text(h.Caller))
 	for _, rule := range h.Rules {
@@ -30,8 +24,8 @@ func (s *Service) announce(ctx context.Context, h Hold) {
 		Event: "hold", ID: h.ID, Title: title + h.Name(), Text: text.String(),
 		Link: s.settings.Load().PublicURL + "/console/approvals/" + h.ID,
 	}
-	if decorate := s.decorate.Load(); decorate != nil && h.Ref != "" {
-		(*decorate)(ctx, h, &announcement)
+	if h.Ref != "" {
+		s.parts.Owner.Describe(ctx, h, &announcement)
 	}
 	s.parts.Announce(announcement)
 }

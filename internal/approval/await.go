@@ -10,18 +10,18 @@ import (
 	"github.com/postern-mcp/postern/proxy"
 )
 
-// view is what this process last saw of the holds. It never changes.
-type view struct {
+// snapshot is what this process last saw of the holds. It never changes.
+type snapshot struct {
 	version  string
 	callers  map[string]bool
 	outdated chan struct{} // closed once there is a newer one
 }
 
-// look wakes the waiting clients if any process has changed a hold.
-func (s *Service) look(ctx context.Context) error {
-	s.looking.Lock()
-	defer s.looking.Unlock()
-	old := s.view.Load()
+// refresh wakes the waiting clients if any process has changed a hold.
+func (s *Service) refresh(ctx context.Context) error {
+	s.refreshing.Lock()
+	defer s.refreshing.Unlock()
+	old := s.snapshot.Load()
 	version, err := s.store.HoldsVersion(ctx)
 	if err != nil || version == old.version {
 		return err
@@ -30,11 +30,11 @@ func (s *Service) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next := &view{version: version, callers: make(map[string]bool, len(callers)), outdated: make(chan struct{})}
+	next := &snapshot{version: version, callers: make(map[string]bool, len(callers)), outdated: make(chan struct{})}
 	for _, caller := range callers {
 		next.callers[caller] = true
 	}
-	s.view.Store(next)
+	s.snapshot.Store(next)
 	close(old.outdated)
 	return nil
 }
@@ -45,7 +45,7 @@ func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
 	defer cancel()
 	work := context.WithoutCancel(ctx)
 	for {
-		changed := s.view.Load().outdated
+		changed := s.snapshot.Load().outdated
 		state, err := s.store.HoldState(work, id)
 		if err != nil {
 			return proxy.Outcome{}, err
@@ -76,11 +76,11 @@ func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
 }
 
 // toldOnce reports an end that is no answer, so that the next repeat starts afresh.
-func toldOnce(h *Hold) bool {
+func toldOnce(h *HeldCall) bool {
 	return h.State == Refused || h.State == Failed || h.Answer == AnswerQuestion
 }
 
-func outcomeOf(h *Hold) proxy.Outcome {
+func outcomeOf(h *HeldCall) proxy.Outcome {
 	o := proxy.Outcome{Status: proxy.Denied, CallID: h.CallID, ApprovalID: h.ID, Rules: h.ruleNames()}
 	switch h.State {
 	case Pending:
@@ -108,7 +108,7 @@ func outcomeOf(h *Hold) proxy.Outcome {
 
 const repeatToCollect = "To collect the result, make the same call again with exactly the same arguments; it runs only once."
 
-func pendingText(h *Hold) string {
+func pendingText(h *HeldCall) string {
 	var text strings.Builder
 	for _, rule := range h.Rules {
 		text.WriteString(rule.Message + "\n")
@@ -124,12 +124,12 @@ func pendingText(h *Hold) string {
 
 // Follow tells of each ended hold that has a Ref, until ctx ends. It tells at
 // least once, also of what ended while no server ran, and again after an error.
-func (s *Service) Follow(ctx context.Context, ended func(context.Context, Hold) error) {
+func (s *Service) Follow(ctx context.Context, ended func(context.Context, HeldCall) error) {
 	for ctx.Err() == nil {
-		changed := s.view.Load().outdated
-		ids, err := s.store.UntoldHolds(ctx)
+		changed := s.snapshot.Load().outdated
+		ids, err := s.store.UnreportedHolds(ctx)
 		for _, id := range ids {
-			err = errors.Join(err, s.tell(ctx, id, ended))
+			err = errors.Join(err, s.report(ctx, id, ended))
 		}
 		var retry <-chan time.Time
 		if err != nil && ctx.Err() == nil {
@@ -144,14 +144,14 @@ func (s *Service) Follow(ctx context.Context, ended func(context.Context, Hold) 
 	}
 }
 
-func (s *Service) tell(ctx context.Context, id string, ended func(context.Context, Hold) error) error {
+func (s *Service) report(ctx context.Context, id string, ended func(context.Context, HeldCall) error) error {
 	h, err := s.Get(ctx, id)
 	if err == nil {
 		err = ended(ctx, h)
 	}
 	if err == nil {
 		_, err = s.change(ctx, id, func(r *record, _ time.Time) error {
-			r.row.Untold = false
+			r.row.Unreported = false
 			return nil
 		})
 	}

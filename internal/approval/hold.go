@@ -21,7 +21,7 @@ const (
 	maxRecordedArguments = 64 << 10
 )
 
-// State is where a hold stands.
+// State is how far a hold has come.
 type State string
 
 // A hold goes from Pending through Approved and Running to one of the others, or ends sooner.
@@ -49,8 +49,8 @@ type Rule struct {
 	Message string `json:"message"`
 }
 
-// Hold is a held call. Its arguments and messages are masked, but remain other people's text.
-type Hold struct {
+// HeldCall is a call that waits, or has waited, for approval. Its arguments and messages are masked, but remain other people's text.
+type HeldCall struct {
 	ID         string          `json:"id"`
 	State      State           `json:"state"`
 	CallID     string          `json:"call_id"`
@@ -85,7 +85,7 @@ type Hold struct {
 }
 
 // Name is the tool, or else the method.
-func (h *Hold) Name() string {
+func (h *HeldCall) Name() string {
 	if h.Tool != "" {
 		return h.Tool
 	}
@@ -94,7 +94,7 @@ func (h *Hold) Name() string {
 
 // details is the part of a row that only this package reads.
 type details struct {
-	Hold
+	HeldCall
 	Attended    bool   `json:"attended,omitempty"`
 	SealedReply string `json:"sealed_reply,omitempty"`
 }
@@ -102,10 +102,10 @@ type details struct {
 // record is a row, opened.
 type record struct {
 	details
-	row *store.Hold
+	row *store.HoldRow
 }
 
-func recordOf(row *store.Hold) (*record, error) {
+func recordOf(row *store.HoldRow) (*record, error) {
 	r := &record{row: row}
 	if err := json.Unmarshal([]byte(row.Details), &r.details); err != nil {
 		return nil, fmt.Errorf("the hold %s is damaged: %w", row.ID, err)
@@ -123,7 +123,7 @@ func (r *record) save() (*store.NoteFields, error) {
 	}, err
 }
 
-func (h *Hold) ruleNames() []string {
+func (h *HeldCall) ruleNames() []string {
 	names := make([]string, len(h.Rules))
 	for i, rule := range h.Rules {
 		names[i] = rule.Rule
@@ -137,7 +137,7 @@ func (r *record) approve(by string, now time.Time) {
 
 func (r *record) end(state State, reason string, now time.Time) {
 	r.State, r.Reason, r.Ended = state, reason, now
-	r.row.Due, r.row.SealedCall, r.row.Untold = now.Add(resultLasts), "", r.Ref != ""
+	r.row.Due, r.row.SealedCall, r.row.Unreported = now.Add(resultLasts), "", r.Ref != ""
 	if !r.Attended || state == Expired {
 		r.row.Key = ""
 	}

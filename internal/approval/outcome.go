@@ -32,7 +32,7 @@ func answerOf(o proxy.Outcome) (_ Answer, reason string) {
 }
 
 // Label is the state for a person, to whom "done" would mean that the call succeeded.
-func (h *Hold) Label() string {
+func (h *HeldCall) Label() string {
 	if h.Answer == AnswerError || h.Answer == AnswerQuestion {
 		return string(h.Answer)
 	}
@@ -54,10 +54,10 @@ var summaries = map[State]string{
 }
 
 // Summary tells a person, in sentences, what has become of the call so far.
-func (h *Hold) Summary() string { return strings.TrimSpace(summaries[h.State] + " " + h.Reason) }
+func (h *HeldCall) Summary() string { return strings.TrimSpace(summaries[h.State] + " " + h.Reason) }
 
 // Watch returns a hold once it has ended, or as it is after patience. Unlike [Service.Await], it needs no running server.
-func (s *Service) Watch(ctx context.Context, id string, patience time.Duration) (Hold, error) {
+func (s *Service) Watch(ctx context.Context, id string, patience time.Duration) (HeldCall, error) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(25 * time.Millisecond) {
 		if state, err := s.store.HoldState(ctx, id); err != nil || State(state).Ended() {
 			break

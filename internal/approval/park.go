@@ -14,14 +14,14 @@ import (
 
 var _ proxy.Holds = (*Service)(nil)
 
-// heldCall is what is sealed for the release.
-type heldCall struct {
+// sealedCall is what is sealed for the release.
+type sealedCall struct {
 	Call  proxy.Call
-	Basis []string // see Callers
+	Basis []string // from [Callers.Credentials]
 }
 
 // Keeps reports whether a caller has a hold that a repeat would join.
-func (s *Service) Keeps(caller string) bool { return s.view.Load().callers[caller] }
+func (s *Service) Keeps(caller string) bool { return s.snapshot.Load().callers[caller] }
 
 // Find returns the id of the hold that a repeat joins, or "".
 func (s *Service) Find(ctx context.Context, key string) (id string, pending bool, err error) {
@@ -36,7 +36,7 @@ func (s *Service) Find(ctx context.Context, key string) (id string, pending bool
 func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined bool, err error) {
 	ctx = context.WithoutCancel(ctx) // a hold that is stored must also be announced
 	r := newRecord(held, time.Now().UTC())
-	sealed := heldCall{Call: held.Call}
+	sealed := sealedCall{Call: held.Call}
 	if sealed.Basis, err = s.basisOf(ctx, held, r); err != nil {
 		return "", false, err
 	}
@@ -54,12 +54,12 @@ func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined
 	if err != nil {
 		return "", false, err
 	}
-	if err := s.look(ctx); err != nil {
+	if err := s.refresh(ctx); err != nil {
 		s.parts.Log.Error("the holds could not be read", "error", err)
 	}
 	if id == r.ID && !r.Draft {
 		r.Arguments, r.Reply = held.Action.Arguments, held.Call.Reply
-		s.announce(ctx, r.Hold)
+		s.announce(ctx, r.HeldCall)
 	}
 	return id, id != r.ID, nil
 }
@@ -67,7 +67,7 @@ func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined
 // basisOf lets a hold that replaces another keep what was known of its client.
 func (s *Service) basisOf(ctx context.Context, held *proxy.Hold, next *record) ([]string, error) {
 	if held.Replaces == "" {
-		return s.parts.Callers.Basis(ctx, held.Call.Caller)
+		return s.parts.Callers.Credentials(ctx, held.Call.Caller)
 	}
 	row, err := s.store.Hold(ctx, held.Replaces)
 	if err != nil {
@@ -77,7 +77,7 @@ func (s *Service) basisOf(ctx context.Context, held *proxy.Hold, next *record) (
 	if err != nil {
 		return nil, err
 	}
-	var before heldCall
+	var before sealedCall
 	err = s.unseal("call", row.ID, row.SealedCall, &before)
 	next.Attended = old.Attended
 	return before.Basis, err
@@ -105,7 +105,7 @@ func newRecord(held *proxy.Hold, now time.Time) *record {
 	var id [8]byte
 	rand.Read(id[:])
 	call := &held.Call
-	h := Hold{
+	h := HeldCall{
 		ID: hex.EncodeToString(id[:]), State: Pending, CallID: call.Approval.CallID, Ref: call.Ref,
 		Caller: call.Caller.ID, Email: call.Caller.Email, ClientName: call.Caller.Client.Name, Address: call.Approval.Address,
 		Upstream: call.Upstream, Method: call.Method, Tool: call.Tool, Action: held.Action.Name, Risk: held.Action.Risk,
@@ -114,13 +114,13 @@ func newRecord(held *proxy.Hold, now time.Time) *record {
 	for _, rule := range call.Approval.Rules {
 		h.Rules = append(h.Rules, Rule{rule.Rule, rule.Message})
 	}
-	row := &store.Hold{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Due: h.Expires, Arguments: string(held.Action.Arguments)}
+	row := &store.HoldRow{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Due: h.Expires, Arguments: string(held.Action.Arguments)}
 	var delay time.Duration
 	if delay, h.Draft = termsOf(call.Approval.Rules); 0 < delay && delay < holdLasts {
 		h.ReleaseAt = now.Add(delay)
 		row.Due = h.ReleaseAt
 	}
-	return &record{details{Hold: h, Attended: held.Attended}, row}
+	return &record{details{HeldCall: h, Attended: held.Attended}, row}
 }
 
 // termsOf gives a delay only if every rule has one, and a draft only if every rule says so.

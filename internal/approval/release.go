@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	lookEvery = 250 * time.Millisecond
+	pollEvery = 250 * time.Millisecond
 	// A running hold whose server has not renewed its lease is taken for lost.
 	leaseLasts = 10 * time.Second
 	renewEvery = 2 * time.Second
@@ -32,17 +32,26 @@ var (
 // Parts is what a server releases holds with.
 type Parts struct {
 	Do       func(context.Context, proxy.Call) proxy.Outcome
+	Owner    Owner
 	Callers  Callers
 	Announce func(notify.Announcement) // must not block
 	Log      *slog.Logger
 }
 
+// Owner is the part of Postern that makes calls with a Ref, which is the inbox. It never sees a client's hold.
+type Owner interface {
+	// Describe may reword the announcement of one of its holds.
+	Describe(context.Context, HeldCall, *notify.Announcement)
+	// Release makes one of its calls in place of [Parts.Do].
+	Release(context.Context, proxy.Call) proxy.Outcome
+}
+
 // Callers says whether whoever made a call could still make it.
 type Callers interface {
-	// Basis names what a caller's sign-in rests on now.
-	Basis(ctx context.Context, caller policy.Caller) ([]string, error)
-	// Stands reports whether all of that is still valid.
-	Stands(ctx context.Context, caller policy.Caller, basis []string, address string) (bool, error)
+	// Credentials names what a caller's sign-in rests on now.
+	Credentials(ctx context.Context, caller policy.Caller) ([]string, error)
+	// StillValid reports whether all of that is still valid.
+	StillValid(ctx context.Context, caller policy.Caller, basis []string, address string) (bool, error)
 }
 
 // Settings is what a reload can change.
@@ -61,10 +70,10 @@ func (s *Service) Start(parts Parts) (stop func() error) {
 	var work sync.WaitGroup
 	work.Go(func() {
 		failures, trims := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Minute}
-		tick := time.NewTicker(lookEvery)
+		tick := time.NewTicker(pollEvery)
 		defer tick.Stop()
 		for ctx.Err() == nil {
-			err := errors.Join(s.advanceDue(ctx, &work), s.look(ctx))
+			err := errors.Join(s.advanceDue(ctx, &work), s.refresh(ctx))
 			trims.Do(func() { err = errors.Join(err, s.store.TrimHolds(ctx, time.Now().Add(-resultLasts), maxRecords)) })
 			if err != nil && ctx.Err() == nil {
 				failures.Do(func() { parts.Log.Error("keeping up the holds failed", "error", err) })
@@ -98,7 +107,7 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 	}
 	due, failed := s.store.DueHolds(ctx, time.Now(), string(except))
 	for _, found := range due {
-		if _, runsHere := s.mine.Load(found.ID); runsHere || State(found.State) == Approved && !s.hasRoom() {
+		if _, runsHere := s.runningHere.Load(found.ID); runsHere || State(found.State) == Approved && !s.hasRoom() {
 			continue
 		}
 		row, err := s.change(ctx, found.ID, func(r *record, now time.Time) error {
@@ -112,10 +121,10 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 			failed = errors.Join(failed, s.store.DeleteHold(ctx, found.ID))
 		case err == nil && State(row.State) == Running:
 			s.running.Add(1)
-			s.mine.Store(row.ID, nil)
+			s.runningHere.Store(row.ID, nil)
 			work.Go(func() {
 				defer s.running.Add(-1)
-				defer s.mine.Delete(row.ID)
+				defer s.runningHere.Delete(row.ID)
 				s.run(ctx, &row)
 			})
 		case !errors.Is(err, errMovedOn) && !errors.Is(err, store.ErrSpent) && !errors.Is(err, store.ErrNotFound):
@@ -143,7 +152,7 @@ func (r *record) advance(now time.Time) error {
 		return errForget
 	default:
 		r.row.Key, r.row.Due = "", r.Ended.Add(recordLasts)
-		if !r.row.Untold {
+		if !r.row.Unreported {
 			r.row.SealedResult = ""
 		}
 		if len(r.row.Arguments) > maxRecordedArguments {
@@ -154,7 +163,7 @@ func (r *record) advance(now time.Time) error {
 }
 
 // run makes the call of a hold that this server has claimed, and stores its end.
-func (s *Service) run(ctx context.Context, row *store.Hold) {
+func (s *Service) run(ctx context.Context, row *store.HoldRow) {
 	work, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRenewing()
 	go s.renew(work, row.ID)
@@ -190,7 +199,7 @@ func (s *Service) renew(ctx context.Context, id string) {
 	}
 }
 
-func (s *Service) release(ctx context.Context, row *store.Hold) proxy.Outcome {
+func (s *Service) release(ctx context.Context, row *store.HoldRow) proxy.Outcome {
 	call, refusal, err := s.admit(ctx, row)
 	if err != nil {
 		s.parts.Log.Error("a released call is refused because a part failed", "approval_id", row.ID, "error", err)
@@ -199,16 +208,19 @@ func (s *Service) release(ctx context.Context, row *store.Hold) proxy.Outcome {
 	if refusal != nil {
 		return *refusal
 	}
+	if call.Ref != "" {
+		return s.parts.Owner.Release(ctx, call)
+	}
 	return s.parts.Do(ctx, call)
 }
 
-// admit stands in for the sign-in of a caller who is no longer there.
-func (s *Service) admit(ctx context.Context, row *store.Hold) (_ proxy.Call, refusal *proxy.Outcome, err error) {
+// admit repeats the checks of sign-in, for a caller who may have left long ago.
+func (s *Service) admit(ctx context.Context, row *store.HoldRow) (_ proxy.Call, refusal *proxy.Outcome, err error) {
 	r, err := recordOf(row)
 	if err != nil {
 		return proxy.Call{}, nil, err
 	}
-	var held heldCall
+	var held sealedCall
 	if err := s.unseal("call", row.ID, row.SealedCall, &held); err != nil {
 		return proxy.Call{}, nil, err
 	}
@@ -217,7 +229,7 @@ func (s *Service) admit(ctx context.Context, row *store.Hold) (_ proxy.Call, ref
 	if off, err := s.store.Off(ctx); off || err != nil {
 		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"off"}, Message: "Postern was switched off."}, err
 	}
-	if stands, err := s.parts.Callers.Stands(ctx, call.Caller, held.Basis, r.Address); !stands || err != nil {
+	if valid, err := s.parts.Callers.StillValid(ctx, call.Caller, held.Basis, r.Address); !valid || err != nil {
 		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"revoked"}, Message: "The credential that it was made with has been revoked, changed or has lapsed."}, err
 	}
 	return call, nil, nil

@@ -11,7 +11,7 @@ import (
 // The store keeps milliseconds, so a hold comes due a little before it expires.
 func TestAHoldWithNoTimerIsNotApprovedJustBeforeItExpires(t *testing.T) {
 	now := time.Now()
-	r := &record{details{Hold: Hold{State: Pending, Expires: now.Add(time.Microsecond)}}, &store.Hold{Due: now}}
+	r := &record{details{HeldCall: HeldCall{State: Pending, Expires: now.Add(time.Microsecond)}}, &store.HoldRow{Due: now}}
 	if err := r.advance(now); !errors.Is(err, errMovedOn) || r.State != Pending {
 		t.Errorf("the hold is %s (%v)", r.State, err)
 	}

@@ -37,16 +37,15 @@ type Service struct {
 	store *store.Store
 	box   *seal.Box
 
-	parts    Parts
-	settings atomic.Pointer[Settings]
-	decorate atomic.Pointer[Decorator]
-	draining atomic.Bool
-	running  atomic.Int64
-	mine     sync.Map // the ids of those that run here, whatever their leases say
-	wake     chan struct{}
+	parts       Parts
+	settings    atomic.Pointer[Settings]
+	draining    atomic.Bool
+	running     atomic.Int64
+	runningHere sync.Map // the ids of those that run here, whatever their leases say
+	wake        chan struct{}
 
-	looking sync.Mutex
-	view    atomic.Pointer[view]
+	refreshing sync.Mutex
+	snapshot   atomic.Pointer[snapshot]
 }
 
 // Open returns the service for a store.
@@ -60,20 +59,25 @@ func Open(ctx context.Context, state *store.Store) (*Service, error) {
 		return nil, err
 	}
 	s.settings.Store(&Settings{})
-	s.view.Store(&view{outdated: make(chan struct{})})
-	return s, s.look(ctx)
+	s.snapshot.Store(&snapshot{outdated: make(chan struct{})})
+	return s, s.refresh(ctx)
 }
 
 // Pending lists the holds that wait, oldest first.
-func (s *Service) Pending(ctx context.Context) ([]Hold, error) {
+func (s *Service) Pending(ctx context.Context) ([]HeldCall, error) {
 	holds, err := s.holdsOf(s.store.OpenHolds(ctx, string(Pending)))
 	now := time.Now()
-	return slices.DeleteFunc(holds, func(h Hold) bool { return !now.Before(h.Expires) }), err
+	return slices.DeleteFunc(holds, func(h HeldCall) bool { return !now.Before(h.Expires) }), err
+}
+
+// CountPending counts the holds that wait, without reading them.
+func (s *Service) CountPending(ctx context.Context) (int, error) {
+	return s.store.CountOpenHolds(ctx, string(Pending))
 }
 
 // Recent lists the holds that have been released and not ended, and then the last that ended, newest first.
-func (s *Service) Recent(ctx context.Context, limit int) ([]Hold, error) {
-	var rows []store.Hold
+func (s *Service) Recent(ctx context.Context, limit int) ([]HeldCall, error) {
+	var rows []store.HoldRow
 	for _, state := range []State{Approved, Running} {
 		some, err := s.store.OpenHolds(ctx, string(state))
 		if err != nil {
@@ -87,18 +91,18 @@ func (s *Service) Recent(ctx context.Context, limit int) ([]Hold, error) {
 }
 
 // ByRef lists the latest holds of calls that were made with this Ref, in any state, newest first.
-func (s *Service) ByRef(ctx context.Context, ref string, limit int) ([]Hold, error) {
+func (s *Service) ByRef(ctx context.Context, ref string, limit int) ([]HeldCall, error) {
 	return s.holdsOf(s.store.HoldsByRef(ctx, ref, limit))
 }
 
 // Get returns one hold, or [ErrNotFound].
-func (s *Service) Get(ctx context.Context, id string) (Hold, error) {
+func (s *Service) Get(ctx context.Context, id string) (HeldCall, error) {
 	row, err := s.store.Hold(ctx, tidy(id))
 	if errors.Is(err, store.ErrNotFound) {
 		err = ErrNotFound
 	}
 	if err != nil {
-		return Hold{}, err
+		return HeldCall{}, err
 	}
 	return s.holdOf(&row)
 }
@@ -113,23 +117,23 @@ func tidy(id string) string {
 }
 
 // Approve releases a pending hold. The error may be [ErrNotFound] or a [DecidedError].
-func (s *Service) Approve(ctx context.Context, id, by string) (Hold, error) {
+func (s *Service) Approve(ctx context.Context, id, by string) (HeldCall, error) {
 	return s.decide(ctx, id, by, Approved)
 }
 
 // Reject ends a hold that has not begun to run. Its errors are those of [Service.Approve].
-func (s *Service) Reject(ctx context.Context, id, by string) (Hold, error) {
+func (s *Service) Reject(ctx context.Context, id, by string) (HeldCall, error) {
 	return s.decide(ctx, id, by, Rejected)
 }
 
 // Undo cancels a hold that has not begun to run. Its errors are those of [Service.Approve].
-func (s *Service) Undo(ctx context.Context, id, by string) (Hold, error) {
+func (s *Service) Undo(ctx context.Context, id, by string) (HeldCall, error) {
 	return s.decide(ctx, id, by, Cancelled)
 }
 
-func (s *Service) decide(ctx context.Context, id, by string, verdict State) (Hold, error) {
+func (s *Service) decide(ctx context.Context, id, by string, verdict State) (HeldCall, error) {
 	if by == "" {
-		return Hold{}, errors.New("a decision needs the name of who made it")
+		return HeldCall{}, errors.New("a decision needs the name of who made it")
 	}
 	row, err := s.change(ctx, tidy(id), func(r *record, now time.Time) error {
 		switch {
@@ -149,13 +153,13 @@ func (s *Service) decide(ctx context.Context, id, by string, verdict State) (Hol
 		err = ErrNotFound
 	}
 	if err != nil {
-		return Hold{}, err
+		return HeldCall{}, err
 	}
 	return s.holdOf(&row)
 }
 
 // change makes one step, which the audit log hears of if the state changes.
-func (s *Service) change(ctx context.Context, id string, step func(*record, time.Time) error) (store.Hold, error) {
+func (s *Service) change(ctx context.Context, id string, step func(*record, time.Time) error) (store.HoldRow, error) {
 	row, err := s.store.ChangeHold(ctx, id, changeBy(step))
 	if err == nil {
 		select {
@@ -167,7 +171,7 @@ func (s *Service) change(ctx context.Context, id string, step func(*record, time
 }
 
 func changeBy(step func(*record, time.Time) error) store.HoldChange {
-	return func(row *store.Hold) (*store.NoteFields, error) {
+	return func(row *store.HoldRow) (*store.NoteFields, error) {
 		r, err := recordOf(row)
 		if err != nil {
 			return nil, err
@@ -184,8 +188,8 @@ func changeBy(step func(*record, time.Time) error) store.HoldChange {
 	}
 }
 
-func (s *Service) holdsOf(rows []store.Hold, err error) ([]Hold, error) {
-	holds := make([]Hold, len(rows))
+func (s *Service) holdsOf(rows []store.HoldRow, err error) ([]HeldCall, error) {
+	holds := make([]HeldCall, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
 		holds[i], err = s.holdOf(&rows[i])
 	}
@@ -195,12 +199,12 @@ func (s *Service) holdsOf(rows []store.Hold, err error) ([]Hold, error) {
 	return holds, nil
 }
 
-func (s *Service) holdOf(row *store.Hold) (Hold, error) {
+func (s *Service) holdOf(row *store.HoldRow) (HeldCall, error) {
 	r, err := recordOf(row)
 	if err != nil {
-		return Hold{}, err
+		return HeldCall{}, err
 	}
-	h := r.Hold
+	h := r.HeldCall
 	if row.Arguments != "" {
 		h.Arguments = json.RawMessage(row.Arguments)
 	}

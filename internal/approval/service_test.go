@@ -18,9 +18,9 @@ import (
 
 type anyCaller struct{}
 
-func (anyCaller) Basis(context.Context, policy.Caller) ([]string, error) { return nil, nil }
+func (anyCaller) Credentials(context.Context, policy.Caller) ([]string, error) { return nil, nil }
 
-func (anyCaller) Stands(context.Context, policy.Caller, []string, string) (bool, error) {
+func (anyCaller) StillValid(context.Context, policy.Caller, []string, string) (bool, error) {
 	return true, nil
 }
 
@@ -30,6 +30,20 @@ type world struct {
 	store  *store.Store
 	runFor time.Duration
 	runs   atomic.Int64
+	owned  atomic.Int64 // of the runs, those through the owner
+}
+
+func (w *world) do(context.Context, proxy.Call) proxy.Outcome {
+	w.runs.Add(1)
+	time.Sleep(w.runFor)
+	return proxy.Outcome{Status: proxy.Answered, Result: []byte(`{"n":1}`)}
+}
+
+func (w *world) Describe(context.Context, HeldCall, *notify.Announcement) {}
+
+func (w *world) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
+	w.owned.Add(1)
+	return w.do(ctx, call)
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -49,13 +63,7 @@ func (w *world) serve() (s *Service, stop func()) {
 	if err != nil {
 		w.Fatal(err)
 	}
-	end := s.Start(Parts{Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler),
-		Do: func(context.Context, proxy.Call) proxy.Outcome {
-			w.runs.Add(1)
-			time.Sleep(w.runFor)
-			return proxy.Outcome{Status: proxy.Answered, Result: []byte(`{"n":1}`)}
-		},
-	})
+	end := s.Start(Parts{Do: w.do, Owner: w, Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler)})
 	stop = func() { _ = end() }
 	w.Cleanup(stop)
 	return s, stop
@@ -82,7 +90,7 @@ func (w *world) park(s *Service, key, ref string, rule policy.Hold) string {
 	return id
 }
 
-func (w *world) want(s *Service, id string, state State) Hold {
+func (w *world) want(s *Service, id string, state State) HeldCall {
 	w.Helper()
 	h, err := s.Get(w.Context(), id)
 	if err != nil || h.State != state {
@@ -166,7 +174,7 @@ func TestFollowTellsOfEndsAcrossARestart(t *testing.T) {
 		s, _ = w.after(stop, time.Hour)
 
 		told, failed := make(chan string, 10), false
-		go s.Follow(w.Context(), func(_ context.Context, h Hold) error {
+		go s.Follow(w.Context(), func(_ context.Context, h HeldCall) error {
 			if !failed {
 				failed = true
 				return errors.New("not now")
@@ -181,7 +189,7 @@ func TestFollowTellsOfEndsAcrossARestart(t *testing.T) {
 		if len(told) != 2 || !slices.Equal([]string{<-told, <-told}, []string{"sent done", "undone cancelled"}) {
 			w.Error("each end was not told once")
 		}
-		if holds, err := s.ByRef(w.Context(), "thread", 10); err != nil || len(holds) != 2 || w.runs.Load() != 2 {
+		if holds, err := s.ByRef(w.Context(), "thread", 10); err != nil || len(holds) != 2 || w.runs.Load() != 2 || w.owned.Load() != 1 {
 			w.Errorf("%d runs, and by reference: %v, %v", w.runs.Load(), holds, err)
 		}
 		if err := w.store.TrimHolds(w.Context(), time.Now(), 2); err != nil {

@@ -37,13 +37,12 @@ func (c *Console) addApprovals() {
 }
 
 func (v *visit) pendingHolds() (int, error) {
-	ids, err := v.Store.OpenHoldIDs(v.ctx, string(approval.Pending))
-	return len(ids), err
+	return v.Approvals.CountPending(v.ctx)
 }
 
 // shownHold is a hold as a page has it.
 type shownHold struct {
-	*approval.Hold
+	*approval.HeldCall
 	TooLong bool
 }
 
@@ -80,7 +79,7 @@ func (v *visit) approvals() error {
 	}{Total: len(ids)}
 	if id := v.query("decided"); id != "" {
 		if h, err := v.Approvals.Get(v.ctx, id); err == nil && !h.Decided.IsZero() {
-			data.Decided = &shownHold{Hold: &h}
+			data.Decided = &shownHold{HeldCall: &h}
 		}
 	}
 	if skip, err := strconv.Atoi(v.query("skip")); err == nil && 0 < skip && skip < len(ids) {
@@ -106,7 +105,7 @@ func (v *visit) approvals() error {
 		return err
 	}
 	for i := range recent {
-		data.Recent = append(data.Recent, shownHold{Hold: &recent[i]})
+		data.Recent = append(data.Recent, shownHold{HeldCall: &recent[i]})
 	}
 	return v.show(approvalsView, data)
 }
@@ -122,11 +121,11 @@ func (v *visit) approval() error {
 	if err != nil {
 		return err
 	}
-	return v.show(approvalView, shownHold{Hold: &h})
+	return v.show(approvalView, shownHold{HeldCall: &h})
 }
 
 // verdicts are the buttons on a hold.
-var verdicts = map[string]func(s *approval.Service, ctx context.Context, id, by string) (approval.Hold, error){
+var verdicts = map[string]func(s *approval.Service, ctx context.Context, id, by string) (approval.HeldCall, error){
 	"approve": (*approval.Service).Approve, "reject": (*approval.Service).Reject, "undo": (*approval.Service).Undo,
 }
 

@@ -23,8 +23,8 @@ const (
 	wholeTextBytes = 900
 )
 
-// decorate words the announcement of a proposal.
-func (in *Inbox) decorate(ctx context.Context, h approval.Hold, a *notify.Announcement) {
+// Describe implements [approval.Owner]. It words the announcement of a proposal.
+func (in *Inbox) Describe(ctx context.Context, h approval.HeldCall, a *notify.Announcement) {
 	id, isReply := strings.CutPrefix(h.Ref, replyRef)
 	if !isReply {
 		return

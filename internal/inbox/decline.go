@@ -11,7 +11,7 @@ import (
 
 // decline ends a reply that a person has undone or rejected. For a proposal it first marks the
 // thread's latest message, so that the mark lasts until the next one, whatever replies are dropped.
-func (in *Inbox) decline(ctx context.Context, id string, h *approval.Hold, did string) error {
+func (in *Inbox) decline(ctx context.Context, id string, h *approval.HeldCall, did string) error {
 	r, err := in.parts.Store.Reply(ctx, id)
 	if err != nil || !r.Open() { // the inbox itself undoes the hold of a reply that it has withdrawn
 		return err

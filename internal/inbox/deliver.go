@@ -94,7 +94,7 @@ func (w *worker) deliver(ctx context.Context, m *store.Message) (err error) {
 		switch {
 		case m.State != store.MessagePending:
 			return store.ErrSpent
-		case !d.Doubt.IsZero() && (!c.knowsRepeats() || time.Since(d.Doubt) > repeatsAreKnownFor):
+		case !d.MaybeArrived.IsZero() && (!c.knowsRepeats() || time.Since(d.MaybeArrived) > repeatsAreKnownFor):
 			m.State = store.MessageUnconfirmed
 		default:
 			m.State, d.ID, d.Attempts, d.Began = store.MessageDelivering, cmp.Or(d.ID, rand.Text()), d.Attempts+1, time.Now()
@@ -104,11 +104,11 @@ func (w *worker) deliver(ctx context.Context, m *store.Message) (err error) {
 	if err != nil || m.State != store.MessageDelivering {
 		return err
 	}
-	outcome := w.hand(ctx, c, m)
+	outcome := w.callHandler(ctx, c, m)
 	return w.conclude(context.WithoutCancel(ctx), m, outcome)
 }
 
-func (w *worker) hand(ctx context.Context, c *conversation, m *store.Message) proxy.Outcome {
+func (w *worker) callHandler(ctx context.Context, c *conversation, m *store.Message) proxy.Outcome {
 	if c.entry.Action == config.ActionNotify {
 		err := w.parts.Notify(ctx, notify.Announcement{
 			Event: "message", ID: m.Delivery.ID, Title: cmp.Or(m.Content.Sender, "A message") + " in " + w.name, Text: m.Content.Text,
@@ -159,11 +159,11 @@ func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome proxy.O
 		case outcome.Status == proxy.Held:
 			m.State = store.MessageHeld
 		case news.neverArrived:
-			d.ID, d.Doubt = "", time.Time{}
-		case d.Doubt.IsZero() && (outcome.Status == proxy.Unknown || news.mayHaveArrived):
-			d.Doubt = d.Began
+			d.ID, d.MaybeArrived = "", time.Time{}
+		case d.MaybeArrived.IsZero() && (outcome.Status == proxy.Unknown || news.mayHaveArrived):
+			d.MaybeArrived = d.Began
 		}
-		if m.State == store.MessagePending && !d.Doubt.IsZero() && !c.knowsRepeats() {
+		if m.State == store.MessagePending && !d.MaybeArrived.IsZero() && !c.knowsRepeats() {
 			m.State = store.MessageUnconfirmed
 		}
 	})
@@ -182,7 +182,7 @@ func (in *Inbox) endAttempt(ctx context.Context, m *store.Message, end func(*sto
 }
 
 // heldDeliveryEnded takes the end of a handler's call that waited for approval.
-func (in *Inbox) heldDeliveryEnded(ctx context.Context, h *approval.Hold) error {
+func (in *Inbox) heldDeliveryEnded(ctx context.Context, h *approval.HeldCall) error {
 	var of store.Message
 	if _, err := fmt.Sscanf(h.Ref, messageRef, &of.Source, &of.Seq, &of.Delivery.Attempts); err != nil {
 		return ErrNotFound

@@ -68,13 +68,13 @@ func (c *conversation) replyPrompt(latest *store.Message, text string) string {
 	return fmt.Sprintf(replyFence, template.ForPrompt(text), c.entry.Handler.After.Quoted(c.values(latest).Bytes()))
 }
 
-// place is where new chats start. A thread's chat from another place is not used.
-func (c *conversation) place() string {
+// project is where new chats start. A thread's chat in another project is not used.
+func (c *conversation) project() string {
 	return c.entry.Handler.Upstream + "/" + c.entry.Handler.Project
 }
 
 func (c *conversation) needsChat() bool {
-	return c.entry.Action == config.ActionNewChat && (c.Chat.ID == "" || c.Chat.Place != c.place())
+	return c.entry.Action == config.ActionNewChat && (c.Chat.ID == "" || c.Chat.Project != c.project())
 }
 
 // knowsRepeats reports whether the handler is given an id by which it drops a repeat.
@@ -109,5 +109,5 @@ func (in *Inbox) noteChat(ctx context.Context, c *conversation, outcome proxy.Ou
 		in.parts.Log.Warn("the handler's result has no chat id, so the thread's next message starts another chat; check handler.chat_path", "source", c.Source)
 		return nil
 	}
-	return in.parts.Store.SetThreadChat(ctx, c.Source, c.Key, store.Chat{Place: c.place(), ID: id})
+	return in.parts.Store.SetThreadChat(ctx, c.Source, c.Key, store.Chat{Project: c.project(), ID: id})
 }

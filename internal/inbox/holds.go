@@ -11,7 +11,7 @@ import (
 	"github.com/postern-mcp/postern/proxy"
 )
 
-// Release makes a call whose hold has been released. For a reply it first checks
+// Release implements [approval.Owner]. For a reply it first checks
 // that nothing has overtaken it, and has policy see the thread as it is now.
 func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
 	id, isReply := strings.CutPrefix(call.Ref, replyRef)
@@ -51,7 +51,7 @@ func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
 }
 
 // holdEnded hears of each end at least once.
-func (in *Inbox) holdEnded(ctx context.Context, h approval.Hold) (err error) {
+func (in *Inbox) holdEnded(ctx context.Context, h approval.HeldCall) (err error) {
 	if h.State == approval.Replaced {
 		return nil // its successor has the same Ref
 	}
@@ -66,7 +66,7 @@ func (in *Inbox) holdEnded(ctx context.Context, h approval.Hold) (err error) {
 	return err
 }
 
-func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.Hold) (err error) {
+func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.HeldCall) (err error) {
 	switch h.State {
 	case approval.Rejected:
 		err = in.decline(ctx, id, h, "discarded")
@@ -84,7 +84,7 @@ func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.Hold
 }
 
 // outcomeOf is for a hold that was released.
-func outcomeOf(h *approval.Hold) proxy.Outcome {
+func outcomeOf(h *approval.HeldCall) proxy.Outcome {
 	if h.Outcome != nil {
 		return *h.Outcome
 	}
@@ -92,7 +92,7 @@ func outcomeOf(h *approval.Hold) proxy.Outcome {
 }
 
 // holdOf returns a reply's latest hold, or nil.
-func (in *Inbox) holdOf(ctx context.Context, replyID string) (*approval.Hold, error) {
+func (in *Inbox) holdOf(ctx context.Context, replyID string) (*approval.HeldCall, error) {
 	holds, err := in.parts.Approvals.ByRef(ctx, replyRef+replyID, 1)
 	if len(holds) == 0 {
 		return nil, err

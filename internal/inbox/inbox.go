@@ -74,7 +74,6 @@ func Open(ctx context.Context, parts Parts) (*Inbox, error) {
 	}
 	in.settings.Store(&Settings{})
 	in.workers.Store(&map[string]*worker{})
-	parts.Approvals.Decorate(in.decorate)
 	return in, nil
 }
 

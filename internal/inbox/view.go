@@ -87,7 +87,7 @@ type ThreadView struct {
 type Event struct {
 	Message *store.Message
 	Reply   *store.Reply
-	Hold    *approval.Hold // of a reply that waits
+	Hold    *approval.HeldCall // of a reply that waits
 }
 
 // At is when it came or was written.

@@ -18,7 +18,7 @@ import (
 const (
 	leaseLasts = 15 * time.Second
 	renewEvery = 5 * time.Second
-	lookEvery  = time.Second // at the off switch, and at a lease that another server holds
+	checkEvery = time.Second // the off switch, and a lease that another server holds
 )
 
 var errOff = errors.New("`postern off` has stopped it")
@@ -32,7 +32,7 @@ type worker struct {
 	stop  context.CancelFunc
 	done  chan struct{}
 
-	bookmark []byte // as it is stored; the reader's alone
+	bookmark []byte // as it is stored; only the goroutine that reads the source uses it
 
 	mu     sync.Mutex
 	status store.SourceStatus
@@ -44,11 +44,11 @@ func (in *Inbox) startWorker(ctx context.Context, name string, entry *config.Sou
 	go func() {
 		defer close(w.done)
 		for ctx.Err() == nil {
-			if err := w.serveTerm(ctx); err != nil && ctx.Err() == nil {
+			if err := w.runWhileLeased(ctx); err != nil && ctx.Err() == nil {
 				w.parts.Log.Error("a source pauses, because the store failed", "source", name, "error", err)
 				pause(ctx, renewEvery)
 			}
-			pause(ctx, lookEvery)
+			pause(ctx, checkEvery)
 		}
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 		defer cancel()
@@ -71,8 +71,8 @@ func (w *worker) lease(ctx context.Context) (bool, error) {
 	return w.parts.Store.LeaseSource(ctx, w.name, w.parts.Holder, now, now.Add(leaseLasts))
 }
 
-// serveTerm takes the lease if it is free, and works until that is lost or the off switch is turned.
-func (w *worker) serveTerm(ctx context.Context) error {
+// runWhileLeased takes the lease if it is free, and works until that is lost or the off switch is turned.
+func (w *worker) runWhileLeased(ctx context.Context) error {
 	held, err := w.lease(ctx)
 	if !held {
 		return err
@@ -86,7 +86,7 @@ func (w *worker) serveTerm(ctx context.Context) error {
 	}
 	var work sync.WaitGroup
 	defer work.Wait()
-	term, end := context.WithCancel(ctx)
+	leased, end := context.WithCancel(ctx)
 	defer end()
 	switch {
 	case w.entry.Disabled:
@@ -96,10 +96,10 @@ func (w *worker) serveTerm(ctx context.Context) error {
 	default:
 		var from source.Bookmark
 		_ = json.Unmarshal(w.bookmark, &from) // one that cannot be read starts afresh
-		work.Go(func() { source.Run(term, w.entry, w, w, from) })
-		work.Go(func() { w.deliverAll(term) })
+		work.Go(func() { source.Run(leased, w.entry, w, w, from) })
+		work.Go(func() { w.deliverAll(leased) })
 	}
-	for renew, look := time.Tick(renewEvery), time.Tick(lookEvery); ; {
+	for renew, look := time.Tick(renewEvery), time.Tick(checkEvery); ; {
 		select {
 		case <-ctx.Done():
 			return nil

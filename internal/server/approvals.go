@@ -25,6 +25,6 @@ func (s *Server) configureApprovals() {
 
 // releaseHolds comes after the proxy has its routes.
 func (s *Server) releaseHolds(context.Context) error {
-	s.atClose(s.approvals.Start(approval.Parts{Do: s.inbox.Release, Callers: s.oauth, Announce: s.notifier.Announce, Log: s.log}))
+	s.atClose(s.approvals.Start(approval.Parts{Do: s.proxy.Do, Owner: s.inbox, Callers: s.oauth, Announce: s.notifier.Announce, Log: s.log}))
 	return nil
 }

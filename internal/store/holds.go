@@ -18,18 +18,18 @@ const (
 // ErrTooManyHolds means that one caller has as many open holds as it may.
 var ErrTooManyHolds = errors.New("too many holds")
 
-// Hold is the row of a held call. It is open until Ended is set.
-type Hold struct {
-	ID      string
-	State   string
-	Key     string // empty once repeats no longer join it
-	Caller  string
-	Ref     string
-	Untold  bool // the owner of Ref has yet to learn of its end
-	Created time.Time
-	Ended   time.Time
-	Due     time.Time // when a server next has something to do with it
-	Details string
+// HoldRow is the row of a held call. It is open until Ended is set.
+type HoldRow struct {
+	ID         string
+	State      string
+	Key        string // empty once repeats no longer join it
+	Caller     string
+	Ref        string
+	Unreported bool // the owner of Ref has yet to learn of its end
+	Created    time.Time
+	Ended      time.Time
+	Due        time.Time // when a server next has something to do with it
+	Details    string
 
 	Arguments    string // masked
 	SealedCall   string
@@ -37,7 +37,7 @@ type Hold struct {
 }
 
 // HoldChange alters a hold, and returns the note to leave for the audit log, if any.
-type HoldChange func(*Hold) (*NoteFields, error)
+type HoldChange func(*HoldRow) (*NoteFields, error)
 
 const holdFields = `id, state, call_key, caller, ref, untold, created_at, ended_at, due_at, details`
 
@@ -47,13 +47,13 @@ const (
 	selectHolds = `SELECT ` + holdFields + `, arguments, '', '' FROM holds `
 )
 
-func holdColumns(h *Hold) []any {
-	return []any{&h.ID, &h.State, &h.Key, &h.Caller, &h.Ref, &h.Untold, (*millis)(&h.Created), (*millis)(&h.Ended), (*millis)(&h.Due),
+func holdColumns(h *HoldRow) []any {
+	return []any{&h.ID, &h.State, &h.Key, &h.Caller, &h.Ref, &h.Unreported, (*millis)(&h.Created), (*millis)(&h.Ended), (*millis)(&h.Due),
 		&h.Details, &h.Arguments, &h.SealedCall, &h.SealedResult}
 }
 
 // AddHold stores h unless a hold has its key, and returns the id of the one that has it now.
-func (s *Store) AddHold(ctx context.Context, h Hold, perCaller int, note NoteFields) (id string, err error) {
+func (s *Store) AddHold(ctx context.Context, h HoldRow, perCaller int, note NoteFields) (id string, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
 		id, err = queryRow(ctx, tx, oneColumn[string], `SELECT id FROM holds WHERE call_key = $1 AND call_key <> ''`, h.Key)
 		if !errors.Is(err, ErrNotFound) {
@@ -69,9 +69,9 @@ func (s *Store) AddHold(ctx context.Context, h Hold, perCaller int, note NoteFie
 }
 
 // ReplaceHold ends one hold by change, and stores next under its key.
-func (s *Store) ReplaceHold(ctx context.Context, id string, change HoldChange, next Hold, note NoteFields) error {
+func (s *Store) ReplaceHold(ctx context.Context, id string, change HoldChange, next HoldRow, note NoteFields) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
-		_, err := changeHold(ctx, tx, id, func(old *Hold) (*NoteFields, error) {
+		_, err := changeHold(ctx, tx, id, func(old *HoldRow) (*NoteFields, error) {
 			next.Key, old.Key = old.Key, ""
 			return change(old)
 		})
@@ -97,11 +97,11 @@ func checkHoldRoom(ctx context.Context, tx *sql.Tx, caller string, perCaller int
 	return nil
 }
 
-func (h *Hold) bytes() int {
+func (h *HoldRow) bytes() int {
 	return len(h.Details) + len(h.Arguments) + len(h.SealedCall) + len(h.SealedResult)
 }
 
-func insertHold(ctx context.Context, tx *sql.Tx, h Hold, note NoteFields) error {
+func insertHold(ctx context.Context, tx *sql.Tx, h HoldRow, note NoteFields) error {
 	_, err := tx.ExecContext(ctx,
 		`INSERT INTO holds (`+holdFields+`, arguments, sealed_call, sealed_result, bytes) VALUES ($1, $2, $3, $4, $5, 0, $6, 0, $7, $8, $9, $10, '', $11)`,
 		h.ID, h.State, h.Key, h.Caller, h.Ref, millis(h.Created), millis(h.Due), h.Details, h.Arguments, h.SealedCall, h.bytes())
@@ -122,7 +122,7 @@ func noteHold(ctx context.Context, tx *sql.Tx, note *NoteFields) error {
 
 // ChangeHold applies change, unless it returns an error, and returns the hold
 // as it then is. Of racing changes, each sees what the one before it left.
-func (s *Store) ChangeHold(ctx context.Context, id string, change HoldChange) (h Hold, err error) {
+func (s *Store) ChangeHold(ctx context.Context, id string, change HoldChange) (h HoldRow, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
 		h, err = changeHold(ctx, tx, id, change)
 		return err
@@ -130,7 +130,7 @@ func (s *Store) ChangeHold(ctx context.Context, id string, change HoldChange) (h
 	return h, err
 }
 
-func changeHold(ctx context.Context, tx *sql.Tx, id string, change HoldChange) (Hold, error) {
+func changeHold(ctx context.Context, tx *sql.Tx, id string, change HoldChange) (HoldRow, error) {
 	old, err := queryRow(ctx, tx, holdColumns, selectHold+`WHERE id = $1`, id)
 	if err != nil {
 		return old, err
@@ -141,7 +141,7 @@ func changeHold(ctx context.Context, tx *sql.Tx, id string, change HoldChange) (
 		return old, err
 	}
 	untold := 0
-	if h.Untold {
+	if h.Unreported {
 		untold = 1
 	}
 	err = once(execCount(ctx, tx,
@@ -174,7 +174,7 @@ func (s *Store) TrimHolds(ctx context.Context, before time.Time, keep int) error
 }
 
 // Hold returns one hold, whole.
-func (s *Store) Hold(ctx context.Context, id string) (Hold, error) {
+func (s *Store) Hold(ctx context.Context, id string) (HoldRow, error) {
 	return queryRow(ctx, s.db, holdColumns, selectHold+`WHERE id = $1`, id)
 }
 
@@ -184,33 +184,38 @@ func (s *Store) HoldState(ctx context.Context, id string) (string, error) {
 }
 
 // HoldByKey returns the id and state of the hold that has a key.
-func (s *Store) HoldByKey(ctx context.Context, key string) (Hold, error) {
-	return queryRow(ctx, s.db, func(h *Hold) []any { return []any{&h.ID, &h.State} }, `SELECT id, state FROM holds WHERE call_key = $1 AND call_key <> ''`, key)
+func (s *Store) HoldByKey(ctx context.Context, key string) (HoldRow, error) {
+	return queryRow(ctx, s.db, func(h *HoldRow) []any { return []any{&h.ID, &h.State} }, `SELECT id, state FROM holds WHERE call_key = $1 AND call_key <> ''`, key)
 }
 
 // OpenHolds lists the holds in a state that is not an end, oldest first.
-func (s *Store) OpenHolds(ctx context.Context, state string) ([]Hold, error) {
+func (s *Store) OpenHolds(ctx context.Context, state string) ([]HoldRow, error) {
 	return queryRows(ctx, s.db, holdColumns, selectHolds+`WHERE ended_at = 0 AND state = $1 ORDER BY created_at, id`, state)
 }
 
+// CountOpenHolds counts the holds in a state that is not an end.
+func (s *Store) CountOpenHolds(ctx context.Context, state string) (int, error) {
+	return queryRow(ctx, s.db, oneColumn[int], `SELECT COUNT(*) FROM holds WHERE ended_at = 0 AND state = $1`, state)
+}
+
 // EndedHolds lists the holds that ended last.
-func (s *Store) EndedHolds(ctx context.Context, limit int) ([]Hold, error) {
+func (s *Store) EndedHolds(ctx context.Context, limit int) ([]HoldRow, error) {
 	return queryRows(ctx, s.db, holdColumns, selectHolds+`WHERE ended_at > 0 ORDER BY ended_at DESC LIMIT $1`, limit)
 }
 
 // HoldsByRef lists the latest holds with a reference, newest first.
-func (s *Store) HoldsByRef(ctx context.Context, ref string, limit int) ([]Hold, error) {
+func (s *Store) HoldsByRef(ctx context.Context, ref string, limit int) ([]HoldRow, error) {
 	return queryRows(ctx, s.db, holdColumns, selectHolds+`WHERE ref = $1 AND ref <> '' ORDER BY created_at DESC, id LIMIT $2`, ref, limit)
 }
 
 // DueHolds returns the ids and states of holds whose time has come, but for those in the state except.
-func (s *Store) DueHolds(ctx context.Context, now time.Time, except string) ([]Hold, error) {
-	return queryRows(ctx, s.db, func(h *Hold) []any { return []any{&h.ID, &h.State} },
+func (s *Store) DueHolds(ctx context.Context, now time.Time, except string) ([]HoldRow, error) {
+	return queryRows(ctx, s.db, func(h *HoldRow) []any { return []any{&h.ID, &h.State} },
 		`SELECT id, state FROM holds WHERE due_at <= $1 AND state <> $2 ORDER BY due_at LIMIT 500`, millis(now), except)
 }
 
-// UntoldHolds returns the ids of holds that are Untold, in the order of their ends.
-func (s *Store) UntoldHolds(ctx context.Context) ([]string, error) {
+// UnreportedHolds returns the ids of holds that are Unreported, in the order of their ends.
+func (s *Store) UnreportedHolds(ctx context.Context) ([]string, error) {
 	return queryRows(ctx, s.db, oneColumn[string], `SELECT id FROM holds WHERE untold = 1 ORDER BY ended_at LIMIT 500`)
 }
 

@@ -38,11 +38,11 @@ type MessageContent struct {
 
 // Delivery is how the attempts to deliver a message have gone, and what came of it.
 type Delivery struct {
-	ID       string    `json:"id,omitempty"` // by which a handler knows a repeat
-	Attempts int       `json:"attempts,omitempty"`
-	Began    time.Time `json:"began,omitzero"` // the latest attempt
-	Doubt    time.Time `json:"doubt,omitzero"` // when the first attempt began that may have arrived
-	Error    string    `json:"error,omitempty"`
+	ID           string    `json:"id,omitempty"` // by which a handler knows a repeat
+	Attempts     int       `json:"attempts,omitempty"`
+	Began        time.Time `json:"began,omitzero"` // the latest attempt
+	MaybeArrived time.Time `json:"doubt,omitzero"` // when the first attempt began that may have arrived
+	Error        string    `json:"error,omitempty"`
 	// Declined says that a person undid or rejected a proposal while this was its thread's latest message.
 	Declined bool `json:"declined,omitempty"`
 }
@@ -60,8 +60,8 @@ type Thread struct {
 
 // Chat is a thread's chat with the handler.
 type Chat struct {
-	Place string `json:"place,omitempty"` // where it was started
-	ID    string `json:"id,omitempty"`
+	Project string `json:"place,omitempty"` // UPSTREAM/PROJECT
+	ID      string `json:"id,omitempty"`
 }
 
 // ThreadSummary is a thread in a list.

@@ -52,7 +52,7 @@ func fillSample(s *subject) {
 		s.AddAdminSession(ctx, "s", Admin{ID: "admin"}, noon, farOff),
 		s.RememberSend(ctx, "send", []byte(`{"accepted":true}`), farOff),
 		s.ChangePins(ctx, "app", func([]Pin) ([]PinChange, error) { return []PinChange{{Pin: Pin{"app", "echo", "old", "new"}}}, nil }),
-		errorOf(s.AddHold(ctx, Hold{ID: "h", State: "pending", Key: "k", Caller: "ann", Created: noon, Due: farOff, Details: "{}", SealedCall: "sealed"}, 1, NoteFields{})),
+		errorOf(s.AddHold(ctx, HoldRow{ID: "h", State: "pending", Key: "k", Caller: "ann", Created: noon, Due: farOff, Details: "{}", SealedCall: "sealed"}, 1, NoteFields{})),
 		s.Certificates().Store(ctx, "acme/account", []byte("\x00key")),
 		s.ExtendAudit(ctx, AuditChain{ID: "chain", LastSeq: 1, Head: "head"}, "", []AuditRecord{{Seq: 1, Written: 1, Line: "line"}}, 0),
 	))

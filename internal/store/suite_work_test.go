@@ -47,8 +47,8 @@ func countersAreFoundAndReset(s *subject) {
 
 func holdsAreJoinedAndChangedOnce(s *subject) {
 	ctx := s.Context()
-	hold := func(id, key string) Hold {
-		return Hold{ID: id, State: "pending", Key: key, Caller: "ann", Ref: "ref", Created: noon, Due: noon, Details: "{}", Arguments: "{}", SealedCall: "c"}
+	hold := func(id, key string) HoldRow {
+		return HoldRow{ID: id, State: "pending", Key: key, Caller: "ann", Ref: "ref", Created: noon, Due: noon, Details: "{}", Arguments: "{}", SealedCall: "c"}
 	}
 	var serial atomic.Int32
 	s.race(func(in *Store) error {
@@ -61,7 +61,7 @@ func holdsAreJoinedAndChangedOnce(s *subject) {
 	s.equal([]int{valueOf(s.CountOpenHolds(ctx, "pending")), len(valueOf(s.OpenHolds(ctx, "pending"))), len(valueOf(s.DueHolds(ctx, noon, "")))}, []int{1, 1, 1})
 
 	s.equal(s.race(func(in *Store) error {
-		return errorOf(in.ChangeHold(ctx, id, func(h *Hold) (*NoteFields, error) {
+		return errorOf(in.ChangeHold(ctx, id, func(h *HoldRow) (*NoteFields, error) {
 			if h.State != "pending" {
 				return nil, ErrSpent
 			}
@@ -72,11 +72,11 @@ func holdsAreJoinedAndChangedOnce(s *subject) {
 	s.equal(valueOf(s.HoldState(ctx, id)) == "running" && valueOf(s.HoldsVersion(ctx)) != version, true)
 	s.ok(s.RenewHold(ctx, id, "running", noon.Add(time.Minute)))
 	s.is(s.RenewHold(ctx, id, "pending", noon), ErrSpent)
-	s.ok(s.ReplaceHold(ctx, id, func(h *Hold) (*NoteFields, error) {
-		h.State, h.Ended, h.Untold = "replaced", noon, true
+	s.ok(s.ReplaceHold(ctx, id, func(h *HoldRow) (*NoteFields, error) {
+		h.State, h.Ended, h.Unreported = "replaced", noon, true
 		return &NoteFields{}, nil
 	}, hold("next", ""), NoteFields{}))
-	s.equal([]any{valueOf(s.UntoldHolds(ctx)), valueOf(s.EndedHolds(ctx, 9))[0].Untold, valueOf(s.HoldByKey(ctx, "k")).ID}, []any{[]string{id}, true, "next"})
+	s.equal([]any{valueOf(s.UnreportedHolds(ctx)), valueOf(s.EndedHolds(ctx, 9))[0].Unreported, valueOf(s.HoldByKey(ctx, "k")).ID}, []any{[]string{id}, true, "next"})
 	s.ok(errors.Join(s.DeleteHold(ctx, id), s.DeleteHold(ctx, "next")))
 	s.equal(len(valueOf(s.HoldsByRef(ctx, "ref", 9))), 1)
 

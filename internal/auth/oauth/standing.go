@@ -12,9 +12,9 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-// Basis names the credentials with which a caller may just have signed in, and
+// Credentials names the credentials with which a caller may just have signed in, and
 // holds no secret. Of several grants to one client, it names all that are in use.
-func (s *Server) Basis(ctx context.Context, caller policy.Caller) ([]string, error) {
+func (s *Server) Credentials(ctx context.Context, caller policy.Caller) ([]string, error) {
 	switch {
 	case strings.HasPrefix(caller.ID, "token:"):
 		token, err := s.store.LiveToken(ctx, strings.TrimPrefix(caller.ID, "token:"))
@@ -32,12 +32,12 @@ func (s *Server) Basis(ctx context.Context, caller policy.Caller) ([]string, err
 	return s.store.GrantsInUse(ctx, caller.ID, caller.Client.ID, time.Now().Add(-2*auth.TouchEvery))
 }
 
-// Stands reports whether a caller could still sign in on that basis. An access
+// StillValid reports whether a caller could still sign in on that basis. An access
 // token may have expired meanwhile: it is the grant or the issuer that counts.
-func (s *Server) Stands(ctx context.Context, caller policy.Caller, basis []string, address string) (stands bool, err error) {
+func (s *Server) StillValid(ctx context.Context, caller policy.Caller, basis []string, address string) (stands bool, err error) {
 	switch kind, name, _ := strings.Cut(caller.ID, ":"); {
 	case kind == "token" || kind == store.PasswordCaller && caller.Client.ID == "":
-		now, err := s.Basis(ctx, caller)
+		now, err := s.Credentials(ctx, caller)
 		return len(now) > 0 && slices.Equal(now, basis), err
 	case kind == "oidc" && len(basis) == 0 && caller.Via != "oauth":
 		stands, err = s.issuerStands(ctx, caller, name, address)

@@ -13,8 +13,8 @@ import (
 func (s *site) standing(token string) func() bool {
 	var caller policy.Caller
 	get(0, json.Unmarshal([]byte(s.call("/mcp", token).ok().body), &caller))
-	basis := get(s.Basis(s.Context(), caller))
-	return func() bool { return get(s.Stands(s.Context(), caller, basis, "192.0.2.1")) }
+	basis := get(s.Credentials(s.Context(), caller))
+	return func() bool { return get(s.StillValid(s.Context(), caller, basis, "192.0.2.1")) }
 }
 
 func TestACallerStandsAsLongAsItsGrant(t *testing.T) {

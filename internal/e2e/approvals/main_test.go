@@ -54,7 +54,7 @@ func (s *site) setRules(rules string) {
 	}
 }
 
-func (s *site) holds(flags ...string) (holds []approval.Hold) {
+func (s *site) holds(flags ...string) (holds []approval.HeldCall) {
 	s.t.Helper()
 	if err := json.Unmarshal([]byte(s.MustRun(append([]string{"approvals", "list", "--json"}, flags...)...)), &holds); err != nil {
 		s.t.Fatal(err)

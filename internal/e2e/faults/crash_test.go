@@ -149,7 +149,7 @@ func TestKilledUnderLoad(t *testing.T) {
 	c.exhaust(kills - 1)
 
 	t.Parallel() // the last leases lapse while other tests run
-	var holds []approval.Hold
+	var holds []approval.HeldCall
 	harness.Eventually(t, "every hold to end", func() bool {
 		if err := json.Unmarshal([]byte(c.MustRun("approvals", "list", "--recent", "--json")), &holds); err != nil {
 			t.Fatal(err)
@@ -164,7 +164,7 @@ func TestKilledUnderLoad(t *testing.T) {
 	c.check(holds)
 }
 
-func (c *crashes) check(holds []approval.Hold) {
+func (c *crashes) check(holds []approval.HeldCall) {
 	c.books.mu.Lock()
 	defer c.books.mu.Unlock()
 	started, ended := c.audited()
