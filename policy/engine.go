@@ -13,9 +13,11 @@ import (
 
 // Options says what to load.
 type Options struct {
-	// Paths are files and folders of Rego. A file replaces the shipped one of
-	// the same relative name.
+	// Paths are files and folders of Rego, added to the shipped ones.
 	Paths []string
+	// Replace names the shipped files that a file of the same relative name may
+	// stand in for. Any other such file is refused.
+	Replace []string
 	// Trial are files and folders that [Set.Trial] evaluates as if they had been
 	// moved into Paths. They have no effect on any decision.
 	Trial []string
@@ -28,30 +30,34 @@ type Options struct {
 	// Upstreams are the configured upstreams' names. If there are any, a shipped
 	// guard's setting that names another is refused.
 	Upstreams []string
+	// Profiles are those of the upstreams. [Engine.Watch] refuses an edit that removes one.
+	Profiles []string
 	// Location is the time zone of input.time. The default is the machine's.
 	Location *time.Location
 }
 
 // Engine holds the policy in force, and replaces it without disturbing requests.
 type Engine struct {
-	current  atomic.Pointer[Set]
-	reloaded chan struct{} // tells Watch that the paths may have changed
+	current   atomic.Pointer[Set]
+	reloaded  chan struct{} // tells Watch that the paths may have changed
+	dropDelay time.Duration
 
 	mu      sync.Mutex // one load at a time
 	options Options    // those of current
 }
 
 // Load compiles the policies. Its error names the file, the line and the mend,
-// or holds a [*SettingError].
+// or holds a [*SettingError] or [*ReplaceError].
 func Load(options Options) (*Engine, error) {
-	e := &Engine{reloaded: make(chan struct{}, 1)}
+	e := &Engine{reloaded: make(chan struct{}, 1), dropDelay: DropDelay}
 	if err := e.Reload(options); err != nil {
 		return nil, err
 	}
 	return e, nil
 }
 
-// Reload loads anew. A failure keeps the old policy and the old options.
+// Reload loads anew, and drops at once what the files no longer have. A
+// failure keeps the old policy and the old options.
 func (e *Engine) Reload(options Options) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()

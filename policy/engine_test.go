@@ -43,11 +43,25 @@ func TestPaths(t *testing.T) {
 	wantError(t, err, "link.rego", "broken link")
 }
 
-func TestFileReplacesTheShippedOne(t *testing.T) {
+func TestReplacingAShippedFileMustBeAskedFor(t *testing.T) {
 	in := call("t", "")
 	in.Caller.Scopes = nil
 	wantEqual(t, deniedBy(decide(t, load(t, files{"scopes.rego": denying("own")}, ""), in)), "own scope")
-	wantEqual(t, deniedBy(decide(t, load(t, files{"Request/Scopes.rego": denying("own")}, ""), in)), "own")
+
+	options := files{"Request/Scopes.rego": denying("own")}.options(t, "")
+	_, err := Load(options)
+	wantError(t, err, "Request/Scopes.rego: ", "rename your file", "add request/scopes.rego to policy.replace")
+	_, err = Load(Options{Trial: options.Paths})
+	wantError(t, err, "add request/scopes.rego to policy.replace")
+	options.Replace = []string{"scopes.rego"}
+	_, err = Load(options)
+	wantError(t, err, `policy.replace: no shipped file is named "scopes.rego"`)
+
+	options.Replace = []string{"./Request/scopes.rego", "request/caps.rego"}
+	engine, err := Load(options)
+	must(t, err)
+	wantEqual(t, deniedBy(decide(t, engine.Current(), in)), "own")
+	wantEqual(t, engine.Current().Replaced(), []Replacement{{"request/scopes.rego", filepath.Join(options.Paths[0], "Request/Scopes.rego")}})
 }
 
 func TestReload(t *testing.T) {
@@ -85,10 +99,15 @@ func watch(t *testing.T, path string) watched {
 func watchOptions(t *testing.T, options Options) watched {
 	engine, err := Load(options)
 	must(t, err)
+	engine.dropDelay = 200 * time.Millisecond
+	return watchEngine(t, engine)
+}
+
+func watchEngine(t *testing.T, engine *Engine) watched {
 	w := watched{t, engine, make(chan error, 100)}
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
-	go func() { ended <- engine.Watch(ctx, func(_ string, err error) { w.reports <- err }) }()
+	go func() { ended <- engine.Watch(ctx, func(_ *Set, err error) { w.reports <- err }) }()
 	t.Cleanup(func() {
 		cancel()
 		must(t, <-ended)

@@ -2,8 +2,10 @@ package policy
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -42,6 +44,7 @@ func (f files) lean(t testing.TB, settings string) Options {
 			return nil
 		}))
 	options := f.options(t, settings)
+	options.Replace = slices.Collect(maps.Keys(blanks))
 	options.Paths = append(options.Paths, blanks.writeTo(t, t.TempDir()))
 	return options
 }

@@ -58,7 +58,9 @@ func TestTeamTestsRunUnderTheServersRules(t *testing.T) {
 
 func TestShippedTestsCoverAReplacedFile(t *testing.T) {
 	t.Parallel()
-	report, err := Test(t.Context(), files{"request/scopes.rego": "package postern.request"}.lean(t, ""))
+	options := files{"request/scopes.rego": "package postern.request"}.lean(t, "")
+	options.Replace = append(options.Replace, "request/scopes.rego")
+	report, err := Test(t.Context(), options)
 	must(t, err)
 	if !slices.ContainsFunc(report.Tests, func(r TestResult) bool { return r.Shipped && r.Err != nil }) {
 		t.Error("the scope guard is gone, and no shipped test noticed")

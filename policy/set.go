@@ -31,6 +31,9 @@ type Set struct {
 	maxSourceHolds  int
 	trial           *Set
 	parts           func() []*part // for Explain
+	replaced        []Replacement
+	rules           func() inventory
+	earlier         []*Set // revisions that are in force as well, oldest first; see overlap.go
 
 	http, login, request, response, inbound *question[*Decision]
 	hide, restricted                        *question[bool]
@@ -76,6 +79,8 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		revision:   hashOf(found.digest(), string(data))[:12],
 		digest:     found.wholeDigest(),
 		parts:      sync.OnceValue(func() []*part { return partsOf(p) }),
+		rules:      sync.OnceValue(func() inventory { return inventoryOf(p, found.files) }),
+		replaced:   replacedBy(found.files),
 		profiles:   []string{"mcp"},
 		ownStrings: map[string]bool{},
 		compiler:   p.compiler,
@@ -109,7 +114,13 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 }
 
 // Revision names the policies and settings, and changes when they do.
-func (s *Set) Revision() string { return s.revision }
+func (s *Set) Revision() string {
+	revision := s.revision
+	for _, earlier := range s.earlier {
+		revision = hashOf(revision, earlier.revision)[:len(revision)]
+	}
+	return revision
+}
 
 // At returns the same policy with input.time fixed.
 func (s *Set) At(moment time.Time) *Set {
@@ -132,33 +143,33 @@ func (s *Set) MaxPendingHolds(caller Caller) int {
 
 // HTTP asks postern.http.
 func (s *Set) HTTP(ctx context.Context, in *HTTPInput) (*Decision, error) {
-	return s.http.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.http }, stricterDecision)
 }
 
 // Login asks postern.login.
 func (s *Set) Login(ctx context.Context, in *LoginInput) (*Decision, error) {
-	return s.login.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.login }, stricterDecision)
 }
 
 // Request asks postern.request. While the decision has Lookups, the caller must
 // run them and ask again with their results in Facts.
 func (s *Set) Request(ctx context.Context, in *RequestInput) (*Decision, error) {
-	return s.request.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.request }, stricterDecision)
 }
 
 // Response asks postern.response.
 func (s *Set) Response(ctx context.Context, in *ResponseInput) (*Decision, error) {
-	return s.response.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.response }, stricterDecision)
 }
 
 // Inbound asks postern.inbound.
 func (s *Set) Inbound(ctx context.Context, in *InboundInput) (*Decision, error) {
-	return s.inbound.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.inbound }, stricterDecision)
 }
 
 // Hide asks postern.list whether to hide an item.
 func (s *Set) Hide(ctx context.Context, in *ListInput) (bool, error) {
-	return s.hide.ask(ctx, s, in.document())
+	return askAll(ctx, s, in.document(), func(s *Set) *question[bool] { return s.hide }, either)
 }
 
 // RestrictsByName reports whether a setting, the profile or a rule of the team's
@@ -169,7 +180,8 @@ func (s *Set) RestrictsByName(ctx context.Context, upstream Upstream, tool strin
 	if err != nil {
 		return true, err
 	}
-	if s.ownStrings[tool] || s.ownStrings[action.Name] {
+	names := func(s *Set) bool { return s.ownStrings[tool] || s.ownStrings[action.Name] }
+	if names(s) || slices.ContainsFunc(s.earlier, names) {
 		return true, nil
 	}
 	in.Action = action
@@ -180,7 +192,7 @@ func (s *Set) RestrictsByName(ctx context.Context, upstream Upstream, tool strin
 // the upstream's profile makes of that, with its risk. To learn the risk of a
 // listed tool, ask about a call to it with no arguments.
 func (s *Set) Action(ctx context.Context, in *RequestInput) (Action, error) {
-	action, err := s.action.ask(ctx, s, in.document())
+	action, err := askAll(ctx, s, in.document(), func(s *Set) *question[Action] { return s.action }, stricterAction)
 	if err != nil {
 		return Action{}, err
 	}

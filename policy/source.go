@@ -27,7 +27,8 @@ const (
 // source is one file of Rego.
 type source struct {
 	name     string // for messages
-	relative string // to its policy path, in lower case
+	root     string // the policy path that it was found under
+	relative string // to that, in lower case
 	text     string
 	stock    bool // it is shipped, or replaces a file that is
 }
@@ -36,7 +37,8 @@ type source struct {
 type sources struct {
 	files     []source
 	realPaths []string // of the team's files, with links resolved
-	folders   []string // where a change to them would show
+	folders   []string // that were searched for them
+	parents   []string // of the policy paths, which show when a path itself is swapped
 
 	trial    *sources // these with the trial's files laid over them; nil if it has none
 	trialErr error
@@ -51,11 +53,12 @@ type sources struct {
 // place. With an error it still returns what it saw, which says where to watch.
 func readSources(options Options, withTests bool) (*sources, error) {
 	live := newSources(withTests)
-	err := errors.Join(live.readLayer(options.Paths), live.readShipped())
+	err := errors.Join(checkReplaceNames(options.Replace), live.readLayer(options.Paths, options.Replace), live.readShipped())
 
 	trial := newSources(withTests)
-	live.trialErr = errors.Join(trial.readLayer(options.Trial), checkApart(live, trial))
+	live.trialErr = errors.Join(trial.readLayer(options.Trial, options.Replace), checkApart(live, trial))
 	live.folders = append(live.folders, trial.folders...)
+	live.parents = append(live.parents, trial.parents...)
 	live.realPaths = append(live.realPaths, trial.realPaths...)
 	if len(trial.files) > 0 {
 		for _, file := range live.files {
@@ -82,20 +85,21 @@ func checkApart(live, trial *sources) error {
 	return nil
 }
 
-func (s *sources) readLayer(paths []string) error {
+func (s *sources) readLayer(paths, mayReplace []string) error {
 	var errs []error
 	for _, root := range paths {
+		first := len(s.files)
 		errs = append(errs, s.readRoot(filepath.Clean(root)))
+		for i := first; i < len(s.files); i++ {
+			s.files[i].root, s.replaced[s.files[i].relative] = root, true
+		}
 	}
-	for _, file := range s.files {
-		s.replaced[file.relative] = true
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, checkReplacements(s.files, mayReplace))...)
 }
 
 func (s *sources) readRoot(root string) error {
 	if parent, err := realPath(filepath.Dir(root)); err == nil {
-		s.folders = append(s.folders, parent)
+		s.parents = append(s.parents, parent)
 	}
 	info, err := os.Stat(root)
 	switch {

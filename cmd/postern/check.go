@@ -7,6 +7,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/server"
 )
 
@@ -32,6 +33,9 @@ func (c *checkCommand) Run() error {
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",
 		cfg.File, cfg.PublicURL, strings.Join(cfg.Upstreams.Names(), ", "), engine.Current().Revision())
+	for _, replaced := range engine.Current().Replaced() {
+		fmt.Printf("Replaced:  the shipped %s, by %s\n", replaced.Shipped, safetext.Text(replaced.File))
+	}
 	if cfg.Auth.Password == "" && len(cfg.Auth.Issuers) == 0 {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}

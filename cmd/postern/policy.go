@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
@@ -43,7 +44,8 @@ func (c candidate) load(file string) (*config.Config, *policy.Set, error) {
 }
 
 func (c candidate) configure(file string) (cfg *config.Config, err error) {
-	cfg = &config.Config{}
+	// With no configuration there is no policy.replace to ask, and nothing goes live.
+	cfg = &config.Config{Policy: config.Policy{Replace: policy.Shipped()}}
 	if file != "" {
 		if cfg, err = config.LoadForPolicy(file, apps.Types); err != nil {
 			return nil, err
@@ -91,7 +93,7 @@ type finding struct{ error }
 
 type policyInitCommand struct {
 	Dir  string   `arg:"" optional:"" default:"policy" help:"The folder to write to (default: policy)."`
-	Copy []string `placeholder:"NAME" help:"Copy out this shipped file or folder in place of the starter. The copy replaces the original."`
+	Copy []string `placeholder:"NAME" help:"Copy out this shipped file or folder in place of the starter. The copy replaces the original once policy.replace names it."`
 	List bool     `help:"List the shipped files, and write nothing."`
 }
 
@@ -102,20 +104,25 @@ func (*policyInitCommand) Help() string {
 }
 
 func (c *policyInitCommand) Run() (err error) {
-	var names []string
+	var names, replace []string
 	switch {
 	case c.List:
-		names = policytool.Shipped()
+		names = policy.Shipped()
 	case len(c.Copy) > 0:
-		names, err = policytool.Copy(c.Dir, c.Copy)
+		names, replace, err = policytool.Copy(c.Dir, c.Copy)
 	default:
 		names, err = policytool.Init(c.Dir)
 	}
 	for _, name := range names {
 		fmt.Println(safetext.Text(name))
 	}
-	if err == nil && !c.List {
-		fmt.Printf("\nTest it with: postern policy test %[1]s\nIt takes effect once the configuration has: policy: {paths: [%[1]s]}\n", safetext.Text(c.Dir))
+	if err != nil || c.List {
+		return err
 	}
-	return err
+	keys := "paths: [" + safetext.Text(c.Dir) + "]"
+	if len(replace) > 0 {
+		keys += ", replace: [" + strings.Join(replace, ", ") + "]"
+	}
+	fmt.Printf("\nTest it with: postern policy test %s\nIt takes effect once the configuration has: policy: {%s}\n", safetext.Text(c.Dir), keys)
+	return nil
 }

@@ -60,6 +60,7 @@ type Limits struct {
 // Policy adds to the shipped policies and their settings.
 type Policy struct {
 	Paths    []string        `yaml:"paths,path"`
+	Replace  []string        `yaml:"replace"` // the shipped files that one under Paths may stand in for
 	Trial    []string        `yaml:"trial,path"`
 	Settings json.RawMessage `yaml:"settings"`
 }

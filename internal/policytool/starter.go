@@ -8,28 +8,16 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/postern-mcp/postern/policy"
 	policies "github.com/postern-mcp/postern/rego"
 )
 
 //go:embed starter
 var starter embed.FS
-
-// Shipped lists the Rego files that ship with Postern, tests included.
-func Shipped() []string {
-	var names []string
-	_ = fs.WalkDir(policies.Files, ".", func(name string, _ fs.DirEntry, _ error) error { // they are part of the program
-		if path.Ext(name) == ".rego" {
-			names = append(names, name)
-		}
-		return nil
-	})
-	return names
-}
 
 // Init writes a starter policy with its test, and the input schemas, into a
 // folder. It returns the files that it wrote, and changes none that exists.
@@ -48,21 +36,24 @@ func Init(dir string) ([]string, error) {
 }
 
 // Copy writes shipped files or folders into a folder, under the names by which they replace the originals.
-func Copy(dir string, names []string) ([]string, error) {
+// It returns the files that it wrote, and the names that policy.replace needs for them.
+func Copy(dir string, names []string) (written, replace []string, err error) {
 	files := map[string][]byte{}
 	for _, given := range names {
-		wanted := path.Clean(strings.ToLower(filepath.ToSlash(strings.TrimPrefix(given, "shipped:"))))
-		matches := slices.DeleteFunc(Shipped(), func(name string) bool {
+		wanted := policy.ShippedName(given)
+		matches := slices.DeleteFunc(policy.Shipped(), func(name string) bool {
 			return name != wanted && name != wanted+".rego" && !strings.HasPrefix(name, wanted+"/")
 		})
 		if len(matches) == 0 {
-			return nil, fmt.Errorf("no shipped policy is named %q; `postern policy init --list` names them", given)
+			return nil, nil, fmt.Errorf("no shipped policy is named %q; `postern policy init --list` names them", given)
 		}
 		for _, name := range matches {
 			files[name], _ = policies.Files.ReadFile(name)
 		}
 	}
-	return writeNew(dir, files)
+	replace = slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return strings.HasSuffix(name, "_test.rego") })
+	written, err = writeNew(dir, files)
+	return written, replace, err
 }
 
 func writeNew(dir string, files map[string][]byte) (written []string, err error) {

@@ -11,9 +11,13 @@ import (
 
 // PolicyOptions is what a configuration says of its policy.
 func PolicyOptions(cfg *config.Config) policy.Options {
+	var profiles []string
+	for _, name := range cfg.Upstreams.Names() {
+		profiles = append(profiles, cfg.Upstreams[name].Profile)
+	}
 	return policy.Options{
-		Paths: cfg.Policy.Paths, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
-		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(),
+		Paths: cfg.Policy.Paths, Replace: cfg.Policy.Replace, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
+		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(), Profiles: profiles,
 	}
 }
 
@@ -33,7 +37,7 @@ func LoadPolicy(cfg *config.Config) (*policy.Engine, error) {
 	return engine, err
 }
 
-// LocateSettings gives each mistake in policy.settings its line in the file.
+// LocateSettings gives each mistake in policy.settings and policy.replace its line in the file.
 func LocateSettings(cfg *config.Config, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var placed []error
@@ -45,17 +49,28 @@ func LocateSettings(cfg *config.Config, err error) error {
 	if setting, ok := errors.AsType[*policy.SettingError](err); ok {
 		return cfg.SettingMistake(setting.Path, setting.Message)
 	}
+	if replace, ok := errors.AsType[*policy.ReplaceError](err); ok {
+		return cfg.Mistake(replace.Message, "policy", "replace")
+	}
 	return err
 }
 
 func (s *Server) openPolicy(context.Context) (err error) {
-	s.policy, err = LoadPolicy(s.cfg)
+	if s.policy, err = LoadPolicy(s.cfg); err == nil {
+		s.logReplaced(s.policy.Current())
+	}
 	return err
+}
+
+func (s *Server) logReplaced(set *policy.Set) {
+	for _, replaced := range set.Replaced() {
+		s.log.Warn("a shipped policy is replaced", "shipped", replaced.Shipped, "by", replaced.File)
+	}
 }
 
 func (s *Server) watchPolicy(context.Context) error {
 	s.background(func(ctx context.Context) {
-		if err := s.policy.Watch(ctx, func(revision string, err error) { s.recordReload("policy", revision, err) }); err != nil {
+		if err := s.policy.Watch(ctx, func(set *policy.Set, err error) { s.recordReload("policy", set, err) }); err != nil {
 			s.log.Warn("edits to the policies will need SIGHUP", "error", err)
 		}
 	})

@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -16,7 +17,7 @@ func (s *Server) Reload(load func() (*config.Config, error)) {
 	if err == nil {
 		err = s.apply(next)
 	}
-	s.recordReload("configuration", s.policy.Current().Revision(), err)
+	s.recordReload("configuration", s.policy.Current(), err)
 }
 
 func (s *Server) apply(next *config.Config) error {
@@ -51,18 +52,24 @@ func (s *Server) apply(next *config.Config) error {
 	return nil
 }
 
-const maxReloadError = 2000 // characters, in the audit log
+const (
+	maxReloadError = 2000 // characters, in the audit log
+	maxLingering   = 20   // rules named in one record
+)
 
 type reloadEvent struct {
-	What    string `json:"what"`
-	Outcome string `json:"outcome"`
-	Policy  string `json:"policy"` // the revision in force afterwards
-	Error   string `json:"error,omitempty"`
+	What      string               `json:"what"`
+	Outcome   string               `json:"outcome"`
+	Policy    string               `json:"policy"` // the revision in force afterwards
+	Replaced  []policy.Replacement `json:"replaced,omitempty"`
+	Lingering []string             `json:"lingering,omitempty"` // rules that the files have dropped, and that are still in force
+	Error     string               `json:"error,omitempty"`
 }
 
-func (s *Server) recordReload(what, revision string, failure error) {
+func (s *Server) recordReload(what string, set *policy.Set, failure error) {
 	s.metrics.Reloaded(what, failure == nil)
-	event := reloadEvent{What: what, Outcome: "ok", Policy: revision}
+	lingering := set.Lingering()
+	event := reloadEvent{What: what, Outcome: "ok", Policy: set.Revision(), Replaced: set.Replaced(), Lingering: lingering[:min(len(lingering), maxLingering)]}
 	if failure != nil {
 		text := []rune(failure.Error())
 		event.Outcome, event.Error = "error", string(text[:min(len(text), maxReloadError)])
@@ -70,11 +77,17 @@ func (s *Server) recordReload(what, revision string, failure error) {
 	if err := s.audit.Append("reload", event); err != nil {
 		s.log.Error("a reload is missing from the audit log", "error", err)
 	}
-	if failure != nil {
+	switch {
+	case failure != nil:
 		s.log.Error("keeping the running "+what, "error", failure)
-	} else {
-		s.log.Info(what+" reloaded", "policy", revision)
+		return
+	case len(lingering) > 0:
+		s.log.Warn(fmt.Sprintf("policy reloaded, but the rules that it drops or changes also apply until the files have been still for %v, or SIGHUP", policy.DropDelay),
+			"policy", event.Policy, "rules", event.Lingering)
+	default:
+		s.log.Info(what+" reloaded", "policy", event.Policy)
 	}
+	s.logReplaced(set)
 }
 
 // Check finds the mistakes that loading the file cannot. It starts, contacts and writes nothing.

@@ -31,12 +31,17 @@ func TestPolicyEditAppliesAndABrokenOneIsRefused(t *testing.T) {
 	wantRule(t, session, "wipe", nil, "mine")
 
 	s.WriteFile("policy/mine.rego", denying("write"))
-	applied := wantReload(t, s, 1, "policy", "ok", "")
+	wantReload(t, s, 1, "policy", "ok", "")
+	s.WaitLog("the rules that it drops or changes also apply")
+	wantRule(t, session, "write", nil, "mine")
+	wantRule(t, session, "wipe", nil, "mine")
+	s.Reload()
+	applied := wantReload(t, s, 2, "configuration", "ok", "")
 	wantRule(t, session, "write", nil, "mine")
 	wantRule(t, session, "wipe", nil, "")
 
 	s.WriteFile("policy/mine.rego", strings.Replace(denying("echo"), "action.name", "action.nmae", 1))
-	kept := wantReload(t, s, 2, "policy", "error", "mine.rego:3")
+	kept := wantReload(t, s, 3, "policy", "error", "mine.rego:3")
 	s.WaitLog("keeping the running policy")
 	if s.Reload() {
 		t.Error("SIGHUP took the broken policy")
@@ -46,6 +51,23 @@ func TestPolicyEditAppliesAndABrokenOneIsRefused(t *testing.T) {
 		t.Errorf("the revisions are %s, then %s", applied.Text("policy"), kept.Text("policy"))
 	}
 	wantCalls(t, app, "wipe")
+}
+
+func TestAFilesNameAloneReplacesNoShippedGuard(t *testing.T) {
+	t.Parallel()
+	app := newApp(t)
+	s := harness.Start(t, harness.Options{Config: app.Config(), Files: map[string]string{"policy/mine.rego": denying("wipe")}})
+	session := s.Connect(harness.Client{Token: s.Token("reader", "--scope", "mcp:read")})
+	s.WriteFile("policy/request/scopes.rego", denying("other"))
+	wantReload(t, s, 1, "policy", "error", "add request/scopes.rego to policy.replace")
+	wantRule(t, session, "write", nil, "scope")
+	wantCalls(t, app)
+
+	s.WriteConfig(app.Config() + "policy: {paths: [policy], replace: [request/scopes.rego]}")
+	s.Reload()
+	s.WaitLog("a shipped policy is replaced")
+	wantRule(t, session, "write", nil, "")
+	wantCalls(t, app, "write")
 }
 
 func TestSIGHUPLoadsPoliciesFromANewPath(t *testing.T) {
