@@ -21,7 +21,7 @@ func PublicOnly() *http.Transport {
 }
 
 func refusePrivate(_, address string, _ syscall.RawConn) error {
-	if target, err := netip.ParseAddrPort(address); err != nil || !isPublic(target.Addr()) {
+	if target, err := netip.ParseAddrPort(address); err != nil || !IsPublic(target.Addr()) {
 		return ErrNotPublic
 	}
 	return nil
@@ -48,7 +48,8 @@ var (
 	}
 )
 
-func isPublic(addr netip.Addr) bool {
+// IsPublic reports whether an address is on the public internet.
+func IsPublic(addr netip.Addr) bool {
 	if nat64.Contains(addr) {
 		bytes := addr.As16()
 		addr = netip.AddrFrom4([4]byte(bytes[12:]))
