@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -59,11 +60,25 @@ type Lookup struct {
 	Arguments json.RawMessage
 }
 
-// Mask says which values to replace. Exactly one of its fields is set.
+// Mask says which values to replace. Exactly one of Path, Pattern, Key and Named is set.
 type Mask struct {
 	Path    []string // matches at any depth; "*" is one key or index
 	Pattern string   // RE2; with a group named "secret", only that group is replaced
 	Key     string   // RE2 over key names; the strings under such a key are replaced
+	Named   string   // in JSON, the names under which values are judged; see rego/lib/secret_names.rego
+
+	Kind     string // what the audit log counts a masked value as
+	Check    string // one of MaskChecks, which a pattern's match must also pass
+	Personal bool   // it hides personal data, which approvers see
+}
+
+// MaskChecks are the tests that a [Mask] can add to its pattern.
+var MaskChecks = []string{"iban", "literal", "luhn", "phone", "private-key", "random"}
+
+// Equal reports whether two masks are the same.
+func (m Mask) Equal(other Mask) bool {
+	return m.Pattern == other.Pattern && m.Key == other.Key && m.Named == other.Named && slices.Equal(m.Path, other.Path) &&
+		m.Kind == other.Kind && m.Check == other.Check && m.Personal == other.Personal
 }
 
 // Filter keeps those elements of the array at Path whose Field is one of Keep.

@@ -29,7 +29,14 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 			Max: amountOf(member(entry, "max")), Cost: amountOf(cmp.Or(member(entry, "cost"), ast.InternedTerm(1))),
 		})
 	case "mask":
-		d.Masks = append(d.Masks, Mask{Path: textsOf(member(entry, "path")), Pattern: text("pattern"), Key: text("key")})
+		names, err := optionalJSON(member(entry, "named"))
+		if err != nil {
+			return err
+		}
+		d.Masks = append(d.Masks, Mask{
+			Path: textsOf(member(entry, "path")), Pattern: text("pattern"), Key: text("key"), Named: string(names),
+			Kind: text("kind"), Check: text("check"), Personal: isTrue(member(entry, "personal")),
+		})
 	case "mark":
 		d.Marks = append(d.Marks, Mark{Name: text("name"), For: windowOf(text("for"))})
 	case "filter":
@@ -54,7 +61,7 @@ func (d *Decision) include(part *Decision) {
 	d.Records = union(d.Records, part.Records, equal)
 	d.Limits = union(d.Limits, part.Limits, equal)
 	d.Marks = union(d.Marks, part.Marks, equal)
-	d.Masks = union(d.Masks, part.Masks, sameMask)
+	d.Masks = union(d.Masks, part.Masks, Mask.Equal)
 	d.Filters = append(d.Filters, part.Filters...) // filtering twice changes nothing
 }
 
@@ -73,10 +80,6 @@ func union[T any](list, more []T, same func(a, b T) bool) []T {
 }
 
 func equal[T comparable](a, b T) bool { return a == b }
-
-func sameMask(a, b Mask) bool {
-	return a.Pattern == b.Pattern && a.Key == b.Key && slices.Equal(a.Path, b.Path)
-}
 
 func lookupsOf(document *ast.Term) ([]Lookup, error) {
 	var lookups []Lookup

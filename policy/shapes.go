@@ -20,10 +20,10 @@ type shape struct {
 	isSet    bool
 	headKeys int // as in lookup[name]
 
-	whole     check            // for a value without fixed keys
-	keys      map[string]check // for an object
-	required  []string
-	singleKey bool
+	whole    check            // for a value without fixed keys
+	keys     map[string]check // for an object
+	required []string
+	oneOf    []string // exactly one of these keys is given
 }
 
 // check says what is wrong with a value. It never quotes it, as it may be secret.
@@ -60,8 +60,11 @@ var shapes = map[string]shape{
 	},
 	"mask": {
 		example: `mask contains {"pattern": "…"} if …`, isSet: true,
-		keys:      map[string]check{"path": isPath, "pattern": isRegexp, "key": isRegexp},
-		singleKey: true,
+		keys: map[string]check{
+			"path": isPath, "pattern": isRegexp, "key": isRegexp, "named": isObject,
+			"kind": isName, "check": isMaskCheck, "personal": isBoolean,
+		},
+		oneOf: []string{"key", "named", "path", "pattern"},
 	},
 	"filter": {
 		example: `filter contains {"path": […], "field": "…", "keep": […]} if …`, isSet: true,
@@ -135,8 +138,12 @@ func (s shape) checkKnown(value *ast.Term, known func(*ast.Term) bool) error {
 			return fmt.Errorf("%q is missing; write it as: %s", key, s.example)
 		}
 	}
-	if s.singleKey && object.Len() != 1 {
-		return fmt.Errorf("give exactly one of %s", strings.Join(slices.Sorted(maps.Keys(s.keys)), ", "))
+	given := slices.DeleteFunc(slices.Clone(s.oneOf), func(key string) bool { return member(value, key) == nil })
+	if s.oneOf != nil && len(given) != 1 {
+		return fmt.Errorf("give exactly one of %s", strings.Join(s.oneOf, ", "))
+	}
+	if member(value, "check") != nil && member(value, "pattern") == nil {
+		return errors.New(`"check" goes only with "pattern"`)
 	}
 	return nil
 }
@@ -203,6 +210,13 @@ func parseWindow(text string) (time.Duration, error) {
 func isDenyOrHold(value *ast.Term) error {
 	if over := textOf(value); over != "deny" && over != "hold" {
 		return errors.New(`must be "deny" or "hold"`)
+	}
+	return nil
+}
+
+func isMaskCheck(value *ast.Term) error {
+	if !slices.Contains(MaskChecks, textOf(value)) {
+		return fmt.Errorf("must be one of %s", strings.Join(MaskChecks, ", "))
 	}
 	return nil
 }

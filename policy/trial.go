@@ -112,7 +112,7 @@ func missing(a, b *Decision) []string {
 		namesMissing(a.Limits, b.Limits, equal, func(x Limit) string { return "limit:" + x.Rule }),
 		namesMissing(a.Marks, b.Marks, equal, func(x Mark) string { return "mark:" + x.Name }),
 		namesMissing(a.Lookups, b.Lookups, alike, func(x Lookup) string { return "lookup:" + x.Tool }),
-		namesMissing(a.Masks, b.Masks, sameMask, func(Mask) string { return "mask" }),
+		namesMissing(a.Masks, b.Masks, Mask.Equal, func(Mask) string { return "mask" }),
 		namesMissing(a.Filters, b.Filters, alike, func(Filter) string { return "filter" }),
 	)
 	slices.Sort(names)
