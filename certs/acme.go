@@ -36,6 +36,8 @@ type ACMEOptions struct {
 	Log     *slog.Logger
 
 	renewCheck time.Duration // zero for certmagic's ten minutes
+	firstPause time.Duration // zero for a minute
+	staging    string        // where certmagic rehearses after a failure; empty for Let's Encrypt's, if that is the authority
 }
 
 // ACME is a certificate that is obtained and renewed in the background.
@@ -81,6 +83,7 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	// Told our own ports, certmagic finds them taken and leaves the answers to us.
 	template := certmagic.ACMEIssuer{
 		CA:             cmp.Or(options.Directory, certmagic.LetsEncryptProductionCA),
+		TestCA:         options.staging,
 		Email:          options.Email,
 		Agreed:         true,
 		TrustedRoots:   options.Roots,
@@ -104,12 +107,50 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	log.Info("managing the certificate by ACME, which accepts the authority's terms of service", "domain", domain, "directory", template.CA)
 	var ctx context.Context
 	ctx, a.cancel = context.WithCancel(context.Background())
-	// The synchronous call can prompt on standard input.
-	if err := a.config.ManageAsync(ctx, []string{domain}); err != nil {
+	// A stored certificate serves from the first handshake on.
+	if err := a.manageStored(ctx, domain); err != nil {
 		a.Close()
 		return nil, fmt.Errorf("the certificate for %s in %s cannot be used; remove it to get a new one: %w", domain, where, err)
 	}
+	go a.keepTrying(ctx, domain, cmp.Or(options.firstPause, time.Minute), log)
 	return a, nil
+}
+
+func (a *ACME) manageStored(ctx context.Context, domain string) error {
+	if !a.config.Storage.Exists(ctx, certmagic.StorageKeys.SiteCert(a.config.Issuers[0].IssuerKey(), domain)) {
+		return nil
+	}
+	return a.config.ManageAsync(ctx, []string{domain})
+}
+
+// keepTrying obtains a certificate whenever there is none. certmagic renews one that it has, but gives up
+// on getting one: after 30 days, when the storage fails, and when staging succeeds and production does not.
+func (a *ACME) keepTrying(ctx context.Context, domain string, firstPause time.Duration, log *slog.Logger) {
+	for pause := firstPause; ; {
+		wait := firstPause
+		if err := a.ensure(ctx, domain); err == nil {
+			pause = firstPause
+		} else if ctx.Err() == nil {
+			wait, pause = pause, min(4*pause, time.Hour) // authorities limit failed orders
+			log.Error("there is still no certificate", "domain", domain, "next_try_in", wait.String(), "error", err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// ensure uses the calls named Async, because the others can prompt on standard input. The first blocks all the same.
+func (a *ACME) ensure(ctx context.Context, domain string) error {
+	if len(a.cache.AllMatchingCertificates(domain)) > 0 {
+		return nil
+	}
+	if err := a.config.ObtainCertAsync(ctx, domain); err != nil {
+		return err
+	}
+	return a.config.ManageAsync(ctx, []string{domain})
 }
 
 // TLSConfig serves the certificate over HTTP/2 or HTTP/1.1, and answers the TLS-ALPN challenge.

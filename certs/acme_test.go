@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"testing"
 	"time"
+	_ "unsafe" // for go:linkname
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/e2e/harness/acmetest"
@@ -100,6 +101,25 @@ func TestRenewal(t *testing.T) {
 	defer serveACME(t, authority, addr, ACMEOptions{Dir: t.TempDir(), renewCheck: 500 * time.Millisecond})()
 	first := served(t, authority, addr)
 	harness.Eventually(t, "a renewed certificate", func() bool { return served(t, authority, addr).NotAfter.After(first.NotAfter) })
+}
+
+// certmagic waits a minute before it turns to staging, and has no setting for that.
+//
+//go:linkname retryIntervals github.com/caddyserver/certmagic.retryIntervals
+var retryIntervals []time.Duration
+
+func init() { retryIntervals[0] = 10 * time.Millisecond }
+
+func TestKeepsTryingWhenStagingSucceedsAndProductionFails(t *testing.T) {
+	addr := harness.FreeAddr(t)
+	where := acmetest.Options{HTTPAddr: harness.FreeAddr(t), TLSAddr: addr}
+	production, staging := acmetest.Start(t, where), acmetest.Start(t, where)
+	production.RefuseNext.Store(2) // the first order, and the one that follows staging's success
+	defer serveACME(t, production, addr, ACMEOptions{Dir: t.TempDir(), staging: staging.Directory, firstPause: 10 * time.Millisecond})()
+	served(t, production, addr)
+	if staging.RefuseNext.Load() == 0 {
+		t.Error("staging got no order")
+	}
 }
 
 func TestRedirectNeverLeavesThePublicOrigin(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +39,9 @@ type Authority struct {
 	CAFile    string         // the root of the directory's own TLS
 	Roots     *x509.CertPool // the same
 	issuing   *x509.CertPool
+
+	// RefuseNext is how many of the next orders fail, as an outage at the authority would have it.
+	RefuseNext atomic.Int32
 }
 
 // Start runs an authority until the test ends.
@@ -51,10 +55,20 @@ func Start(t *testing.T, options Options) *Authority {
 	issuer := ca.New(quiet, state, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: uint64(options.Lifetime.Seconds())}})
 	validator := va.New(quiet, port(options.HTTPAddr), port(options.TLSAddr), false, serveDNS(t), state)
 	front := wfe.New(quiet, state, validator, issuer, []string{"pebble.test"}, false, false, 0, 0)
-	server := httptest.NewTLSServer(front.Handler())
+	var a *Authority
+	handler := front.Handler()
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/order-plz" && a.RefuseNext.Add(-1) >= 0 {
+			w.Header().Set("Content-Type", "application/problem+json")
+			w.WriteHeader(http.StatusForbidden)
+			_, _ = io.WriteString(w, `{"type":"urn:ietf:params:acme:error:unauthorized","status":403}`)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
 	t.Cleanup(server.Close)
 
-	a := &Authority{
+	a = &Authority{
 		Directory: server.URL + wfe.DirectoryPath,
 		CAFile:    filepath.Join(t.TempDir(), "directory.pem"),
 		Roots:     x509.NewCertPool(),
