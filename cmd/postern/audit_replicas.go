@@ -11,12 +11,12 @@ import (
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/safetext"
-	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/internal/server"
 )
 
 // verifyReplicas checks the copies in the database, and the files here if a replica runs here.
 func verifyReplicas(ctx context.Context, cfg *config.Config, head string) error {
-	state, err := store.OpenPostgres(ctx, string(cfg.Store))
+	state, err := server.OpenStore(ctx, cfg)
 	if err != nil {
 		return fmt.Errorf("%w\nto check this replica's files alone, give --data-dir in place of --config", err)
 	}

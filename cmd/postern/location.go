@@ -56,25 +56,9 @@ func (l location) storeConfig() (cfg *config.Config, err error) {
 	return cfg, err
 }
 
-var errNoStore = errors.New("has no Postern data")
-
-func requireStore(dir string) error {
-	_, err := os.Stat(filepath.Join(dir, store.FileName))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s %w; name the server's --config or --data-dir, or run `postern serve` first", dir, errNoStore)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%s is closed to this user; run the command as the user that Postern runs as", dir)
-	}
-	return err
-}
-
 // openStore opens the store of a server that has run before.
 func (l location) openStore(ctx context.Context) (*store.Store, error) {
 	cfg, err := l.storeConfig()
-	if err == nil && cfg.Store == "" {
-		err = requireStore(cfg.DataDir)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +69,24 @@ func (l location) openStore(ctx context.Context) (*store.Store, error) {
 // makes a store only where a configuration file puts it, and says so.
 func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
 	state, err := l.openStore(ctx)
-	if !errors.Is(err, errNoStore) || l.DataDir != "" || l.file() == "" {
+	if !errors.Is(err, server.ErrNoStore) || l.DataDir != "" || l.file() == "" {
 		return state, err
 	}
-	dir, err := l.path()
+	cfg, err := l.storeConfig()
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", dir, l.file())
-	return store.Open(ctx, dir)
+	if cfg.Store == "" {
+		fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", cfg.DataDir, l.file())
+		return server.CreateStore(ctx, cfg)
+	}
+	// This machine may be no replica, so it gets no data directory.
+	fmt.Fprintf(os.Stderr, "Starting a new store in the database that %s names.\n", l.file())
+	if state, err = store.OpenPostgres(ctx, string(cfg.Store)); err != nil {
+		return nil, err
+	}
+	if _, err := state.Pin(ctx); err != nil {
+		return nil, errors.Join(err, state.Close())
+	}
+	return state, nil
 }

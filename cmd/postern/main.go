@@ -30,7 +30,7 @@ type commands struct {
 	Client     clientCommand     `cmd:"" help:"Create, list and revoke OAuth clients and agents."`
 	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
 	Keys       keysCommand       `cmd:"" help:"List and rotate the keys that sign access tokens."`
-	Store      storeCommand      `cmd:"" help:"Back the store up, or move it to PostgreSQL."`
+	Store      storeCommand      `cmd:"" help:"Back the store up, move it to PostgreSQL, or start over after its loss."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }

@@ -10,12 +10,14 @@ import (
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
 type storeCommand struct {
 	Backup storeBackupCommand `cmd:"" help:"Write the store, as it is at one moment, to a file."`
 	Move   storeMoveCommand   `cmd:"" help:"Move the SQLite store in data_dir to the PostgreSQL database that store names."`
+	Accept storeAcceptCommand `cmd:"" help:"Carry on with an empty or another store, after the earlier one was lost."`
 }
 
 type storeBackupCommand struct {
@@ -68,10 +70,8 @@ func (c *storeMoveCommand) Run(ctx context.Context) error {
 		return errors.New("there is nowhere to move to; add `store: postgres://…` to the file that --config names")
 	}
 	file := filepath.Join(cfg.DataDir, store.FileName)
-	if err := requireStore(cfg.DataDir); errors.Is(err, errNoStore) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no %s to move; it has been moved already, or data_dir is another", file)
-	} else if err != nil {
-		return err
 	}
 	lock, err := audit.KeepServersOut(cfg.AuditDir())
 	if err != nil {
@@ -92,7 +92,7 @@ func (c *storeMoveCommand) Run(ctx context.Context) error {
 }
 
 func moveStore(ctx context.Context, cfg *config.Config) (rows int, err error) {
-	source, err := store.Open(ctx, cfg.DataDir)
+	source, err := server.OpenStore(ctx, &config.Config{DataDir: cfg.DataDir})
 	if err != nil {
 		return 0, err
 	}
@@ -103,4 +103,40 @@ func moveStore(ctx context.Context, cfg *config.Config) (rows int, err error) {
 	}
 	defer target.Close()
 	return source.MoveTo(ctx, target, os.DirFS(cfg.CertificatesDir()))
+}
+
+type storeAcceptCommand struct {
+	location
+}
+
+func (*storeAcceptCommand) Help() string {
+	return `Postern refuses to run when its store is missing, empty or another than before. If there is no backup to restore, stop the server and run this, for each replica. The audit log and the certificates in data_dir are kept.
+
+Example:
+  postern store accept --config /etc/postern/postern.yaml`
+}
+
+func (c *storeAcceptCommand) Run(ctx context.Context) error {
+	state, err := c.openStore(ctx)
+	if err == nil {
+		fmt.Println("There is nothing to accept: the store is the one that Postern last used.")
+		return state.Close()
+	}
+	if !errors.Is(err, server.ErrStoreLost) {
+		return err
+	}
+	cfg, err := c.storeConfig()
+	if err != nil {
+		return err
+	}
+	lock, err := audit.KeepServersOut(cfg.AuditDir())
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := server.AcceptStore(ctx, cfg); err != nil {
+		return err
+	}
+	fmt.Println("Postern will use the store as it is now. The earlier one's tokens, grants, holds, pins and limits are gone.\nIf Postern was switched off, run `postern off` again before you start it.")
+	return nil
 }

@@ -68,7 +68,12 @@ func (s *Server) logReplaced(set *policy.Set) {
 	}
 }
 
+// watchPolicy begins once there are files to watch, at the start or after a reload.
 func (s *Server) watchPolicy(context.Context) error {
+	if s.watching || len(s.cfg.Policy.Paths)+len(s.cfg.Policy.Trial) == 0 {
+		return nil
+	}
+	s.watching = true
 	s.background(func(ctx context.Context) {
 		if err := s.policy.Watch(ctx, func(set *policy.Set, err error) { s.recordReload("policy", set, err) }); err != nil {
 			s.log.Warn("edits to the policies will need SIGHUP", "error", err)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -49,7 +51,7 @@ func (s *Server) apply(next *config.Config) error {
 	if err := configureAudit(s.audit, next.Audit); err != nil {
 		s.log.Error("the audit log is not being copied; reload to try again", "error", err)
 	}
-	return nil
+	return s.watchPolicy(context.Background())
 }
 
 const (
@@ -93,7 +95,7 @@ func (s *Server) recordReload(what string, set *policy.Set, failure error) {
 // Check finds the mistakes that loading the file cannot. It starts, contacts and writes nothing.
 func Check(cfg *config.Config) (*policy.Engine, error) {
 	engine, err := checkReloadable(cfg)
-	var tlsErr, tracingErr error
+	var tlsErr, tracingErr, storeErr error
 	if cfg.TLS != nil && cfg.TLS.ACME != nil {
 		_, tlsErr = readRoots(cfg, cfg.TLS.ACME.CAFile, "tls", "acme", "ca_file")
 	} else if cfg.TLS != nil {
@@ -102,7 +104,12 @@ func Check(cfg *config.Config) (*policy.Engine, error) {
 	if cfg.Tracing != nil {
 		_, tracingErr = readRoots(cfg, cfg.Tracing.CAFile, "tracing", "ca_file")
 	}
-	return engine, errors.Join(err, tlsErr, tracingErr)
+	if cfg.Store != "" {
+		if storeErr = store.CheckPostgresURL(string(cfg.Store)); storeErr != nil {
+			storeErr = cfg.Mistake(storeErr.Error(), "store")
+		}
+	}
+	return engine, errors.Join(err, tlsErr, tracingErr, storeErr)
 }
 
 // checkReloadable builds the policy and the upstreams, without using them.

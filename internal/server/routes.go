@@ -73,6 +73,9 @@ func (s *Server) unready(ctx context.Context) string {
 	if _, err := s.signIn.Access(ctx); err != nil {
 		return "the store cannot be read"
 	}
+	if s.store.Writable(ctx) != nil {
+		return "the store cannot be written"
+	}
 	if s.audit.Ready() != nil {
 		return "the audit log cannot be written"
 	}

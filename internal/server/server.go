@@ -60,6 +60,7 @@ type Server struct {
 	underWay atomic.Int64 // those that the drain waits for
 	draining atomic.Bool
 	failed   chan error // why the listener stopped
+	watching bool       // the policy's files
 	closers  []func() error
 }
 
@@ -127,7 +128,7 @@ func (s *Server) close() (err error) {
 }
 
 func (s *Server) openProxy(ctx context.Context) error {
-	sealKey, err := s.store.Key(ctx, "seal")
+	sealKey, err := s.store.Key(ctx, store.SealKey)
 	if err != nil {
 		return err
 	}

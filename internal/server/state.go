@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -13,24 +12,10 @@ import (
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/ledger"
-	"github.com/postern-mcp/postern/internal/store"
 )
 
-// OpenStore opens the store that a configuration names, and makes it if need be.
-func OpenStore(ctx context.Context, cfg *config.Config) (*store.Store, error) {
-	if cfg.Store == "" {
-		return store.Open(ctx, cfg.DataDir)
-	}
-	// Carrying on would silently drop its limits, its pins and the off switch.
-	file := filepath.Join(cfg.DataDir, store.FileName)
-	if _, err := os.Stat(file); err == nil {
-		return nil, fmt.Errorf("store names PostgreSQL, but %s holds an SQLite store; run `postern store move`, or move that file away to do without its data", file)
-	}
-	return store.OpenPostgres(ctx, string(cfg.Store))
-}
-
 func (s *Server) openState(ctx context.Context) (err error) {
-	if s.store, err = OpenStore(ctx, s.cfg); err != nil {
+	if s.store, err = CreateStore(ctx, s.cfg); err != nil {
 		return err
 	}
 	s.atClose(s.store.Close)

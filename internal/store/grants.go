@@ -120,7 +120,7 @@ func (s *Store) Grants(ctx context.Context, now time.Time, limit int) ([]Grant, 
 
 // TouchGrant records a use of a grant, and so of its client.
 func (s *Store) TouchGrant(ctx context.Context, g Grant, now time.Time) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
+	return s.write(unsynced(ctx), func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `UPDATE grants SET used_at = $1 WHERE id = $2`, millis(now), g.ID); err != nil {
 			return err
 		}

@@ -5,10 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 )
@@ -22,22 +20,12 @@ const (
 
 // OpenPostgres opens the store that replicas share, creating its tables or bringing them up to date.
 func OpenPostgres(ctx context.Context, url string) (*Store, error) {
-	config, err := pgx.ParseConfig(url)
+	config, options, err := parsePostgresURL(url)
 	if err != nil {
-		// pgx quotes the URL, and cannot find the password in every malformed one.
-		if file, ok := errors.AsType[*fs.PathError](err); ok {
-			return nil, fmt.Errorf("store: %w", file)
-		}
-		return nil, errors.New("store: the URL has a wrong port or option; write postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=verify-full")
+		return nil, fmt.Errorf("store: %w", err)
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectPatience
-	}
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "postern"
-	}
-	link := &connector{Connector: stdlib.GetConnector(*config)}
-	s := &Store{db: link.pool(sharedReaders), writer: writer{link.pool(sharedWriters), true}, unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
+	link := &connector{Connector: stdlib.GetConnector(*config, options...)}
+	s := &Store{link: link, db: link.pool(sharedReaders), writer: writer{link.pool(sharedWriters), true}, unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
 	if err := s.db.PingContext(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("store: %w; check that PostgreSQL runs, and the URL", err), s.Close())
 	}
@@ -49,6 +37,24 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 
 // Shared reports whether other servers may be using the store too.
 func (s *Store) Shared() bool { return s.writer.shared }
+
+// Writable fails while PostgreSQL takes no writes. It asks at most twice a second, since anyone may ask /readyz.
+func (s *Store) Writable(ctx context.Context) error {
+	if !s.Shared() {
+		return nil
+	}
+	if last := s.link.writable.Load(); last.recent() {
+		return last.err
+	}
+	readOnly, err := queryRow(ctx, s.writer, oneColumn[string], showReadOnly)
+	if readOnly == "on" {
+		err = s.link.turnedReadOnly(errors.New("no write would succeed"))
+	}
+	if ctx.Err() == nil {
+		s.link.writable.Store(&finding{err, time.Now()})
+	}
+	return err
+}
 
 func migratePostgres(ctx context.Context, db *sql.DB) error {
 	// goose's own lock would not cover the look at the version.

@@ -34,11 +34,16 @@ func TestPostgreSQL(t *testing.T) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	for name, test := range map[string]func(*testing.T, *pgtest.Cluster){
-		"several may open a new store at once":     severalOpenAtOnce,
-		"errors name the mend and no password":     errorsHaveNoPassword,
-		"a silent network ends every wait":         aSilentNetworkEndsEveryWait,
-		"a replica that stalls loses its lock":     aStalledReplicaLosesItsLock,
-		"a move takes everything, or else nothing": aMoveTakesEverythingOrNothing,
+		"several may open a new store at once":      severalOpenAtOnce,
+		"errors name the mend and no password":      errorsHaveNoPassword,
+		"a silent network ends every wait":          aSilentNetworkEndsEveryWait,
+		"a replica that stalls loses its lock":      aStalledReplicaLosesItsLock,
+		"a move takes everything, or else nothing":  aMoveTakesEverythingOrNothing,
+		"it recovers from having been read-only":    itRecoversFromReadOnly,
+		"of several hosts the writable one is used": theWritableHostIsUsed,
+		"libpq's options connect":                   libpqOptionsConnect,
+		"revocations wait for the disk":             revocationsWaitForPostgresDisk,
+		"it works behind PgBouncer":                 itWorksBehindPgBouncer,
 	} {
 		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
 	}

@@ -65,17 +65,23 @@ func (s *Store) Off(ctx context.Context) (bool, error) {
 	return setting[bool](ctx, s.db, "off")
 }
 
-// Access reads the present [Access].
+// Access reads the present [Access]. It fails if the store is no longer the one that was pinned.
 func (s *Store) Access(ctx context.Context) (Access, error) {
-	return queryRow(ctx, s.db,
+	var seal string
+	access, err := queryRow(ctx, s.db,
 		func(a *Access) []any {
-			return []any{jsonColumn{&a.Off}, jsonColumn{&a.Password}, &a.HasTokens, &a.HasClients, &a.Revocations}
+			return []any{jsonColumn{&a.Off}, jsonColumn{&a.Password}, &a.HasTokens, &a.HasClients, &a.Revocations, &seal}
 		},
 		`SELECT coalesce((SELECT value FROM settings WHERE name = 'off'), 'false'),
 		        coalesce((SELECT value FROM settings WHERE name = 'password'), '{}'),
 		        EXISTS (SELECT 1 FROM tokens WHERE revoked_at = 0),
 		        EXISTS (SELECT 1 FROM clients WHERE origin = 'created'),
-		        coalesce((SELECT value FROM settings WHERE name = 'revocations'), '')`)
+		        coalesce((SELECT value FROM settings WHERE name = 'revocations'), ''),
+		        coalesce((SELECT value FROM settings WHERE name = 'key:seal'), '')`)
+	if err == nil {
+		err = s.checkPinned(seal)
+	}
+	return access, err
 }
 
 // revoke is [Store.write] for a change that withdraws a credential.

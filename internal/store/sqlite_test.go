@@ -3,9 +3,11 @@ package store
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 func openIn(t *testing.T, dir string) *Store {
@@ -85,4 +87,35 @@ func TestABackupThatIsStillInItsLogGetsNoName(t *testing.T) {
 	}
 	valueOf(0, s.Close())
 	valueOf(0, renameWhole(from, to))
+}
+
+func TestOnlyWhatCallsWriteSkipsTheWaitForTheDisk(t *testing.T) {
+	t.Parallel()
+	const normal, full = 1, 2 // of PRAGMA synchronous
+	s, ctx := openIn(t, t.TempDir()), t.Context()
+	valueOf(s.writer.Exec(`CREATE TABLE seen (level INTEGER)`))
+	for _, change := range []string{"INSERT ON settings", "UPDATE ON settings", "INSERT ON counters", "UPDATE ON tokens"} {
+		valueOf(s.writer.Exec(`CREATE TEMP TRIGGER "` + change + `" AFTER ` + change + ` BEGIN INSERT INTO seen SELECT * FROM pragma_synchronous; END`))
+	}
+	want := func(what string, level int, err error) {
+		t.Helper()
+		if seen := valueOf(queryRows(ctx, s.db, oneColumn[int], `SELECT DISTINCT level FROM seen`)); err != nil || !slices.Equal(seen, []int{level}) {
+			t.Errorf("%s was written at the levels %v, want %d (%v)", what, seen, level, err)
+		}
+		valueOf(s.writer.Exec(`DELETE FROM seen`))
+	}
+	want("off", full, s.SetOff(ctx, true))
+	counters := []Counter{{ID: "cap"}}
+	want("a charge", normal, s.UpdateCounters(ctx, counters, func() (bool, error) {
+		counters[0].Charges = "1"
+		return true, nil
+	}))
+	want("a hold", full, errorOf(s.AddHold(ctx, Hold{ID: "h", State: "approved"}, 1, NoteFields{})))
+	want("a spent hold", full, errorOf(s.ChangeHold(ctx, "h", func(h *Hold) (*NoteFields, error) {
+		h.State = "running"
+		return nil, nil
+	})))
+	valueOf(0, s.AddToken(ctx, Token{Name: "t", Hash: "hash"}))
+	want("a token's use", normal, s.TouchToken(ctx, "hash", time.Now()))
+	want("a revocation", full, s.RevokeToken(ctx, "t", time.Now()))
 }

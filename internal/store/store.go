@@ -39,6 +39,10 @@ type Store struct {
 	db     *sql.DB // for reading
 	writer writer  // for SQLite one connection, so that writers queue here instead of polling SQLite's lock
 
+	pinned *pinned    // nil until [Store.Pin]
+	path   string     // of the SQLite file
+	link   *connector // to PostgreSQL
+
 	unusedClients int // how many such registrations are kept
 	keptPerSource int // messages, and replies; twice as many keys
 }
@@ -50,8 +54,8 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 		return nil, fmt.Errorf("data_dir: %w", err)
 	}
 	path := filepath.Join(dir, FileName)
-	s := &Store{unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
-	// With WAL, NORMAL loses no commit when the process is killed.
+	s := &Store{path: path, unusedClients: maxUnusedClients, keptPerSource: maxPerSource}
+	// With WAL, NORMAL loses no commit when the process is killed. [writer.transact] raises it against power cuts.
 	s.writer.DB, err = openFile(path, "&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_txlock=immediate", 1)
 	if err != nil {
 		return nil, err

@@ -74,7 +74,7 @@ func (s *Store) Tokens(ctx context.Context) ([]Token, error) {
 
 // TouchToken records a use.
 func (s *Store) TouchToken(ctx context.Context, hash string, now time.Time) error {
-	_, err := s.writer.ExecContext(ctx, `UPDATE tokens SET used_at = $1 WHERE hash = $2`, millis(now), hash)
+	_, err := s.writer.ExecContext(unsynced(ctx), `UPDATE tokens SET used_at = $1 WHERE hash = $2`, millis(now), hash)
 	return err
 }
 

@@ -23,6 +23,8 @@ const (
 	writePatience = 30 * time.Second
 	// A replica that stalls loses its locks before those who wait for them give up.
 	boundWaits = `SET LOCAL idle_in_transaction_session_timeout = '6s'; SET LOCAL lock_timeout = '9s';`
+	// Any other value already waits for the disk, and some for a standby too.
+	syncCommit = `SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';`
 )
 
 var (
@@ -46,11 +48,8 @@ type writer struct {
 	shared bool // it is PostgreSQL
 }
 
-// ExecContext runs a statement that no [Store.write] overlaps.
+// ExecContext runs a statement as [Store.write] does.
 func (w writer) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
-	if !w.shared {
-		return w.DB.ExecContext(ctx, query, args...)
-	}
 	err = w.transact(ctx, lockStore, func(tx *sql.Tx) error {
 		result, err = tx.ExecContext(ctx, query, args...)
 		return err
@@ -59,29 +58,63 @@ func (w writer) ExecContext(ctx context.Context, query string, args ...any) (res
 }
 
 // transact runs change in a transaction that, on PostgreSQL, has the locks.
+// Unless ctx is [unsynced], the commit is on the disk when it returns.
 func (w writer) transact(ctx context.Context, locks string, change func(*sql.Tx) error) error {
-	var options *sql.TxOptions
+	synced := ctx.Value(unsyncedKey{}) == nil
 	if w.shared {
-		// Each statement must see what the last holder of the lock wrote, whatever the server's default.
-		options = &sql.TxOptions{Isolation: sql.LevelReadCommitted}
-		var cancel context.CancelFunc
-		ctx, cancel = within(ctx, writePatience)
-		defer cancel()
+		if synced {
+			locks = syncCommit + locks
+		}
+		return w.transactShared(ctx, locks, change)
 	}
-	tx, err := w.BeginTx(ctx, options)
+	conn, err := w.Conn(ctx)
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
-	if w.shared {
+	defer conn.Close()
+	if synced {
+		if _, err := conn.ExecContext(ctx, `PRAGMA synchronous = FULL`); err != nil {
+			return err
+		}
+		defer conn.ExecContext(context.WithoutCancel(ctx), `PRAGMA synchronous = NORMAL`) //nolint:errcheck // FULL is only slower
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return commitAfter(tx, change)
+}
+
+func (w writer) transactShared(ctx context.Context, locks string, change func(*sql.Tx) error) error {
+	ctx, cancel := within(ctx, writePatience)
+	defer cancel()
+	// Each statement must see what the last holder of the lock wrote, whatever the server's default.
+	tx, err := w.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	return commitAfter(tx, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, boundWaits+locks); err != nil {
 			return fmt.Errorf("waiting for other replicas' writes: %w", err)
 		}
-	}
+		return change(tx)
+	})
+}
+
+func commitAfter(tx *sql.Tx, change func(*sql.Tx) error) error {
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
 	if err := change(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
+}
+
+type unsyncedKey struct{}
+
+// unsynced is for what ordinary calls write. Such a commit does not wait for
+// the disk, so it outlasts the process, but perhaps not a power cut.
+func unsynced(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unsyncedKey{}, true)
 }
 
 // write runs change in a transaction, which no other writer overlaps.
@@ -89,10 +122,10 @@ func (s *Store) write(ctx context.Context, change func(*sql.Tx) error) error {
 	return s.writer.transact(ctx, lockStore, change)
 }
 
-// writeKeys is [Store.write] for a change that calls make often, and that touches
+// writeKeys is an [unsynced] [Store.write] for a change that calls make often, and that touches
 // only the rows of these keys. On PostgreSQL, changes to other keys run beside it.
 func (s *Store) writeKeys(ctx context.Context, keys []string, change func(*sql.Tx) error) error {
-	if !s.Shared() {
+	if ctx = unsynced(ctx); !s.Shared() {
 		return s.write(ctx, change)
 	}
 	return s.writer.transact(ctx, shareStore+lockKeys(keys...), change)

@@ -17,6 +17,7 @@ func TestReloadStartsRetentionAndTheCopy(t *testing.T) {
 	t.Parallel()
 	app := harness.NewApp(t)
 	s := harness.New(t, harness.Options{Config: app.Config()})
+	s.Token("first") // an audit log without a store would be refused
 	dir := filepath.Join(s.DataDir, "audit")
 	earlier, err := audit.Open(dir, slog.New(slog.DiscardHandler))
 	for i := 0; err == nil && i < 21; i++ { // ten fill a file

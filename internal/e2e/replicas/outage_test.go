@@ -23,7 +23,7 @@ func TestAnOutageRefusesCallsAndPasses(t *testing.T) {
 		t.Errorf("a capped call was answered: %s", harness.Text(result))
 	}
 	for _, s := range f.both() {
-		harness.Eventually(t, "the replica to be unready", func() bool { return s.Do(http.MethodGet, "/readyz", "").Status == http.StatusServiceUnavailable })
+		harness.Eventually(t, "the replica to be unready", func() bool { return strings.Contains(s.Do(http.MethodGet, "/readyz", "").Body, "cannot be read") })
 		refused := s.Post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}`)
 		wantStatus(t, refused, http.StatusServiceUnavailable)
 		wantText(t, refused.Body, "The cause is in its log")

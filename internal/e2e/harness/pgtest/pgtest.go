@@ -83,7 +83,10 @@ func (c *Cluster) prepare() error {
 }
 
 func (c *Cluster) command(program string, args ...string) *exec.Cmd {
-	command := exec.Command(filepath.Join(c.bin, program), args...)
+	if !filepath.IsAbs(program) {
+		program = filepath.Join(c.bin, program)
+	}
+	command := exec.Command(program, args...)
 	command.Dir, command.Env, command.SysProcAttr = c.dir, []string{}, &syscall.SysProcAttr{Credential: c.owner}
 	return command
 }
@@ -123,6 +126,9 @@ func (c *Cluster) Database(t testing.TB) string {
 	}
 	return c.url("postern", name)
 }
+
+// Admin runs a statement as the superuser.
+func (c *Cluster) Admin(statement string) error { return Exec(c.url("admin", "postgres"), statement) }
 
 // Exec runs a statement on a connection of its own.
 func Exec(url, statement string) error {
