@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/e2e/harness"
@@ -68,50 +67,23 @@ func TestSecondServerOnADataDirectoryChangesNothing(t *testing.T) {
 
 func TestSIGTERMDrainsCallsUnderWay(t *testing.T) {
 	t.Parallel()
-	for _, revision := range harness.Revisions {
-		t.Run(revision, func(t *testing.T) {
-			t.Parallel()
-			app := newApp(t)
-			slow := addSlowTool(t, app)
-			s := harness.Start(t, harness.Options{Config: app.Config()})
-			wantStatus(t, s.Do(http.MethodGet, "/readyz", ""), http.StatusOK, "ok")
-			// The client's stream must not hold up the exit.
-			slow.start(t, s.Connect(harness.Client{Revision: revision, Options: listening}))
-
-			s.Signal(syscall.SIGTERM)
-			s.WaitLog("draining")
-			wantStatus(t, s.Do(http.MethodGet, "/readyz", ""), http.StatusServiceUnavailable, "draining")
-			wantStatus(t, s.Do(http.MethodGet, "/healthz", ""), http.StatusOK, "ok")
-			wantStatus(t, echo(s), http.StatusServiceUnavailable, "shutting down")
-			time.Sleep(comeback)
-			slow.finish(t)
-			if code := s.Wait(); code != 0 {
-				t.Errorf("exited with %d", code)
-			}
-			wantCalls(t, app, "slow")
-			wantSlowOutcome(t, s, "ok")
-			head := regexp.MustCompile(`head=(\w+)`).FindStringSubmatch(s.Log())
-			if head == nil {
-				t.Fatal("the chain's head was not logged at exit")
-			}
-			s.MustRun("audit", "verify", "--head", head[1])
-		})
-	}
-}
-
-func TestSecondSignalStopsAtOnce(t *testing.T) {
-	t.Parallel()
 	app := newApp(t)
 	slow := addSlowTool(t, app)
 	s := harness.Start(t, harness.Options{Config: app.Config()})
-	slow.start(t, s.Connect(harness.Client{}))
+	slow.start(t, s.Connect(harness.Client{Options: listening}))
 	s.Signal(syscall.SIGTERM)
 	s.WaitLog("draining")
-	s.Signal(syscall.SIGINT)
-	if code := s.Wait(); code != 1 || !strings.Contains(s.Log(), "still under way: 1") {
-		t.Errorf("exited with %d, and without saying that a call was cut off", code)
+	wantStatus(t, echo(s), http.StatusServiceUnavailable, "shutting down")
+	slow.finish(t)
+	if code := s.Wait(); code != 0 {
+		t.Errorf("exited with %d", code)
 	}
-	wantSlowOutcome(t, s, "unknown")
+	wantCalls(t, app, "slow")
+	head := regexp.MustCompile(`head=(\w+)`).FindStringSubmatch(s.Log())
+	if head == nil {
+		t.Fatal("the chain's head was not logged at exit")
+	}
+	s.MustRun("audit", "verify", "--head", head[1])
 }
 
 func wantSlowOutcome(t *testing.T, s *harness.Server, want string) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -76,9 +75,6 @@ func newApp(t *testing.T) *harness.App {
 	app.Tool("wipe", nil, same)
 	return app
 }
-
-// A client whose stream was ended is back within this time, and gives up its calls if it is refused.
-const comeback = 4 * time.Second
 
 // listening makes a client of either era hold a stream.
 var listening = &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {}}

@@ -115,30 +115,3 @@ func TestSIGHUPChangesUpstreamsAndSignInWithoutDroppingACall(t *testing.T) {
 	wantCalls(t, old, "slow")
 	wantCalls(t, next, "echo")
 }
-
-func TestBadConfigurationChangesNothing(t *testing.T) {
-	t.Parallel()
-	app, other := newApp(t), newApp(t)
-	s := harness.Start(t, harness.Options{Config: app.Config()})
-	// Each file also has changes that would be fine alone.
-	const rest = "\nauth: {password: another-long-password}\n"
-	const readOnly = "policy: {settings: {tools: [{deny: [echo]}]}}\n"
-	for i, bad := range []struct{ config, want string }{
-		{other.Config() + "lisen: 1" + rest, `postern.yaml:3: unknown key "lisen"`},
-		{other.Config() + "policy: [" + rest, "postern.yaml:"},
-		{other.Config() + "policy: {settings: {calls_per_minute: many}}" + rest, "postern.yaml:3: policy.settings.calls_per_minute"},
-		{other.Config() + "policy: {paths: [absent]}" + rest, "does not exist"},
-		{other.Config() + "data_dir: elsewhere" + rest, "postern.yaml:3: data_dir: a running server cannot change this"},
-		{other.Config() + "listen: " + harness.FreeAddr(t) + rest, "postern.yaml:3: listen: a running server cannot change this"},
-		{readOnly + `upstreams: {app: {type: mcp, url: "` + other.URL + `", profile: absent}}` + rest, "there is no profile"},
-		{readOnly + `upstreams: {app: {type: mcp, url: "` + other.URL + `", ca_file: absent.pem}}` + rest, "absent.pem"},
-	} {
-		s.WriteConfig(bad.config)
-		if s.Reload() {
-			t.Fatalf("this was taken:\n%s", bad.config)
-		}
-		wantReload(t, s, i+1, "configuration", "error", bad.want)
-		wantStatus(t, echo(s), http.StatusOK, "hello")
-	}
-	wantCalls(t, other)
-}

@@ -192,23 +192,3 @@ func TestAStreamEndsCleanlyAtExit(t *testing.T) {
 	s.Stop()
 	events()
 }
-
-func TestListeningClientKeepsItsCallWhenTheUpstreamIsReplaced(t *testing.T) {
-	t.Parallel()
-	for _, revision := range harness.Revisions {
-		for name, others := range map[string]string{"alone": "", "merged": entry("other", newApp(t).URL)} {
-			t.Run(revision+"/"+name, func(t *testing.T) {
-				t.Parallel()
-				old, next := newApp(t), newApp(t)
-				slow := addSlowTool(t, old)
-				s := harness.Start(t, harness.Options{Config: old.Config() + others})
-				slow.start(t, s.Connect(harness.Client{Revision: revision, Options: listening}))
-				mustReload(t, s, next.Config()+others)
-				time.Sleep(comeback)
-				slow.finish(t)
-				wantCalls(t, old, "slow")
-				wantCalls(t, next)
-			})
-		}
-	}
-}

@@ -48,7 +48,7 @@ type stranger struct {
 func (s *stranger) oldest() *conn { return s.conns.Front().Value.(*conn) }
 
 type conn struct {
-	*net.TCPConn
+	net.Conn
 	limiter *Limiter
 	address netip.Addr
 	number  uint64
@@ -132,13 +132,12 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	tcp := accepted.(*net.TCPConn)
-	peer, _ := tcp.RemoteAddr().(*net.TCPAddr) // nil gives the zero address
-	return l.limiter.add(tcp, peer.AddrPort().Addr().Unmap().WithZone("")), nil
+	peer, _ := accepted.RemoteAddr().(*net.TCPAddr) // nil gives the zero address
+	return l.limiter.add(accepted, peer.AddrPort().Addr().Unmap().WithZone("")), nil
 }
 
-func (l *Limiter) add(tcp *net.TCPConn, address netip.Addr) *conn {
-	c, network := &conn{TCPConn: tcp, limiter: l, address: address}, address
+func (l *Limiter) add(accepted net.Conn, address netip.Addr) *conn {
+	c, network := &conn{Conn: accepted, limiter: l, address: address}, address
 	if address.Is6() {
 		network = netip.PrefixFrom(address, 64).Masked().Addr()
 	}
@@ -155,18 +154,26 @@ func (l *Limiter) add(tcp *net.TCPConn, address netip.Addr) *conn {
 }
 
 func (c *conn) Read(buffer []byte) (int, error) {
-	n, err := c.TCPConn.Read(buffer)
+	n, err := c.Conn.Read(buffer)
 	if n > 0 && !c.exempt.Load() {
 		c.change(func() { c.bytes += n })
 	}
 	return n, err
 }
 
+// CloseWrite lets net/http finish an answer to a client that is still sending.
+func (c *conn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
+
 func (c *conn) Close() error {
 	c.limiter.mu.Lock()
 	c.limiter.forget(c)
 	c.limiter.mu.Unlock()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }
 
 // change alters what a stranger's connection holds, and then makes room for it.
@@ -185,7 +192,7 @@ func (c *conn) change(alter func()) {
 	}
 	l.mu.Unlock()
 	for _, each := range evicted {
-		each.TCPConn.Close()
+		each.Conn.Close()
 		l.evicted(each.address.String())
 	}
 }
