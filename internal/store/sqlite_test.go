@@ -110,8 +110,8 @@ func TestOnlyWhatCallsWriteSkipsTheWaitForTheDisk(t *testing.T) {
 		counters[0].Charges = "1"
 		return true, nil
 	}))
-	want("a hold", full, errorOf(s.AddHold(ctx, Hold{ID: "h", State: "approved"}, 1, NoteFields{})))
-	want("a spent hold", full, errorOf(s.ChangeHold(ctx, "h", func(h *Hold) (*NoteFields, error) {
+	want("a hold", full, errorOf(s.AddHold(ctx, HoldRow{ID: "h", State: "approved"}, 1, NoteFields{})))
+	want("a spent hold", full, errorOf(s.ChangeHold(ctx, "h", func(h *HoldRow) (*NoteFields, error) {
 		h.State = "running"
 		return nil, nil
 	})))
