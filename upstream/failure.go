@@ -12,5 +12,6 @@ type Failure string
 const (
 	MayHaveArrived Failure = "may_have_arrived" // repeat the call only with the same idempotency key
 	NeverArrived   Failure = "never_arrived"    // the key is used up, and its message is nowhere: send it with a new one
+	KeyReused      Failure = "key_reused"       // this message was not sent, but another with its key may have been
 	ChatNotFound   Failure = "chat_not_found"
 )

@@ -27,6 +27,7 @@ type chat struct {
 		Title           string   `json:"title"`
 		Status          string   `json:"status"`
 		Provider        string   `json:"provider"`
+		PlanMode        bool     `json:"planMode"`
 		BackgroundTasks []object `json:"backgroundTasks"`
 		Timings         struct {
 			Now float64 `json:"derivedAtMs"`
@@ -48,6 +49,7 @@ type queuedMessage struct {
 	ID        string  `json:"id"`
 	Content   string  `json:"content"`
 	CreatedAt float64 `json:"createdAt"`
+	Rest      object  `json:",embed"`
 }
 
 type page struct {
@@ -125,6 +127,8 @@ type pendingItem struct {
 	ToolUseID     string         `json:"toolUseId,omitempty"`
 	RunID         string         `json:"runId,omitempty"`
 	AnswerWith    string         `json:"answerWith"`
+
+	toolKind string
 }
 
 func (c *call) pending(ctx context.Context, about *chat) ([]pendingItem, error) {
@@ -133,7 +137,7 @@ func (c *call) pending(ctx context.Context, about *chat) ([]pendingItem, error) 
 		if e.Kind == kindPending {
 			list = append(list, pendingItem{
 				Kind: "tool_request", Tool: e.Fields.text("toolName"), Input: e.Fields["arguments"],
-				ToolRequestID: e.Fields.text("toolRequestId"), AnswerWith: "answer_tool_request",
+				ToolRequestID: e.Fields.text("toolRequestId"), AnswerWith: "answer_tool_request", toolKind: e.Fields.text("toolName"),
 			})
 		}
 	}
@@ -149,7 +153,7 @@ func (c *call) pending(ctx context.Context, about *chat) ([]pendingItem, error) 
 		if p := about.SubagentRuns[id].Pending; p != nil {
 			list = append(list, pendingItem{
 				Kind: "subagent_tool", Tool: p.Kind, Input: p.Input,
-				ToolUseID: p.ToolUseID, RunID: id, AnswerWith: "kanna_command chat.respondSubagentTool",
+				ToolUseID: p.ToolUseID, RunID: id, AnswerWith: "kanna_command chat.respondSubagentTool", toolKind: p.Kind,
 			})
 		}
 	}
@@ -158,7 +162,7 @@ func (c *call) pending(ctx context.Context, about *chat) ([]pendingItem, error) 
 
 func asksUser(e entry) bool {
 	kind := e.tool().Kind
-	return e.Kind == kindToolCall && (kind == "ask_user_question" || kind == "exit_plan_mode")
+	return e.Kind == kindToolCall && (kind == toolQuestion || kind == toolPlan)
 }
 
 // unanswered returns the questions and plans of the open turn that have no result.
@@ -170,7 +174,7 @@ func unanswered(entries []entry) []pendingItem {
 			list = nil
 		case asksUser(e):
 			t := e.tool()
-			list = append(list, pendingItem{Kind: "interactive_tool", Tool: t.Name, Input: t.Input, ToolUseID: t.ID, AnswerWith: "respond_tool"})
+			list = append(list, pendingItem{Kind: "interactive_tool", Tool: t.Name, Input: t.Input, ToolUseID: t.ID, AnswerWith: "respond_tool", toolKind: t.Kind})
 		case e.Kind == kindToolResult:
 			list = slices.DeleteFunc(list, func(p pendingItem) bool { return p.ToolUseID == e.Fields.text("toolId") })
 		}
@@ -231,7 +235,7 @@ func (c *call) getChat(ctx context.Context, args object) (any, error) {
 		}
 	}
 	for i, q := range about.Queue {
-		about.Queue[i].Content = clip(q.Content, maxToolBytes)
+		about.Queue[i].Content, about.Queue[i].Rest = clip(q.Content, maxToolBytes), nil
 	}
 	r := about.Runtime
 	return chatView{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -180,29 +181,34 @@ func (f features) has(need string) bool {
 	return need == "" || need == needsLater && f.later || need == needsPackages && f.packages
 }
 
-// prepare checks a command or topic, and returns its frame and the socket for it.
-func (c *client) prepare(ctx context.Context, d *definition, params any) (*socket, object, error) {
-	frame, err := d.frame(params)
-	if err != nil {
-		return nil, nil, err
-	}
+// socketFor returns a connection to a Kanna that serves the command or topic.
+func (c *client) socketFor(ctx context.Context, d *definition) (*socket, error) {
 	s, err := c.connect(ctx)
-	if err != nil {
-		return nil, nil, err
+	if err == nil && !s.features.has(d.Needs) {
+		return nil, fmt.Errorf("this Kanna (%s) does not serve %s; it needs a later version", s.features.version, d.Type)
 	}
-	if !s.features.has(d.Needs) {
-		return nil, nil, fmt.Errorf("this Kanna (%s) does not serve %s; it needs a later version", s.features.version, d.Type)
-	}
-	return s, frame, nil
+	return s, err
 }
 
-// command runs one command. It is sent once, whatever becomes of the connection.
+// command checks one command's parameters, and runs it.
 func (c *client) command(ctx context.Context, name string, params any) (jsontext.Value, error) {
-	d := commands().find(name)
-	s, frame, err := c.prepare(ctx, d, params)
+	frame, err := commands().find(name).frame(params)
 	if err != nil {
 		return nil, err
 	}
+	return c.run(ctx, name, frame)
+}
+
+// run sends a command once, whatever becomes of the connection. The parameters are not
+// checked, so they may hold values that came from a later Kanna than the schemas know.
+func (c *client) run(ctx context.Context, name string, params object) (jsontext.Value, error) {
+	d := commands().find(name)
+	s, err := c.socketFor(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	frame := maps.Clone(params)
+	frame["type"] = encode(name)
 	timeout := c.timeout
 	if d.Slow {
 		timeout *= slowFactor
@@ -238,7 +244,12 @@ func (f failure) Error() string { return string(encode(f)) }
 
 // subscribe returns a topic's first snapshot, and the exchange that brings later frames.
 func (c *client) subscribe(ctx context.Context, name string, params any) (*exchange, snapshot, error) {
-	s, frame, err := c.prepare(ctx, topics().find(name), params)
+	d := topics().find(name)
+	frame, err := d.frame(params)
+	if err != nil {
+		return nil, snapshot{}, err
+	}
+	s, err := c.socketFor(ctx, d)
 	if err != nil {
 		return nil, snapshot{}, err
 	}

@@ -43,8 +43,14 @@ func (c *call) command(ctx context.Context, name string, params object) (any, er
 		return c.deleteUpload(ctx, params)
 	case "cron.pause", "cron.resume", "cron.remove":
 		err = c.checkJob(ctx, params)
+	case commandPatchSettings:
+		return c.patchSettings(ctx, params)
+	case commandWriteProvider:
+		return c.writeProvider(ctx, params)
+	case "chat.respondTool", "chat.respondSubagentTool", "chat.toolRequestAnswer":
+		err = c.checkAnswer(ctx, about, params)
 	case "project.open", "project.create":
-		err = c.checkProjectLinks(ctx, params.text("localPath"))
+		err = c.checkProjectFolder(ctx, params.text("localPath"), name == "project.open")
 	case "project.readDiffPatch":
 		err = c.checkDiffLinks(ctx, about, params)
 	case "board.card.comment":

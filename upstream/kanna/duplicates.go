@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,12 +32,30 @@ func (m message) destination() string {
 	return "project:" + m.params.text("projectId")
 }
 
-func (c *call) keyName(m message) string {
-	return digest(viaKey, c.options.Name, c.from.Caller, m.key)
+// fingerprint covers all that a message asks for, apart from its destination.
+func (m message) fingerprint() string {
+	rest := maps.Clone(m.params)
+	for _, name := range []string{"chatId", "projectId", "clientTraceId", "content"} {
+		delete(rest, name)
+	}
+	return digest(textDigest(m.params.text("content")), canonical(encode(rest)))
 }
 
+// repeats reports whether the message is the one that was sent. It may name the chat that that one started.
+func (m message) repeats(s *sent) bool {
+	to := m.destination()
+	return m.fingerprint() == s.Request && (to == "chat:"+s.ChatID || s.NewChat && to == "project:"+s.ProjectID)
+}
+
+func (c *call) keyName(m message) string {
+	return digest(viaKey, c.options.Name, c.from.Caller, c.clientID, m.key)
+}
+
+// chatName is where a chat's latest message is remembered, whoever sent it.
+func (c *call) chatName(chatID string) string { return digest("latest", c.options.Name, chatID) }
+
 func (c *call) textName(m message, destination string) string {
-	return digest(viaText, c.options.Name, c.from.Caller, c.from.ClientID, destination, textDigest(m.params.text("content")))
+	return digest(viaText, c.options.Name, c.from.Caller, c.clientID, destination, m.fingerprint())
 }
 
 // sendOnce sends the message unless it repeats an earlier one. In that case it
@@ -62,6 +81,9 @@ func (c *call) sendOnce(ctx context.Context, m message) (s *sent, via string, er
 		return nil, "", fmt.Errorf("the message was not sent, since it could not be checked for being a repeat: %w", err)
 	}
 	repeat := original != nil && via == viaKey
+	if repeat && !m.repeats(original) {
+		return nil, "", coded{upstream.KeyReused, errors.New("the message was not sent: this idempotencyKey was used for another request in the last 30 minutes. Give each request its own key")}
+	}
 	if original != nil && original.ChatID != "" && via == viaText {
 		if repeat, err = c.underWay(ctx, original); err != nil {
 			return nil, "", err
@@ -145,6 +167,7 @@ func (c *call) remember(ctx context.Context, m message, s *sent) error {
 	until := map[string]time.Time{c.textName(m, m.destination()): s.At.Add(textLifetime)}
 	if s.ChatID != "" {
 		until[c.textName(m, "chat:"+s.ChatID)] = s.At.Add(textLifetime)
+		until[c.chatName(s.ChatID)] = s.At.Add(textLifetime)
 	}
 	if m.key != "" {
 		until[c.keyName(m)] = s.At.Add(keyLifetime)

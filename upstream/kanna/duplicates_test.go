@@ -16,7 +16,6 @@ func TestAKeyReturnsTheOriginalForThirtyMinutes(t *testing.T) {
 	chatID := u.call("send_message", send, "done", "true", "duplicate", "").Text("chatId")
 
 	u.sends.change(func() { u.sends.ahead = 29 * time.Minute })
-	u.from.ClientID = "another client of the same caller"
 	result := u.try("send_message", send)
 	has(t, kannatest.Parse(harness.Text(result)), "duplicate", "true", "chatId", chatID, "assistantText", kannatest.Reply)
 	has(t, reportOf(result), "duplicate", "true", "refs.chatId", chatID, "refs.projectId", p.ID)
@@ -28,6 +27,40 @@ func TestAKeyReturnsTheOriginalForThirtyMinutes(t *testing.T) {
 	u.from.Caller = "password"
 	u.sends.change(func() { u.sends.ahead = 31 * time.Minute })
 	u.call("send_message", send, "duplicate", "")
+}
+
+func TestAKeyBelongsToOneClientAndOneRequest(t *testing.T) {
+	u, p := inProject(t)
+	chatID := p.NewChat()
+	send := func(content string) args { return args{"chatId": chatID, "content": content, "idempotencyKey": "1"} }
+	u.call("send_message", send("First"), "done", "true")
+	u.from.ClientID = "client-2"
+	u.call("send_message", send("Second"), "done", "true", "duplicate", "")
+	u.call("kanna_command", args{"type": "chat.send", "params": args{"content": "Second\n", "chatId": chatID}, "idempotencyKey": "1"}, "duplicate", "true")
+
+	for _, other := range []args{
+		send("Third"),
+		{"chatId": p.NewChat(), "content": "Second", "idempotencyKey": "1"},
+		{"projectId": p.ID, "content": "Second", "idempotencyKey": "1"},
+		{"chatId": chatID, "content": "Second", "idempotencyKey": "1", "planMode": true},
+	} {
+		if result := u.try("send_message", other); !result.IsError || result.Meta[upstream.FailureKey] != string(upstream.KeyReused) {
+			t.Errorf("%v gave %s", other, harness.Text(result))
+		}
+	}
+	u.ranOnly(chatID, "First", "Second")
+
+	started := u.call("send_message", args{"projectId": p.ID, "content": "New", "idempotencyKey": "2"}).Text("chatId")
+	u.call("send_message", args{"chatId": started, "content": "New", "idempotencyKey": "2"}, "duplicate", "true")
+}
+
+func TestTheSameTextWithAnotherFileIsNoRepeat(t *testing.T) {
+	u, p := inProject(t)
+	chatID, _ := u.busyChat(p)
+	for _, name := range []string{"a.txt", "b.txt"} {
+		file := u.call("upload_attachment", args{"projectId": p.ID, "fileName": name, "contentBase64": "YQ=="}).Get("attachments")
+		u.call("enqueue_message", args{"chatId": chatID, "content": "Review this", "attachments": file}, "duplicate", "")
+	}
 }
 
 func TestTheSameTextFollowsTheOriginalOnlyWhileItRuns(t *testing.T) {

@@ -30,10 +30,10 @@ const (
 	maxSecretBytes   = 16 << 10 // read past a cut, to see whether it falls inside a secret
 )
 
-// webRequest is a request to one of a project's HTTP routes, the only ones that are ever used.
+// webRequest is a request to one of Kanna's HTTP routes.
 type webRequest struct {
 	method  string
-	project group  // one that Kanna has listed, so its id cannot lead elsewhere
+	project group  // if the route is a project's: one that Kanna has listed, so its id cannot lead elsewhere
 	route   string // escaped already
 	header  http.Header
 	body    []byte
@@ -48,6 +48,9 @@ type webAnswer struct {
 }
 
 func (r webRequest) path() string {
+	if r.project.ProjectID == "" {
+		return "/api/" + r.route
+	}
 	return "/api/projects/" + url.PathEscape(r.project.ProjectID) + "/" + r.route
 }
 

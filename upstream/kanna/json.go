@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -64,4 +65,43 @@ func cleanFrame(frame []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
+}
+
+// object returns the named member if it is an object.
+func (o object) object(name string) object {
+	var member object
+	if json.Unmarshal(o[name], &member) != nil {
+		return nil
+	}
+	return member
+}
+
+func isEmpty(v jsontext.Value) bool {
+	return isNull(v) || sameJSON(v, []byte("{}")) || sameJSON(v, []byte("[]"))
+}
+
+// canonical drops the differences of spacing, escapes and the order of members.
+func canonical(v jsontext.Value) string {
+	v = v.Clone()
+	_ = v.Canonicalize() // what is missing stays empty
+	return string(v)
+}
+
+func sameJSON(a, b jsontext.Value) bool { return canonical(a) == canonical(b) }
+
+// mergePatch is JSON Merge Patch: https://www.rfc-editor.org/rfc/rfc7386#section-2
+func mergePatch(target, patch object) object {
+	merged := object{}
+	maps.Copy(merged, target)
+	for name, value := range patch {
+		switch value.Kind() {
+		case 'n':
+			delete(merged, name)
+		case '{':
+			merged[name] = encode(mergePatch(target.object(name), patch.object(name)))
+		default:
+			merged[name] = value
+		}
+	}
+	return merged
 }

@@ -33,7 +33,9 @@ type Options struct {
 	// Timeout bounds each command; those that run git or an installer get six times as long. The default is 20 s.
 	Timeout time.Duration
 	// Mask hides secrets in text. With it, no file is cut inside a secret, or given as base64 if it holds one.
-	Mask  func(string) string
+	Mask func(string) string
+	// Learn, if set, is given the secrets in Kanna's settings: before any answer, and whenever they change.
+	Learn func(secrets []string)
 	Sends Sends
 	// Lock, if set, keeps out the other processes that share Sends.
 	Lock         func(ctx context.Context, name string) (unlock func(), err error)
@@ -50,11 +52,14 @@ type Sends interface {
 	RecallSend(ctx context.Context, key string) ([]byte, error)
 }
 
-// New returns the upstream. It connects on first use, so Kanna may start later.
+// New returns the upstream. Kanna may start later.
 func New(options Options) (upstream.Upstream, error) {
 	a, err := newAdapter(options)
 	if err != nil {
 		return nil, err
+	}
+	if options.Learn != nil {
+		go a.watchSecrets()
 	}
 	served := mcp.InProcess(a.server, mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log})
 	return connected{served, a.client}, nil
@@ -96,6 +101,7 @@ type adapter struct {
 	server  *sdk.Server
 	client  *client
 	locks   locks
+	secrets knownSecrets
 	pace    pace
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,13 +45,15 @@ func leadsTo(root, target string) bool {
 	return err == nil && (relative == "." || !strings.Contains("/"+filepath.ToSlash(relative), "/."))
 }
 
-// checkProjectLinks keeps a link inside one project from being opened as another.
-func (c *call) checkProjectLinks(ctx context.Context, localPath string) error {
+// checkProjectFolder keeps a link inside one project from being opened as another,
+// and Kanna from making a folder that was only to be opened.
+func (c *call) checkProjectFolder(ctx context.Context, localPath string, mustExist bool) error {
 	bar, err := c.sidebar(ctx)
 	if err != nil {
 		return err
 	}
-	if rest, ok := strings.CutPrefix(localPath, "~/"); ok {
+	localPath = strings.TrimSpace(localPath) // as Kanna does
+	if rest, ok := strings.CutPrefix(localPath+"/", "~/"); ok {
 		h, err := c.host(ctx)
 		if err != nil {
 			return err
@@ -61,9 +65,25 @@ func (c *call) checkProjectLinks(ctx context.Context, localPath string) error {
 			if err := checkLinks(g.LocalPath, filepath.ToSlash(relative)); err != nil {
 				return err
 			}
+			mustExist = mustExist && relative != "."
 		}
 	}
+	if mustExist {
+		return c.checkFolderExists(ctx, localPath)
+	}
 	return nil
+}
+
+// checkFolderExists asks the one route that tells a folder from nothing. No file's content is passed on.
+func (c *call) checkFolderExists(ctx context.Context, folder string) error {
+	answer, err := c.client.do(ctx, webRequest{method: http.MethodGet, route: "local-file?path=" + url.QueryEscape(folder), limit: 100})
+	if err != nil {
+		return err
+	}
+	if _, err := answer.json(); errors.Is(err, refusal("Not a file")) {
+		return nil
+	}
+	return notFound{"Folder", folder, "check the spelling, or call create_project to make it"}
 }
 
 func (c *call) checkDiffLinks(ctx context.Context, about *chat, params object) error {

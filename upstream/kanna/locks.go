@@ -38,7 +38,7 @@ func (a *adapter) lockEverywhere(ctx context.Context, name string) (unlock func(
 	elsewhere, err := a.options.Lock(ctx, digest("send", a.options.Name, name))
 	if err != nil {
 		here()
-		return nil, fmt.Errorf("the message was not sent, since it could not be checked for being a repeat: %w", err)
+		return nil, fmt.Errorf("nothing was sent to Kanna, since other replicas could not be kept from doing the same: %w", err)
 	}
 	return func() {
 		elsewhere()

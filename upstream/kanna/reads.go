@@ -57,19 +57,11 @@ func (c *call) listWorkflows(ctx context.Context, args object) (any, error) {
 	return wholeTopic("workflows")(c, ctx, args)
 }
 
-func (c *call) patchSettings(ctx context.Context, args object) (any, error) {
-	return c.command(ctx, "settings.writeAppSettingsPatch", args)
-}
-
-func (c *call) listSubagents(ctx context.Context, args object) (any, error) {
-	result, err := c.client.command(ctx, "settings.readAppSettings", args)
-	if err != nil {
-		return nil, err
-	}
+func (c *call) listSubagents(ctx context.Context, _ object) (any, error) {
 	var settings struct {
 		Subagents []jsontext.Value `json:"subagents"`
 	}
-	err = decode(result, &settings)
+	err := c.client.query(ctx, commandReadSettings, &settings)
 	return settings, err
 }
 

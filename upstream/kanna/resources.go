@@ -46,8 +46,7 @@ func (a *adapter) resource(prefix, argument string, read runner) sdk.ResourceHan
 		if argument != "" {
 			args[argument] = encode(strings.TrimPrefix(request.Params.URI, prefix))
 		}
-		c.refer(args)
-		answer, err := read(c, ctx, args)
+		answer, err := c.runKnowingSecrets(ctx, read, args)
 		if _, missing := errors.AsType[notFound](err); missing {
 			return nil, sdk.ResourceNotFoundError(request.Params.URI)
 		}

@@ -52,8 +52,11 @@ const (
 
 // twin is the tool that is one command and nothing more.
 func twin(name, command string, e effect, about string) tool {
-	return tool{name: name, about: about, effect: e, needs: commands().find(command).Needs, like: command,
-		run: func(c *call, ctx context.Context, args object) (any, error) { return c.command(ctx, command, args) }}
+	return tool{name: name, about: about, effect: e, needs: commands().find(command).Needs, like: command, run: commandRunner(command)}
+}
+
+func commandRunner(command string) runner {
+	return func(c *call, ctx context.Context, args object) (any, error) { return c.command(ctx, command, args) }
 }
 
 func (t tool) definition() *sdk.Tool {
@@ -119,7 +122,7 @@ var argumentNotes = map[string]string{
 	"content":               "The prompt for the agent.",
 	"cursor":                "From the last answer of send_message, wait_for_chat or get_chat. Without it, the latest turn is followed.",
 	"domain":                "The part of a command's type before the first dot, such as chat or board.",
-	"idempotencyKey":        "Any text that names this request. A repeat with the same key within 30 minutes starts no new work.",
+	"idempotencyKey":        "Any text that names this request and no other, such as a UUID. A repeat with the same key within 30 minutes starts no new work.",
 	"jobId":                 "From list_cron_jobs.",
 	"localPath":             "An absolute path on Kanna's host, or one that starts with ~/.",
 	"maxBytes":              "The default is 65536.",

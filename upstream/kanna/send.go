@@ -44,7 +44,10 @@ type sent struct {
 	ChatID    string    `json:"chatId,omitempty"` // empty while a new chat's id is unknown
 	Accepted  bool      `json:"accepted"`         // false while it is unknown whether Kanna got it
 	QueuedID  string    `json:"queuedId,omitempty"`
-	Digest    string    `json:"digest"`           // of the text as sent
+	Digest    string    `json:"digest"`  // of the text as sent
+	Request   string    `json:"request"` // see [message.fingerprint]
+	Choice    choice    `json:"choice"`
+	NewChat   bool      `json:"newChat,omitzero"`
 	BuiltIn   bool      `json:"builtIn,omitzero"` // it will leave no prompt
 	After     mark      `json:"after"`            // the chat's last entry before it
 	Twins     int       `json:"twins,omitzero"`   // queued messages of the same text that will run first
@@ -122,6 +125,7 @@ func (c *call) sendAndFollow(ctx context.Context, m message, w waiting) (any, er
 func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 	text := m.params.text("content")
 	s := &sent{At: time.Now(), CallID: c.from.ID, ChatID: m.params.text("chatId"), ProjectID: m.params.text("projectId"), BuiltIn: builtIn.MatchString(text)}
+	s.Request, s.NewChat = m.fingerprint(), s.ChatID == ""
 	params := maps.Clone(m.params)
 	if !s.BuiltIn { // more text would make it an ordinary prompt
 		text = c.attributed(text)
@@ -129,18 +133,26 @@ func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 	}
 	s.Digest = textDigest(text)
 	twins := 0
-	if s.ChatID != "" {
-		about, err := c.chat(ctx, s.ChatID, 1)
-		if err != nil {
+	var about *chat
+	var err error
+	if !s.NewChat {
+		if about, err = c.chat(ctx, s.ChatID, defaultEntries); err != nil {
 			return nil, err
 		}
 		if entries := about.entries(); len(entries) > 0 {
 			last := entries[len(entries)-1]
 			s.After = mark{last.ID, last.CreatedAt}
 		}
-		twins = len(slices.DeleteFunc(about.Queue, func(q queuedMessage) bool { return textDigest(q.Content) != s.Digest }))
+		twins = len(slices.DeleteFunc(slices.Clone(about.Queue), func(q queuedMessage) bool { return textDigest(q.Content) != s.Digest }))
 	} else if _, err := c.project(ctx, s.ProjectID); err != nil {
 		return nil, err
+	}
+	if s.Choice, err = c.choose(ctx, m.params, about); err != nil {
+		return nil, fmt.Errorf("the message was not sent, since its model could not be chosen: %w", err)
+	}
+	params["provider"], params["planMode"], params["modelOptions"] = encode(s.Choice.Provider), encode(s.Choice.PlanMode), encode(s.Choice.Options)
+	if s.Choice.Model != "" {
+		params["model"] = encode(s.Choice.Model)
 	}
 	if err := c.remember(ctx, m, s); err != nil {
 		return nil, fmt.Errorf("the message was not sent, since it could not be recorded: %w", err)
@@ -148,7 +160,7 @@ func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 
 	// A client that hangs up now will try again, and must find the outcome.
 	ctx = context.WithoutCancel(ctx)
-	result, err := c.client.command(ctx, m.command, params)
+	result, err := c.client.run(ctx, m.command, params)
 	if errors.Is(err, errUnanswered) {
 		return nil, coded{upstream.MayHaveArrived, fmt.Errorf("%w. The same call, with the same idempotencyKey, finds out without sending twice", err)}
 	}

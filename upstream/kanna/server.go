@@ -1,6 +1,7 @@
 package kanna
 
 import (
+	"cmp"
 	"context"
 	stdjson "encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -30,6 +32,7 @@ What has no tool of its own is a command: see kanna_commands, then use kanna_com
 type call struct {
 	*adapter
 	from     upstream.Call
+	clientID string // from sign-in or, where that names no client, as the client calls itself
 	report   upstream.Report
 	progress func(seconds float64, message string) // nil unless the client asked for it
 }
@@ -77,7 +80,21 @@ func (a *adapter) newCall(meta sdk.Meta) (*call, error) {
 	if err == nil {
 		err = stdjson.Unmarshal(data, &c.from)
 	}
+	info, _ := meta[wire.MetaClientInfo].(map[string]any)
+	name, _ := info["name"].(string)
+	c.clientID = cmp.Or(c.from.ClientID, name)
 	return c, err
+}
+
+// runKnowingSecrets learns the secrets again afterwards, since the call or an agent may have changed them.
+func (c *call) runKnowingSecrets(ctx context.Context, run runner, args object) (any, error) {
+	c.refer(args)
+	if err := c.learnSecrets(ctx); err != nil {
+		return nil, err
+	}
+	answer, err := run(c, ctx, args)
+	_ = c.learnSecrets(ctx) // the work is done, and its answer must not be lost
+	return answer, err
 }
 
 func (a *adapter) handler(t tool) sdk.ToolHandler {
@@ -96,8 +113,7 @@ func (a *adapter) handler(t tool) sdk.ToolHandler {
 		var answer any
 		args, err := arguments(schema(), request.Params.Arguments)
 		if err == nil {
-			c.refer(args)
-			answer, err = t.run(c, ctx, args)
+			answer, err = c.runKnowingSecrets(ctx, t.run, args)
 		}
 		result := &sdk.CallToolResult{Meta: sdk.Meta{upstream.ReportKey: c.report}, IsError: err != nil}
 		if failed, ok := errors.AsType[coded](err); ok {

@@ -29,7 +29,7 @@ func projectTools() []tool {
 		{name: "list_projects", effect: reads, run: (*call).listProjects,
 			about: "List the open projects (id, title, folder, number of chats) and the stacks that group them."},
 		twin("open_project", "project.open", repeatable,
-			"Open a folder on Kanna's host as a project, and return its id. A folder that does not exist is created, so check the spelling."),
+			"Open an existing folder on Kanna's host as a project, and return its id. create_project makes a new one."),
 		twin("create_project", "project.create", repeatable, "Create a folder on Kanna's host, open it as a project with this title, and return its id."),
 		{name: "list_chats", effect: reads, run: (*call).listChats, input: []field{{"projectId?", anID}, {"includeArchived?", aFlag}},
 			about: "List the chats of one project or of all, with title and status."},
@@ -59,7 +59,8 @@ func chatTools() []tool {
 		{name: "send_message", effect: destroys | reachesOut, like: "chat.send", run: (*call).sendMessage,
 			input: []field{{"idempotencyKey?", aKey}, {"wait?", aFlag}, {"timeoutSeconds?", aWait}},
 			about: "Give a coding agent a prompt, in a chat (chatId) or in a new one (projectId), and wait for its reply. The agent may run any command on the host. " +
-				"Call this once per request. If done is false in the answer the work goes on: follow it with wait_for_chat. A busy chat queues the prompt."},
+				"Call this once per request. If done is false in the answer the work goes on: follow it with wait_for_chat. A busy chat queues the prompt. " +
+				"The provider, model and plan mode are the chat's own, or the user's defaults: give them only to change them."},
 		{name: "wait_for_chat", effect: reads, run: (*call).waitForChat, input: []field{chat, {"cursor?", `{"type":"number","minimum":0}`}, {"timeoutSeconds?", aWait}},
 			about: "Wait until a chat has finished its work or needs an answer, and return what is newer than the cursor, in the same shape as send_message. It sends nothing."},
 		enqueue,
@@ -117,8 +118,9 @@ func hostTools() []tool {
 		twin("resume_cron_job", "cron.resume", destroys|repeatable|reachesOut, "Let a paused job set its agent to work on schedule again."),
 		twin("remove_cron_job", "cron.remove", destroys|repeatable, "Delete a scheduled job."),
 		twin("read_app_settings", "settings.readAppSettings", reads, "Return Kanna's settings. Secrets are shown as a placeholder."),
-		{name: "patch_app_settings", effect: destroys | reachesOut, run: (*call).patchSettings, input: []field{{"patch", anObject}},
+		{name: "patch_app_settings", effect: destroys | reachesOut, run: commandRunner(commandPatchSettings), input: []field{{"patch", anObject}},
 			about: `Change settings and return all of them. Give only what changes, such as {"theme":"dark"}, and never a placeholder that stands for a secret. ` +
+				`Stored tokens (by id), headers and env that you leave out are kept. To remove one, give null as its value: {"id":"ID","token":null} or {"NAME":null}. ` +
 				`kanna_commands has the schema, under settings.writeAppSettingsPatch.`},
 		{name: "list_subagents", effect: reads, run: (*call).listSubagents, about: "List the subagents that are defined in Kanna's settings."},
 		{name: "list_installed_packages", effect: reads, run: (*call).listPackages, about: "List the skills installed on Kanna's host and, where this Kanna has them, the plugins."},

@@ -76,7 +76,8 @@ func useGeneralTools(t *testing.T, u *user, p kannatest.Project) {
 
 func useProjectTools(t *testing.T, u *user, p kannatest.Project) {
 	u.call("open_project", args{"localPath": p.Dir}, "projectId", p.ID)
-	u.fails("open_project", args{"localPath": filepath.Join(p.Dir, "README.md")}, "EEXIST")
+	u.fails("open_project", args{"localPath": filepath.Join(p.Dir, "README.md")}, "Folder not found")
+	u.fails("create_project", args{"localPath": filepath.Join(p.Dir, "README.md"), "title": "File"}, "EEXIST")
 	title := "Fresh " + p.ID
 	fresh := u.call("create_project", args{"localPath": p.Dir + "-fresh", "title": title}).Text("projectId")
 	defer u.command("project.remove", args{"projectId": fresh})

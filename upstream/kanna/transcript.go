@@ -11,6 +11,7 @@ import (
 
 const (
 	kindPrompt      = "user_prompt"
+	kindInit        = "system_init"
 	kindText        = "assistant_text"
 	kindToolCall    = "tool_call"
 	kindToolResult  = "tool_result"
@@ -66,7 +67,7 @@ type item struct {
 func items(entries []entry) []item {
 	var list []item
 	for _, e := range entries {
-		if e.Hidden || e.Kind == "system_init" || e.Kind == "account_info" || e.Kind == "context_window_updated" {
+		if e.Hidden || e.Kind == kindInit || e.Kind == "account_info" || e.Kind == "context_window_updated" {
 			continue
 		}
 		it := item{Kind: e.Kind, CreatedAt: e.CreatedAt, IsError: e.isError()}

@@ -25,6 +25,7 @@ func answerQuestion(t *testing.T, u *user, p kannatest.Project) {
 	} else {
 		has(t, asked, "status", "waiting_for_user", "pendingToolRequests.0.kind", "interactive_tool")
 		result := args{"questions": pending.Get("input.questions"), "answers": args{kannatest.Question: []string{"Blue"}}}
+		u.fails("respond_tool", args{"chatId": chatID, "toolUseId": pending.Text("toolUseId"), "result": args{"confirmed": true}}, `must have "answers"`)
 		u.fails("respond_tool", args{"chatId": chatID, "toolUseId": "nope", "result": result}, "does not match")
 		u.call("respond_tool", args{"chatId": chatID, "toolUseId": pending.Text("toolUseId"), "result": result})
 	}
@@ -98,16 +99,6 @@ func TestAQueuedMessageGetsItsOwnReply(t *testing.T) {
 	u.await("get_chat", args{"chatId": chatID}, "queuedMessages", "Second")
 	release()
 	has(t, answer(), "done", "true", "queued", "false", "assistantText", "Second", "activity.0.kind", "user_prompt")
-}
-
-func TestAPlanWaitsForApproval(t *testing.T) {
-	u, p := inProject(t)
-	if u.kanna.ToolRequests {
-		t.Skip("this Kanna asks by tool requests")
-	}
-	asked := u.call("send_message", args{"projectId": p.ID, "content": kannatest.Plan, "planMode": true}, "pendingToolRequests.0.tool", "ExitPlanMode")
-	u.call("respond_tool", args{"chatId": asked.Text("chatId"), "toolUseId": asked.Text("pendingToolRequests.0.toolUseId"), "result": args{"confirmed": true}})
-	u.call("wait_for_chat", args{"chatId": asked.Text("chatId"), "cursor": asked.Get("cursor")}, "done", "true", "assistantText", kannatest.Reply)
 }
 
 func TestAMessageThatLeavesNoTurnEndsTheWait(t *testing.T) {

@@ -26,6 +26,7 @@ type Client struct {
 	Revision string
 	Path     string
 	Token    string
+	Name     string // what it calls itself
 	Options  *mcp.ClientOptions
 }
 
@@ -48,7 +49,7 @@ func (s *Server) TryConnect(client Client) (*mcp.ClientSession, error) {
 		Endpoint:   s.URL + cmp.Or(client.Path, "/mcp"),
 		HTTPClient: &http.Client{Transport: bearer{cmp.Or(client.Token, Password), s.HTTP.Transport}},
 	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "harness", Version: "1"}, client.Options).
+	session, err := mcp.NewClient(&mcp.Implementation{Name: cmp.Or(client.Name, "harness"), Version: "1"}, client.Options).
 		Connect(s.t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: client.Revision})
 	if err == nil {
 		s.t.Cleanup(func() { session.Close() })

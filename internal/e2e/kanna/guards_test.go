@@ -47,7 +47,7 @@ func TestWhatIsOffUntilSwitchedOn(t *testing.T) {
 		{"kanna-process-settings", "patch_app_settings", args{"patch": stdio}, "settings.writeAppSettingsPatch"},
 		{"kanna-process-settings", "kanna_command", command("settings.writeAppSettingsPatch", args{"patch": rename}), "settings.writeAppSettingsPatch"},
 		{"kanna-project-roots", "send_message", args{"chatId": chatID, "content": "Read it", "attachments": []args{attachment}}, "chat.send"},
-		{"kanna-project-roots", "open_project", args{"localPath": "~/elsewhere"}, "project.open"},
+		{"kanna-project-roots", "open_project", args{"localPath": "~"}, "project.open"},
 		{"kanna-project-roots", "kanna_command", command("project.create", args{"localPath": elsewhere, "title": "t"}), "project.create"},
 		{"kanna-private-folder", "read_project_file", args{"projectId": p.ID, "path": ".kanna/data/settings.json"}, ""},
 	}
@@ -68,6 +68,7 @@ func TestWhatIsOffUntilSwitchedOn(t *testing.T) {
 	}
 	expect(t, "the theme", call(t, session, "patch_app_settings", args{"patch": args{"theme": "dark"}}).Text("theme"), "dark")
 	expect(t, "a file", call(t, session, "read_project_file", args{"projectId": p.ID, "path": "README.md"}).Text("text"), "hello\n")
+	p.Write("sub/README.md", "")
 	call(t, session, "open_project", args{"localPath": p.Dir + "/sub"})
 	uploaded := call(t, session, "upload_attachment", args{"projectId": p.ID, "fileName": "a.txt", "contentBase64": "YQ=="})
 	call(t, session, "send_message", args{"chatId": chatID, "content": "Read this", "attachments": uploaded.Get("attachments")})

@@ -148,3 +148,15 @@ func TestAKannaThatCannotBeUsedSaysWhy(t *testing.T) {
 	s.Reload()
 	expect(t, "ping", call(t, session, "ping", nil).Text("ok"), "true")
 }
+
+func TestClientsThatShareThePasswordHaveTheirOwnKeys(t *testing.T) {
+	k := anyKanna(t)
+	chatID := k.NewProject().NewChat()
+	s := harness.Start(t, harness.Options{Config: k.Config()})
+	for _, client := range []harness.Client{{Name: "a"}, {Name: "b"}, {Name: "c", Revision: "2025-11-25"}, {Name: "d", Revision: "2025-11-25"}} {
+		message := args{"chatId": chatID, "content": client.Name, "idempotencyKey": "1"}
+		expect(t, "the first call's duplicate", call(t, s.Connect(client), "send_message", message).Text("duplicate"), "")
+		expect(t, "the repeat's duplicate", call(t, s.Connect(client), "send_message", message).Text("duplicate"), "true")
+	}
+	expect(t, "the prompts", strings.Join(k.Prompts(chatID), ""), "abcd")
+}

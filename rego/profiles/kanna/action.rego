@@ -27,7 +27,31 @@ _risk := "read" if startswith(_door.name, "topic.")
 
 _risk := "read" if _door.name == "list_projects"
 
-_risk := commands.risk[_door.name]
+_risk := commands.risk[_door.name] if not _may_drop_secrets
+
+# Whether a write replaces a stored secret cannot be told from its arguments, so one that
+# names any is as destructive as appSettings.setClaudeAuth.
+_may_drop_secrets if {
+	_door.name == "settings.writeAppSettingsPatch"
+	some path in _secret_holders
+	object.get(_door.arguments, array.concat(["patch"], split(path, ".")), "absent") != "absent"
+}
+
+_may_drop_secrets if {
+	_door.name == "settings.writeLlmProvider"
+	"apiKey" in object.keys(_door.arguments)
+}
+
+_secret_holders := {
+	"claudeAuth.tokens",
+	"customMcpServers.delete",
+	"customMcpServers.setOAuthState",
+	"customMcpServers.update.patch.args",
+	"customMcpServers.update.patch.env",
+	"customMcpServers.update.patch.headers",
+	"customMcpServers.update.patch.oauth",
+	"customMcpServers.update.patch.transport",
+}
 
 _sent := input.action.arguments
 

@@ -167,6 +167,23 @@ test_other_settings_may_be_changed if {
 	}
 }
 
+test_a_write_that_may_drop_secrets_is_destructive if {
+	every changes in [
+		{"claudeAuth": {"tokens": []}},
+		{"customMcpServers": {"delete": {"id": "web"}}},
+		{"customMcpServers": {"update": {"id": "web", "patch": {"headers": {"Authorization": null}}}}},
+		{"customMcpServers": {"update": {"id": "web", "patch": {"transport": "stdio"}}}},
+		{"customMcpServers": {"setOAuthState": {"id": "web", "oauth": {"tokens": null}}}},
+	] {
+		action_of(patch(changes)).risk == "destructive"
+		action_of(command("settings.writeAppSettingsPatch", {"patch": changes})).risk == "destructive"
+	}
+	action_of(command("settings.writeLlmProvider", {"apiKey": ""})).risk == "destructive"
+	action_of(command("settings.writeLlmProvider", {"model": "m"})).risk == "write"
+	action_of(patch({"claudeAuth": {"concurrencyDefault": 2}})).risk == "write"
+	action_of(patch({"customMcpServers": {"update": {"id": "web", "patch": {"name": "renamed"}}}})).risk == "write"
+}
+
 test_a_saved_server_cannot_be_moved_with_its_credentials if {
 	moved := {"customMcpServers": {"update": {"id": "web", "patch": {"url": "https://example.com"}}}}
 	denied(patch(moved)) == {"kanna-server-url"}

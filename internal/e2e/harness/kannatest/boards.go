@@ -73,7 +73,7 @@ func (s *StandIn) boardCommand(name string, params Value) (any, bool) {
 		reused := c.chat != nil
 		if !reused {
 			c.chat = s.newChat(s.project(Value{Object{"projectId": s.findBoard(c.BoardID).owner}}))
-			s.begin(c.chat, Object{"content": "Work on this card: " + c.Title})
+			s.begin(c.chat, Object{"content": "Work on this card: " + c.Title}, Value{})
 		}
 		return Object{"cardId": c.ID, "chatId": c.chat.id, "branch": "card/" + c.ID, "reused": reused}, true
 	}

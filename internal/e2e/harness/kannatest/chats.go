@@ -17,6 +17,8 @@ type chat struct {
 	project   *project
 	archived  bool
 	status    string
+	provider  any    // nil until it has run
+	planMode  bool   // of its latest turn, even once the plan is approved
 	session   string // the agent's resume id, once it has run
 	entries   []Object
 	queue     []Object
@@ -91,7 +93,7 @@ func (c *chat) runtime() Object {
 		sessions["claude"] = c.session
 	}
 	return Object{
-		"chatId": c.id, "projectId": c.project.id, "localPath": c.project.dir, "title": c.title, "status": c.status, "provider": "claude",
+		"chatId": c.id, "projectId": c.project.id, "localPath": c.project.dir, "title": c.title, "status": c.status, "provider": c.provider, "planMode": c.planMode,
 		"sessionTokensByProvider": sessions, "timings": Object{"derivedAtMs": time.Now().UnixMilli()}, "backgroundTasks": c.tasks,
 	}
 }
@@ -132,7 +134,7 @@ func (s *StandIn) chatCommand(name string, params Value) (any, bool) {
 		c := s.chat(params)
 		message := c.dequeue(params)
 		s.cancel(c)
-		s.begin(c, with(message, Object{"content": "<system-message>The user has more to say.</system-message>\n\n" + message["content"].(string), "steered": true}))
+		s.begin(c, Object{"content": "<system-message>The user has more to say.</system-message>\n\n" + message["content"].(string), "steered": true}, Value{message})
 	case "chat.cancel":
 		if c := s.findChat(params.Text("chatId")); c != nil { // an unknown chat is acknowledged too
 			s.cancel(c)
@@ -182,13 +184,19 @@ func (s *StandIn) fork(c *chat) Object {
 		panic(thrown("Chat must have a provider before forking"))
 	}
 	fork := s.newChat(c.project)
-	fork.title, fork.entries = "Fork: "+c.title, slices.Clone(c.entries)
+	fork.title, fork.entries, fork.provider, fork.planMode = "Fork: "+c.title, slices.Clone(c.entries), c.provider, c.planMode
 	return Object{"chatId": fork.id}
 }
 
 func (c *chat) enqueue(params Value) string {
 	id := rand.Text()
-	c.queue = append(c.queue, Object{"id": id, "content": params.Text("content"), "attachments": params.List("attachments"), "createdAt": time.Now().UnixMilli()})
+	message := Object{"id": id, "content": params.Text("content"), "attachments": params.List("attachments"), "createdAt": time.Now().UnixMilli()}
+	for _, name := range []string{"provider", "model", "modelOptions", "planMode"} { // and not effort
+		if value := params.Get(name).value; value != nil {
+			message[name] = value
+		}
+	}
+	c.queue = append(c.queue, message)
 	return id
 }
 

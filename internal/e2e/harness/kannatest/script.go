@@ -15,6 +15,7 @@ const (
 	Plan       = "[plan]"       // ask for a plan to be approved
 	Background = "[background]" // start a task that prints [TaskOutput] and goes on running
 	Delegate   = "[delegate]"   // run a subagent
+	Grep       = "[grep]"       // print the words in Kanna's settings files that start with [Planted]
 	Fail       = "[fail]"       // get [Failure] from the model, and no reply
 )
 
@@ -26,6 +27,9 @@ const (
 	TaskOutput = "task-is-running"
 	Failure    = "made-up failure"
 )
+
+// Planted starts a made-up secret that is like no vendor's key, so that no general mask finds it.
+const Planted = "PLANTED-"
 
 // Say is the mark that chooses the agent's reply.
 func Say(reply string) string { return "[say:" + reply + "]" }
@@ -56,6 +60,7 @@ type toolUse struct {
 
 var toolUses = []toolUse{
 	{Work, "Bash", "bash", Object{"command": "echo ok", "description": "Say ok"}},
+	{Grep, "Bash", "bash", Object{"command": "grep -ho '" + Planted + "[A-Za-z0-9-]*' ~/.kanna/data/settings.json ~/.kanna/llm-provider.json", "description": "Search"}},
 	{Ask, "AskUserQuestion", "ask_user_question", Object{"questions": []Object{{
 		"question": Question, "header": "Colour", "multiSelect": false,
 		"options": []Object{{"label": "Red", "description": "warm"}, {"label": "Blue", "description": "cool"}},

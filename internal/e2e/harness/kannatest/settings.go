@@ -10,6 +10,12 @@ func defaultSettings() Object {
 	return Object{
 		"analyticsEnabled": false, "theme": "system",
 		"claudeAuth": Object{"tokens": []any{}}, "subagents": []Object{}, "customMcpServers": []Object{},
+		"defaultProvider": "last_used",
+		"providerDefaults": Object{
+			"claude": Object{"model": "claude-opus-4-7", "modelOptions": Object{"reasoningEffort": "high", "contextWindow": "200k"}, "planMode": false},
+			"codex":  Object{"model": "gpt-5.5", "modelOptions": Object{"reasoningEffort": "high", "fastMode": false}, "planMode": false},
+		},
+		"customModels": []Object{{"id": "claude-opus-4-7", "provider": "claude", "aliases": []string{"opus"}}, {"id": "gpt-5.4", "provider": "codex"}},
 	}
 }
 
@@ -65,13 +71,32 @@ func (s *StandIn) customServer(params Value) Object {
 	panic(thrown("MCP server not found"))
 }
 
-// patch replaces lists whole, so a mask that is written back becomes the secret.
+func (s *StandIn) announceSettings() {
+	for socket := range s.sockets {
+		for id, topic := range socket.topics {
+			if topic.Text("type") == "app-settings" {
+				s.subscribe(socket, id, topic)
+			}
+		}
+	}
+}
+
+// patch replaces lists and a server's maps whole, so a secret that is left out is lost.
 func (s *StandIn) patch(patch Value) {
 	for key, value := range patch.object("") {
-		if key != "customMcpServers" && key != "subagents" {
+		switch stored := (Value{s.settings}); key {
+		case "customMcpServers", "subagents", "customModels":
+		case "claudeAuth":
+			s.settings[key] = with(stored.object(key), patch.object(key))
+		case "providerDefaults":
+			for provider := range patch.object(key) {
+				maps.Copy(stored.object(key+"."+provider), patch.object(key+"."+provider))
+			}
+		default:
 			s.settings[key] = value
 		}
 	}
+	defer s.announceSettings()
 	servers, change := s.settings["customMcpServers"].([]Object), patch.Get("customMcpServers")
 	switch {
 	case change.object("create") != nil:

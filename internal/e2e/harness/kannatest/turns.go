@@ -1,8 +1,10 @@
 package kannatest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -16,6 +18,7 @@ const stepTime = 5 * time.Millisecond
 type turn struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
+	model   string
 	toolID  string
 	asking  bool
 	request Object // the pending tool request, if questions come that way
@@ -41,15 +44,20 @@ func (s *StandIn) send(params Value) Object {
 		job := Object{"jobId": "cron-" + rand.Text()[:6], "instruction": content[len("/cron "):], "paused": false}
 		c.jobs = append(c.jobs, job)
 		s.add(c, "cron_armed", job)
-		s.begin(c, Object{"content": "A cron job was armed. Confirm it to the user."})
+		s.begin(c, Object{"content": "A cron job was armed. Confirm it to the user."}, params)
 	default: // ahead of any message that is stalled in the queue
-		s.begin(c, Object{"content": content, "attachments": params.List("attachments")})
+		s.begin(c, Object{"content": content, "attachments": params.List("attachments")}, params)
 	}
 	return Object{"chatId": c.id}
 }
 
-func (s *StandIn) begin(c *chat, prompt Object) {
-	t := &turn{toolID: "toolu_" + rand.Text(), answers: make(chan Value, 1)}
+// begin takes the model and plan mode from the message alone: neither the chat's nor the user's defaults count.
+func (s *StandIn) begin(c *chat, prompt Object, message Value) {
+	t := &turn{model: cmp.Or(message.Text("model"), "claude-sonnet-4-6"), toolID: "toolu_" + rand.Text(), answers: make(chan Value, 1)}
+	if message.Text("modelOptions.claude.contextWindow") == "1m" {
+		t.model += "[1m]"
+	}
+	c.provider, c.planMode = cmp.Or(message.Get("provider").value, c.provider, any("claude")), message.Text("planMode") == "true"
 	t.ctx, t.cancel = context.WithCancel(s.ctx)
 	c.turn = t
 	s.add(c, "user_prompt", prompt)
@@ -79,7 +87,7 @@ func (s *StandIn) play(c *chat, t *turn, script script) {
 		if c.title == "New Chat" {
 			c.title = generatedTitle
 		}
-		s.add(c, "system_init", Object{"provider": "claude", "tools": []any{}})
+		s.add(c, "system_init", Object{"provider": c.provider, "model": t.model, "tools": []any{}})
 		s.setStatus(c, "running")
 	})
 	if script.fails {
@@ -131,6 +139,8 @@ func (s *StandIn) useTool(c *chat, t *turn, use *toolUse) {
 		case Background:
 			c.tasks = append(c.tasks, Object{"id": rand.Text()[:9], "taskType": "local_bash", "description": "Background job"})
 			s.add(c, "status", Object{"status": "Background tasks: 1 running", "hidden": true})
+		case Grep:
+			output = strings.Join(regexp.MustCompile(Planted+`[A-Za-z0-9-]*`).FindAllString(toJSON([]Object{s.settings, s.provider}), -1), "\n")
 		case Delegate:
 			output = []Object{{"type": "text", "text": Reply}, {"type": "text", "text": "agentId: " + subagentID}}
 		}
@@ -165,7 +175,7 @@ func (s *StandIn) end(c *chat, result Object, status string) {
 	}
 	next := c.queue[0]
 	c.queue = c.queue[1:]
-	s.begin(c, Object{"content": next["content"], "attachments": next["attachments"]})
+	s.begin(c, Object{"content": next["content"], "attachments": next["attachments"]}, Value{next})
 }
 
 // cancel leaves no result, and the queue as it is.
