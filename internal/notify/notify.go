@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -20,10 +21,11 @@ const (
 	maxQueued      = 1000
 	requestTimeout = 10 * time.Second
 	lastChance     = 2 * time.Second // for what is queued when the server stops
+	longestPause   = time.Hour       // that a Retry-After can ask for
 )
 
-// retryAfter is the pauses between attempts.
-var retryAfter = []time.Duration{time.Second, 5 * time.Second, 30 * time.Second, 2 * time.Minute}
+// backoff is the pauses between attempts.
+var backoff = []time.Duration{time.Second, 5 * time.Second, 30 * time.Second, 2 * time.Minute}
 
 // Announcement is one message. Its Title and Text may hold anyone's text: each
 // format shows that as plain text, and cuts what is too long.
@@ -54,9 +56,16 @@ type Notifier struct {
 	client  *http.Client
 	log     *slog.Logger
 	webhook atomic.Pointer[Webhook]
+	paused  atomic.Pointer[pause]
 	queue   chan delivery
 	waiting atomic.Int64 // queued, being sent, or pausing before another attempt
 	dropped rate.Sometimes
+}
+
+// pause is a webhook's Retry-After. It holds for every announcement, as Slack's and ntfy's limits do.
+type pause struct {
+	url   string
+	until time.Time
 }
 
 type delivery struct {
@@ -114,11 +123,15 @@ func (n *Notifier) Run(ctx context.Context) {
 
 func (n *Notifier) attempt(ctx context.Context, d delivery) {
 	again, err := n.send(ctx, d)
-	if err != nil && again && d.failures < len(retryAfter) {
-		pause := retryAfter[d.failures]
-		d.failures++
-		n.log.Warn("the webhook failed", "about", d.Event, "id", d.ID, "error", err, "next_attempt_in", pause.String())
-		time.AfterFunc(pause, func() { n.queue <- d }) // it still counts as waiting, so there is room
+	if err != nil && again && d.failures < len(backoff) {
+		// A webhook that names a time is limiting its rate, and will come to this announcement.
+		wait := n.pauseLeft()
+		if wait <= 0 || time.Since(d.at) > longestPause {
+			wait = max(wait, backoff[d.failures])
+			d.failures++
+		}
+		n.log.Warn("the webhook failed", "about", d.Event, "id", d.ID, "error", err, "next_attempt_in", wait.Round(time.Second).String())
+		time.AfterFunc(wait, func() { n.queue <- d }) // it still counts as waiting, so there is room
 		return
 	}
 	if err != nil {
@@ -127,7 +140,30 @@ func (n *Notifier) attempt(ctx context.Context, d delivery) {
 	n.waiting.Add(-1)
 }
 
+func (n *Notifier) pauseLeft() time.Duration {
+	if p := n.paused.Load(); p != nil && p.url == n.webhook.Load().URL {
+		return time.Until(p.until)
+	}
+	return 0
+}
+
+// retryAfter reads seconds or a date: https://www.rfc-editor.org/rfc/rfc9110#section-10.2.3
+func retryAfter(value string) (wait time.Duration, ok bool) {
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second, true
+	}
+	date, err := http.ParseTime(value)
+	return time.Until(date), err == nil
+}
+
 func (n *Notifier) send(ctx context.Context, d delivery) (again bool, err error) {
+	for n.pauseLeft() > 0 {
+		select {
+		case <-time.After(min(n.pauseLeft(), time.Second)): // a reload may name another webhook
+		case <-ctx.Done():
+			return true, errors.New("it has asked for a pause")
+		}
+	}
 	webhook := n.webhook.Load()
 	if webhook.URL == "" {
 		return false, nil
@@ -148,7 +184,11 @@ func (n *Notifier) send(ctx context.Context, d delivery) (again bool, err error)
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // lets the connection be used again
 	if status := response.StatusCode; status/100 != 2 {
-		return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout, fmt.Errorf("it answered with status %d", status)
+		again = status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+		if wait, ok := retryAfter(response.Header.Get("Retry-After")); ok && again {
+			n.paused.Store(&pause{webhook.URL, time.Now().Add(min(max(wait, time.Second), longestPause))})
+		}
+		return again, fmt.Errorf("it answered with status %d", status)
 	}
 	return false, nil
 }

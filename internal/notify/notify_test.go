@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -40,7 +41,7 @@ func (h *hook) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // deliver announces everything before any is sent, and returns the log once nothing more happens.
-func deliver(t *testing.T, to *hook, webhook Webhook, all ...Announcement) string {
+func deliver(t *testing.T, to http.RoundTripper, webhook Webhook, all ...Announcement) string {
 	var log strings.Builder
 	synctest.Test(t, func(t *testing.T) {
 		n := New(to, slog.New(slog.NewTextHandler(&log, nil)))
@@ -131,4 +132,54 @@ func TestAFullQueueDropsAndSaysSo(t *testing.T) {
 	if len(h.got) != maxQueued || !strings.Contains(log, "dropped") {
 		t.Errorf("%d were sent, and the log says: %s", len(h.got), log)
 	}
+}
+
+// limited takes one announcement in each period, and tells those who come early when to return.
+type limited struct {
+	period       time.Duration
+	asDate       bool
+	next, warned time.Time
+	taken, early int
+}
+
+func (l *limited) RoundTrip(*http.Request) (*http.Response, error) {
+	response := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Header: http.Header{}}
+	if !time.Now().Before(l.next) {
+		l.taken, l.next = l.taken+1, time.Now().Add(l.period)
+		return response, nil
+	}
+	if l.warned.Equal(l.next) {
+		l.early++
+	}
+	l.warned, response.StatusCode = l.next, http.StatusTooManyRequests
+	if response.Header.Set("Retry-After", fmt.Sprint(int(time.Until(l.next).Seconds()))); l.asDate {
+		response.Header.Set("Retry-After", l.next.UTC().Format(http.TimeFormat))
+	}
+	return response, nil
+}
+
+func TestRetryAfterHoldsBackEveryAnnouncementAndLosesNone(t *testing.T) {
+	for _, asDate := range []bool{false, true} {
+		h := limited{period: 4 * time.Minute, asDate: asDate}
+		deliver(t, &h, Webhook{URL: "http://hook.test/"}, make([]Announcement, 12)...)
+		if h.taken != 12 || h.early > 0 {
+			t.Errorf("%d were taken, and %d sent before the time given", h.taken, h.early)
+		}
+	}
+}
+
+func TestAnotherWebhookIsNotHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, began := limited{next: time.Now().Add(time.Hour)}, time.Now()
+		n := New(&h, slog.New(slog.DiscardHandler))
+		n.Configure(Webhook{URL: "http://hook.test/"})
+		if n.Send(t.Context(), planted) == nil {
+			t.Fatal("429 passed for a delivery")
+		}
+		h.next = began
+		time.AfterFunc(time.Minute, func() { n.Configure(Webhook{URL: "http://other.test/"}) })
+		if err, took := n.Send(t.Context(), planted), time.Since(began); err != nil || took < time.Minute || took > 2*time.Minute {
+			t.Errorf("after %s: %v", took, err)
+		}
+	})
 }
