@@ -45,3 +45,11 @@ test_listed_origins if {
 		denied("mcp.example.com", origin) == {"origin"} with data.settings.origins as origins
 	}
 }
+
+test_only_the_send_button_takes_any_origin if {
+	from_ntfy := {"host": "localhost", "origin": "https://ntfy.example", "method": "POST", "path": "/inbox/send/abc"}
+	count(data.postern.http.deny) == 0 with input as from_ntfy
+	every change in [{"method": "GET"}, {"path": "/mcp"}, {"path": "/inbox/send/../../mcp"}, {"host": "other.example"}] {
+		count(data.postern.http.deny) == 1 with input as object.union(from_ntfy, change)
+	}
+}

@@ -11,6 +11,14 @@ deny contains {
 	input.origin != ""
 	not hosts.origin(input.origin) in _own_origins
 	not _origin_listed
+	not _send_button
+}
+
+# A notification's Send button is pressed in the page of ntfy or the like. Its URL is its
+# only credential, so a page can do nothing there that any program with the URL could not.
+_send_button if {
+	input.method in {"POST", "OPTIONS"}
+	regex.match(`^/inbox/send/[^/]+$`, input.path)
 }
 
 _origin_listed if {

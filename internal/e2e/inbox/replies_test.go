@@ -54,8 +54,10 @@ func TestEachLevel(t *testing.T) {
 		method, path string
 		status       int
 	}{{"GET", button(2), 405}, {"POST", button(2) + "A", 404}, {"POST", button(0), 410}, {"POST", button(2), 200}, {"POST", button(2), 410}} {
-		if got := s.Do(press.method, press.path, "").Status; got != press.status {
-			t.Errorf("%v gives %d", press, got)
+		// ntfy's web app presses it from its own page, and reads the status.
+		page := map[string]string{"POST": "https://ntfy.example", "GET": s.URL}[press.method]
+		if got := s.Do(press.method, press.path, "", "Origin: "+page); got.Status != press.status || got.Header.Get("Access-Control-Allow-Origin") != page {
+			t.Errorf("%v gives %d, with %v", press, got.Status, got.Header)
 		}
 	}
 	s.threadShows("g7", "sent if you agree")
