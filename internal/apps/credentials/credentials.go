@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,7 +39,7 @@ type OAuth struct {
 	ClientID     string   `yaml:"client_id"`
 	ClientSecret string   `yaml:"client_secret"`
 	Scopes       []string `yaml:"scopes"`
-	Resource     string   `yaml:"resource"`
+	Resource     string   `yaml:"resource"` // empty for the upstream's URL; or "off"
 }
 
 // Check implements [config.Section].
@@ -76,7 +78,7 @@ func (h *CallerHeader) Check(at config.Position) {
 func Locator(name string, fixed mcp.Endpoint, oauth *OAuth, caller *CallerHeader, roots *x509.CertPool) func(context.Context, *upstream.Call) (mcp.Endpoint, error) {
 	var tokens *tokenSource
 	if oauth != nil {
-		tokens = newTokenSource(oauth, roots)
+		tokens = newTokenSource(oauth, fixed.URL, roots)
 	}
 	return func(_ context.Context, call *upstream.Call) (mcp.Endpoint, error) {
 		endpoint := mcp.Endpoint{URL: fixed.URL}
@@ -147,7 +149,7 @@ type tokenSource struct {
 	failedAt time.Time
 }
 
-func newTokenSource(o *OAuth, roots *x509.CertPool) *tokenSource {
+func newTokenSource(o *OAuth, appURL string, roots *x509.CertPool) *tokenSource {
 	s := &tokenSource{
 		config: clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret, TokenURL: o.TokenURL, Scopes: o.Scopes},
 		client: &http.Client{
@@ -156,10 +158,23 @@ func newTokenSource(o *OAuth, roots *x509.CertPool) *tokenSource {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
-	if o.Resource != "" {
-		s.config.EndpointParams = url.Values{"resource": {o.Resource}}
+	if !strings.EqualFold(o.Resource, "off") {
+		s.config.EndpointParams = url.Values{"resource": {cmp.Or(o.Resource, canonical(appURL))}}
 	}
 	return s
+}
+
+// canonical is how a token request names an MCP server. The query stays out, since it may hold a key.
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/authorization#canonical-server-uri
+func canonical(appURL string) string {
+	u, err := url.Parse(appURL)
+	if err != nil {
+		return "" // the configuration's check has refused it
+	}
+	if u.Path == "/" {
+		u.Path = ""
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host) + u.EscapedPath()
 }
 
 func (s *tokenSource) get() (*oauth2.Token, error) {
@@ -186,7 +201,7 @@ func (s *tokenSource) expire(token *oauth2.Token) {
 // explain leaves out the issuer's body and URL, which may repeat a secret.
 func explain(err error) error {
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		return fmt.Errorf("its issuer refused Postern's sign-in (HTTP %d %.40s). Check client_id, client_secret and scopes under oauth", refused.Response.StatusCode, refused.ErrorCode)
+		return fmt.Errorf("its issuer refused Postern's sign-in (HTTP %d %.40s). Check client_id, client_secret and scopes under oauth. If it takes no resource parameter, as with Entra ID, set `resource: off`", refused.Response.StatusCode, refused.ErrorCode)
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
