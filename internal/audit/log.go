@@ -27,7 +27,8 @@ type Log struct {
 	refusals    refusals
 	stop        chan struct{}
 	pruneNow    chan struct{}
-	unrecorded  []pruned // used by keepUp alone, and after it by finish
+	written     chan struct{} // there are lines that have not been synced
+	unrecorded  []pruned      // used by keepUp alone, and after it by finish
 	upkeep      sync.WaitGroup
 	background  sync.WaitGroup
 	close       func() error
@@ -55,7 +56,7 @@ func Open(dir string, log *slog.Logger) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir, log: log, lock: lock, rotateBytes: rotateBytes, stop: make(chan struct{}), pruneNow: make(chan struct{}, 1)}
+	l := &Log{dir: dir, log: log, lock: lock, rotateBytes: rotateBytes, stop: make(chan struct{}), pruneNow: make(chan struct{}, 1), written: make(chan struct{}, 1)}
 	l.close = sync.OnceValue(l.finish)
 	if err := l.resume(); err != nil {
 		l.file.Close()
@@ -137,6 +138,10 @@ func (l *Log) write(event string, body []byte) error {
 	l.size += int64(len(l.line))
 	l.seq++
 	l.head = sha256.Sum256(l.line[:len(l.line)-1])
+	select {
+	case l.written <- struct{}{}:
+	default:
+	}
 	return nil
 }
 

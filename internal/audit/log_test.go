@@ -308,6 +308,20 @@ func TestUpkeep(t *testing.T) {
 	})
 }
 
+func TestLinesGoToADeletedFileForASecondAtMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		l := open(t, dir, rotateBytes)
+		appendNotes(t, l, 1)
+		must(t, os.Remove(filepath.Join(dir, currentName)))
+		time.Sleep(syncAfter + time.Millisecond)
+		appendNotes(t, l, 3)
+		if lines := allLines(t, dir); len(lines) != 3 {
+			t.Errorf("the new file has %q", lines)
+		}
+	})
+}
+
 func TestRefusalsAreSummedAndBounded(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, rotateBytes)

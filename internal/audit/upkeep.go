@@ -6,14 +6,24 @@ import (
 	"time"
 )
 
-const upkeepEvery = time.Minute
+const (
+	upkeepEvery = time.Minute
+	syncAfter   = time.Second // no call waits for the disk, so a power cut can lose this much
+)
 
 func (l *Log) keepUp() {
 	ticker := time.NewTicker(upkeepEvery)
 	defer ticker.Stop()
+	written, syncDue := l.written, (<-chan time.Time)(nil)
 	for {
 		var err error
 		select {
+		case <-written:
+			written, syncDue = nil, time.After(syncAfter)
+		case <-syncDue:
+			written, syncDue = l.written, nil
+			l.reopenIfMoved()
+			err = l.sync()
 		case <-l.stop:
 			return
 		case <-l.pruneNow:
