@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
@@ -68,7 +69,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.Open(ctx, server.Options{Config: cfg, Listener: listener, Version: version(), Log: c.logger(), ShowPassword: showPassword})
+	s, err := server.Open(ctx, server.Options{Config: cfg, Listener: listener, Version: version(), Log: c.logger(), ShowPassword: passwordPrinter()})
 	if err != nil {
 		return err
 	}
@@ -76,8 +77,16 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return s.Run(signals, c.load)
 }
 
-func showPassword(password string) {
-	fmt.Printf("\n  Password: %s\n\n  It is shown only now; `postern password reset` makes another.\n  `postern connect` prints the set-up for your client.\n\n", paint(bold, password))
+// passwordPrinter is nil if standard output is systemd's journal, which keeps what it is given and has other readers.
+// https://www.freedesktop.org/software/systemd/man/latest/systemd.exec.html#%24JOURNAL_STREAM
+func passwordPrinter() func(string) {
+	var out syscall.Stat_t
+	if syscall.Fstat(syscall.Stdout, &out) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", out.Dev, out.Ino) {
+		return nil
+	}
+	return func(password string) {
+		fmt.Printf("\n  Password: %s\n\n  It is shown only now; `postern password reset` makes another.\n  `postern connect` prints the set-up for your client.\n\n", paint(bold, password))
+	}
 }
 
 func (c *serveCommand) load() (*config.Config, error) {

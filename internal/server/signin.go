@@ -37,6 +37,10 @@ func (s *Server) generatePassword(ctx context.Context, show func(string)) error 
 	if err != nil || s.cfg.File != "" || access.Password.Hash != "" {
 		return err
 	}
+	if show == nil {
+		s.log.Warn("no password was generated, because it would be kept in a log; run `postern password reset --data-dir " + s.cfg.DataDir + "`, or set POSTERN_PASSWORD")
+		return nil
+	}
 	password, err := auth.GeneratePassword(ctx, s.store)
 	if err == nil {
 		show(password)
