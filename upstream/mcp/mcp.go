@@ -23,6 +23,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
@@ -45,8 +46,10 @@ type Options struct {
 	SSE bool
 
 	Command []string
-	Env     []string // NAME=value, added to PATH and HOME
+	Env     []string // NAME=value, added to PATH, HOME and the locale, proxy and certificate variables
 	Dir     string
+	// Sandbox runs Command confined, with an Env and a Dir of its own. Without one, the child has all of this process's rights.
+	Sandbox *sandbox.Sandbox
 	// HungAfter is how long a child that has calls may leave a ping unanswered before it is restarted; a minute if zero.
 	HungAfter time.Duration
 	// Mask hides secrets in what the child writes to stderr, before that is logged.
@@ -70,7 +73,8 @@ func New(options Options) (upstream.Upstream, error) {
 	a := newApp(&options)
 	switch hasURL := options.URL != ""; {
 	case len(options.Command) > 0 && !hasURL && options.Locate == nil:
-		child := stdio.Command{Args: options.Command, Env: options.Env, Dir: options.Dir, Log: options.Log, Mask: options.Mask}
+		unconfined := &sandbox.Sandbox{Args: options.Command, Env: options.Env, Dir: options.Dir, Off: true}
+		child := stdio.Command{Sandbox: cmp.Or(options.Sandbox, unconfined), Log: options.Log, Mask: options.Mask}
 		a.transport = newStdioTransport(options, child.Start, withoutQuestions)
 	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
 		client := newHTTPClient(options)

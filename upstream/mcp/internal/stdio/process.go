@@ -10,8 +10,11 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/sandbox"
 )
 
 // exitWait is how long a child gets after its stdin is closed, and again after SIGTERM.
@@ -19,9 +22,7 @@ const exitWait = 2 * time.Second
 
 // Command says how to start a server.
 type Command struct {
-	Args []string
-	Env  []string // NAME=value
-	Dir  string
+	Sandbox *sandbox.Sandbox
 	// Log takes what the server writes to stderr, after Mask has hidden the secrets in it.
 	Log  *slog.Logger
 	Mask func(string) string
@@ -37,50 +38,73 @@ type Process struct {
 
 // Start starts the server in a process group of its own.
 func (c Command) Start() (*Process, error) {
-	command := exec.Command(c.Args[0], c.Args[1:]...)
-	command.Dir = c.Dir
-	// Postern's own environment holds its secrets.
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, c.Env...)
-	command.SysProcAttr = ownProcessGroup()
-
-	// Pipes of our own, because exec closes its pipes at exit, with the last answer perhaps unread.
-	var ours, theirs [3]*os.File
-	for i := range ours {
-		var err error
-		if ours[i], theirs[i], err = os.Pipe(); err != nil {
-			closeAll(ours)
-			closeAll(theirs)
-			return nil, err
-		}
-	}
-	ours[0], theirs[0] = theirs[0], ours[0]
-	command.Stdin, command.Stdout, command.Stderr = theirs[0], theirs[1], theirs[2]
-	exited, err := run(command)
-	closeAll(theirs)
+	launch, err := c.Sandbox.Prepare(c.Log)
 	if err != nil {
-		closeAll(ours)
-		return nil, fmt.Errorf("it cannot be started (%w). Check its command", err)
+		return nil, err
+	}
+	command := launch.Cmd
+	ownProcessGroup(command.SysProcAttr)
+	ours, exited, err := runWithPipes(command)
+	if err != nil {
+		launch.Close()
+		return nil, sandbox.CannotStart(err)
 	}
 	stdout, stderr := &output{pipe: ours[1]}, &output{pipe: ours[2]}
 	go c.logStderr(stderr)
+	// A child that ends at once must not close the launch under Started.
+	startErr := launch.Started()
+	var terminated atomic.Bool
+	cleanedUp := make(chan struct{})
 	go func() {
+		defer close(cleanedUp)
 		<-exited
 		stdout.childEnded()
 		stderr.childEnded()
+		launch.Close()
+		if !command.ProcessState.Success() && !launch.Report.Off && !terminated.Load() {
+			c.Log.Warn("a confined child failed; if it was denied a path or a host, grant that under its sandbox key", launch.Report.LogAttrs()...)
+		}
 	}()
-
-	return &Process{In: ours[0], Out: stdout, Stop: sync.OnceValue(func() error {
+	stop := sync.OnceValue(func() error {
 		ours[0].Close()
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			select {
 			case <-exited:
 			case <-time.After(exitWait):
+				terminated.Store(true)
 				signalGroup(command.Process, signal)
 			}
 		}
-		<-exited
+		<-cleanedUp
 		return fmt.Errorf("its process ended (%s). Postern's log has what it wrote to stderr", command.ProcessState)
-	})}, nil
+	})
+	if startErr != nil {
+		_ = stop()
+		stdout.Close()
+		return nil, startErr
+	}
+	if !launch.Report.Off {
+		c.Log.Info("child started in its sandbox", launch.Report.LogAttrs()...)
+	}
+	return &Process{In: ours[0], Out: stdout, Stop: stop}, nil
+}
+
+// runWithPipes makes pipes of its own, because exec closes its pipes at exit, with the last answer perhaps unread.
+func runWithPipes(command *exec.Cmd) (ours [3]*os.File, exited chan struct{}, err error) {
+	var theirs [3]*os.File
+	for i := 0; i < len(ours) && err == nil; i++ {
+		ours[i], theirs[i], err = os.Pipe()
+	}
+	if err == nil {
+		ours[0], theirs[0] = theirs[0], ours[0]
+		command.Stdin, command.Stdout, command.Stderr = theirs[0], theirs[1], theirs[2]
+		exited, err = run(command)
+	}
+	closeAll(theirs)
+	if err != nil {
+		closeAll(ours)
+	}
+	return ours, exited, err
 }
 
 // run starts a command, and returns a channel that is closed once its whole process group is gone.

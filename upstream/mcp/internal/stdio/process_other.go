@@ -4,4 +4,4 @@ package stdio
 
 import "syscall"
 
-func ownProcessGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+func ownProcessGroup(attributes *syscall.SysProcAttr) { attributes.Setpgid = true }

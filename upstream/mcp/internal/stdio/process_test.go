@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/sandbox"
 )
 
 // TestMain lets the test binary play a child, and the helper that it detaches.
@@ -32,7 +34,7 @@ func TestMain(m *testing.M) {
 
 func TestOutputEndsWithTheChildThoughAHelperHoldsIt(t *testing.T) {
 	for _, readAfterExit := range []bool{false, true} {
-		process, err := Command{Args: os.Args[:1], Env: []string{"ROLE=child"}, Log: slog.Default(), Mask: strings.Clone}.Start()
+		process, err := Command{Sandbox: &sandbox.Sandbox{Args: os.Args[:1], Env: []string{"ROLE=child"}, Off: true}, Log: slog.Default(), Mask: strings.Clone}.Start()
 		if err != nil {
 			t.Fatal(err)
 		}
