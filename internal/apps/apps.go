@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -27,6 +28,7 @@ type Env struct {
 	MessageBytes int
 	Mask         func(string) string // for text that the app sends to the log
 	Store        *store.Store        // nil for `postern check`
+	Sandbox      *sandbox.Sandbox    // from [SandboxOf]
 	Version      string
 	Log          *slog.Logger
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp"
 )
@@ -31,8 +32,11 @@ type MCP struct {
 	Command []string          `yaml:"command"`
 	Env     map[string]string `yaml:"env"`
 	Dir     string            `yaml:"dir,path"` // defaults to the file's folder
+	Sandbox Sandbox           `yaml:"sandbox"`
 
 	HungAfter time.Duration `yaml:"hung_after"` // zero leaves it to the adapter
+
+	dirNamed bool
 }
 
 var (
@@ -64,6 +68,9 @@ func (m *MCP) Secrets() []string {
 	if m.CallerHeader != nil {
 		secrets = append(secrets, m.CallerHeader.Secret)
 	}
+	if len(m.Command) > 0 {
+		secrets = append(secrets, sandbox.InheritedSecrets()...)
+	}
 	slices.Sort(secrets)
 	return secrets
 }
@@ -76,7 +83,7 @@ func (m *MCP) Check(at config.Position) {
 	case hasURL && hasCommand:
 		at.Fail("there is both a url and a command; keep one")
 	case hasURL:
-		refuseKeys(at, "this goes with command, not with url", "env", "dir", "hung_after")
+		refuseKeys(at, "this goes with command, not with url", "env", "dir", "sandbox", "hung_after")
 		m.checkHTTP(at)
 	case hasCommand:
 		refuseKeys(at, "this goes with url, not with command", "transport", "headers", "ca_file", "oauth", "caller_header")
@@ -121,7 +128,8 @@ func (m *MCP) checkHTTP(at config.Position) {
 }
 
 func (m *MCP) checkCommand(at config.Position) {
-	if m.Dir == "" {
+	m.Sandbox.Network.check(at.Key("sandbox").Key("network"))
+	if m.dirNamed = m.Dir != ""; !m.dirNamed {
 		m.Dir = at.Dir()
 	}
 	if m.HungAfter != 0 && m.HungAfter < time.Second {
@@ -156,13 +164,15 @@ func (m *MCP) New(env Env) (upstream.Upstream, error) {
 	}
 	options := mcp.Options{
 		Name: env.Name, MessageBytes: env.MessageBytes, Mask: env.Mask, Log: env.Log,
-		URL: m.URL, Header: http.Header{}, RootCAs: roots, SSE: m.Transport == "sse", Command: m.Command, Dir: m.Dir, HungAfter: m.HungAfter,
+		URL: m.URL, Header: http.Header{}, RootCAs: roots, SSE: m.Transport == "sse", Command: m.Command, Env: m.environment(), Dir: m.Dir, Sandbox: env.Sandbox, HungAfter: m.HungAfter,
 	}
 	for name, value := range m.Headers {
 		options.Header.Set(name, value)
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Env)) {
-		options.Env = append(options.Env, name+"="+m.Env[name])
+	if env.Sandbox != nil {
+		if err := env.Sandbox.Check(); err != nil {
+			return nil, err
+		}
 	}
 	if m.OAuth != nil || m.CallerHeader != nil {
 		fixed := mcp.Endpoint{URL: m.URL, Header: options.Header}

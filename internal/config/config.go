@@ -49,7 +49,11 @@ type Config struct {
 	Location *time.Location
 
 	lines map[string]int
+	paths map[string]string
 }
+
+// Paths returns each file and folder that the file names, by a key such as tls.key_file or policy.paths.0.
+func (c *Config) Paths() map[string]string { return c.paths }
 
 // Limits bounds each message, before it is parsed.
 type Limits struct {

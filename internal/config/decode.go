@@ -19,6 +19,13 @@ type Section interface {
 	Check(at Position)
 }
 
+// Shorthand is a value that is either one word, such as off, or written in full.
+type Shorthand interface {
+	SetWord(word string) error
+	// InFull points to where keys or a list are stored.
+	InFull() any
+}
+
 // decode stores a node in a Go value. With isPath, its strings are file paths.
 func decode(n *node, v reflect.Value, at Position, isPath bool) {
 	if n.kind == broken {
@@ -33,6 +40,13 @@ func decode(n *node, v reflect.Value, at Position, isPath bool) {
 		return
 	case *Upstream:
 		target.decode(n, at)
+		return
+	case Shorthand:
+		if n.kind == scalar {
+			decodeScalar(n, at, target.SetWord)
+		} else {
+			decode(n, reflect.ValueOf(target.InFull()).Elem(), at, isPath)
+		}
 		return
 	case encoding.TextUnmarshaler:
 		decodeScalar(n, at, func(text string) error { return target.UnmarshalText([]byte(text)) })
@@ -51,7 +65,9 @@ func decode(n *node, v reflect.Value, at Position, isPath bool) {
 	default:
 		decodeScalar(n, at, func(text string) error {
 			if isPath {
-				return setPath(v, text, at.dir)
+				err := setPath(v, text, at.dir)
+				at.paths[at.path] = v.String()
+				return err
 			}
 			return setScalar(v, text)
 		})

@@ -63,7 +63,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	if root == nil {
 		return nil, src.err()
 	}
-	c := &Config{File: src.file, lines: src.lines}
+	c := &Config{File: src.file, lines: src.lines, paths: src.paths}
 	at := Position{source: src}
 	if len(keys) > 0 {
 		// Unknown keys stay, because a misspelt data_dir must not mean the default.

@@ -16,8 +16,9 @@ const maxMistakes = 50
 // source is one configuration being read, and the mistakes found in it so far.
 type source struct {
 	file     string
-	dir      string         // where relative paths start
-	lines    map[string]int // by path
+	dir      string            // where relative paths start
+	lines    map[string]int    // by path
+	paths    map[string]string // the value of each key that names a file or folder
 	flags    map[string]string
 	mistakes []mistake
 	failed   map[string]bool
@@ -33,7 +34,7 @@ type mistake struct {
 }
 
 func newSource(file, dir string, types Types) *source {
-	return &source{file: file, dir: dir, types: types, lines: map[string]int{}, failed: map[string]bool{}}
+	return &source{file: file, dir: dir, types: types, lines: map[string]int{}, paths: map[string]string{}, failed: map[string]bool{}}
 }
 
 func (s *source) failLine(line int, format string, args ...any) {

@@ -33,6 +33,8 @@ type Options struct {
 	Args []string
 	// Addr is the address to listen on. The default is a free one.
 	Addr string
+	// Unprivileged runs Postern as nobody, if the test runs as root.
+	Unprivileged bool
 }
 
 // Server is a postern process and its folder. The test's end stops it, and a
@@ -128,7 +130,10 @@ func (s *Server) command(ctx context.Context, args ...string) *exec.Cmd {
 	command.Dir = s.Dir
 	inherited := slices.DeleteFunc(os.Environ(), tuning.MatchString)
 	// The race detector otherwise sleeps for a second at every exit.
-	command.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, s.options.Env)
+	command.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0", "PWD=" + s.Dir}, s.options.Env)
+	if s.options.Unprivileged && os.Geteuid() == 0 {
+		s.runAsNobody(command)
+	}
 	return command
 }
 
