@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 )
 
 // Upstream is one app behind Postern. It is safe for concurrent use.
@@ -28,7 +29,9 @@ type Upstream interface {
 // Receiver takes what an upstream sends back. Its methods are never called
 // concurrently, nor after the call that it was given to has returned.
 type Receiver interface {
-	// Session gives the value for [Client.Session], before the answer to initialize.
+	// Session gives the value for [Client.Session]. Before the answer to
+	// initialize it is for all of the client's later messages. Before a result
+	// that creates a task of 2025-11-25, it is for the requests about that task.
 	Session(id string)
 	// Streaming says that the answer may take a while.
 	Streaming()
@@ -56,6 +59,9 @@ type Client struct {
 	Info         json.RawMessage
 	// Session is what the upstream gave to [Receiver.Session], if anything.
 	Session string
+	// NeedsTask says that the called tool is listed with execution.taskSupport
+	// "required". If the client makes no task, the upstream makes one and waits for it.
+	NeedsTask bool
 	// Params holds the Mcp-Param-* headers that the called tool asks for.
 	Params http.Header
 	// Trace holds the headers that continue Postern's trace, if it makes one.
@@ -98,3 +104,20 @@ var (
 	// cancels its request. A 2025 client that merely hangs up has not.
 	ErrCancelled = errors.New("the client cancelled the request")
 )
+
+// BusyError is a failure after which the app said when to try again.
+type BusyError struct {
+	Err  error
+	Wait time.Duration // whole seconds
+}
+
+func (e *BusyError) Error() string { return e.Err.Error() + ". Try again in " + e.Wait.String() }
+func (e *BusyError) Unwrap() error { return e.Err }
+
+// RetryAfter returns the wait of a [BusyError], or zero.
+func RetryAfter(err error) time.Duration {
+	if busy, ok := errors.AsType[*BusyError](err); ok {
+		return busy.Wait
+	}
+	return 0
+}

@@ -23,7 +23,8 @@ func (e Event) IsMessage() bool {
 	return (e.Name == "" || e.Name == "message") && len(bytes.TrimSpace(e.Data)) > 0
 }
 
-// EventReader reads a text/event-stream.
+// EventReader reads a text/event-stream:
+// https://html.spec.whatwg.org/multipage/server-sent-events.html#event-stream-interpretation
 type EventReader struct {
 	// LastID and Retry are what the server last said about resuming.
 	LastID string

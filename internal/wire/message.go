@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -24,22 +23,6 @@ var envelopeKeys = []string{"jsonrpc", "id", "method", "params", "result", "erro
 // read differently, so that what policy sees is what the app runs.
 func ParseRequest(data []byte) (Message, *Error) {
 	return parse(data, requestBounds)
-}
-
-// ParseAnswer reads an upstream's message.
-func ParseAnswer(data []byte) (Message, error) {
-	message, err := parse(data, answerBounds)
-	if err != nil && err.Code == CodeParse && utf8.Valid(data) {
-		// JavaScript apps that cut text in the middle of an emoji write half a
-		// surrogate pair. Formatting turns that into U+FFFD.
-		if mended, formatErr := jsontext.AppendFormat(nil, data, jsontext.AllowInvalidUTF8(true)); formatErr == nil {
-			message, err = parse(mended, answerBounds)
-		}
-	}
-	if err != nil {
-		return Message{}, err
-	}
-	return message, nil
 }
 
 func parse(data []byte, within bounds) (Message, *Error) {

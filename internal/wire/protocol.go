@@ -7,7 +7,8 @@ import (
 )
 
 // The protocol has two eras. A modern client says who it is in every request;
-// a legacy one opens a session with initialize.
+// a legacy one opens a session with initialize:
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning#terminology
 const (
 	Modern = "2026-07-28"
 	Legacy = "2025-11-25"
@@ -55,6 +56,25 @@ const (
 	LogMessage      = "notifications/message"
 	Acknowledged    = "notifications/subscriptions/acknowledged"
 	ResourceUpdated = "notifications/resources/updated"
+	RootsChanged    = "notifications/roots/list_changed"
+)
+
+// Methods of tasks, which are part of 2025-11-25 and an extension of 2026-07-28:
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/utilities/tasks
+// https://modelcontextprotocol.io/extensions/tasks/overview
+const (
+	GetTask    = "tasks/get"
+	CancelTask = "tasks/cancel"
+	TaskResult = "tasks/result"               // 2025 only
+	ListTasks  = "tasks/list"                 // 2025 only
+	TaskStatus = "notifications/tasks/status" // 2025 only
+	UpdateTask = "tasks/update"               // 2026 only
+)
+
+// Extensions, as capabilities.extensions names them.
+const (
+	TasksExtension = "io.modelcontextprotocol/tasks"
+	UIExtension    = "io.modelcontextprotocol/ui" // MCP Apps
 )
 
 // Keys of _meta.
@@ -65,6 +85,7 @@ const (
 	MetaServerInfo   = "io.modelcontextprotocol/serverInfo"
 	MetaLogLevel     = "io.modelcontextprotocol/logLevel"
 	MetaSubscription = "io.modelcontextprotocol/subscriptionId"
+	MetaRelatedTask  = "io.modelcontextprotocol/related-task"
 	MetaProgress     = "progressToken"
 )
 
@@ -93,7 +114,16 @@ var (
 	True        = []byte("true")
 )
 
-// TargetKey is the parameter that Mcp-Name mirrors for a method, or "". These
+// NameKey is the parameter that Mcp-Name mirrors for a method, or "":
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#standard-request-headers
+func NameKey(method string) string {
+	if method == GetTask || method == UpdateTask || method == CancelTask {
+		return "taskId"
+	}
+	return TargetKey(method)
+}
+
+// TargetKey is the parameter that names a method's tool, prompt or resource, or "". These
 // are also the methods that may be answered with input_required.
 func TargetKey(method string) string {
 	switch method {

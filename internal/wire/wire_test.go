@@ -48,12 +48,13 @@ func FuzzMessage(f *testing.F) {
 		`{"jsonrpc":"2.0","id":9007199254740993,"method":"tools/call","params":{"name":"a\\","arguments":{"\u0061":[1.10,"\"]}",null]}},"x":1}`,
 		" {\r\n\"jsonrpc\" : \"2.0\" ,\"id\":\"a\",\"result\" :\n{ \"a\" : [ ] } } ",
 		`{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"\ud83d"}}`,
-		`{"jsonrpc":"2.0","method":"a","Method":"b"}`, `[{}]`, `{"id":1,`, `"a"`, `1e999999`,
+		`{"jsonrpc":"2.0","method":"a","Method":"b"}`, `[{}]`, "\ufeff[{\"a\":1,\"a\":\"\xff\"}]", `{"id":1,`, `"a"`, `1e999999`,
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		GuessID(data)
+		Batch(data)
 		if answer, err := ParseAnswer(data); err == nil && !json.Valid(Append(nil, answer)) {
 			t.Fatalf("%q was written as %q", data, Append(nil, answer))
 		}
@@ -99,10 +100,33 @@ func TestBoundsAreExact(t *testing.T) {
 	}
 }
 
-func TestHalfAnEmojiInAnAnswerIsReplaced(t *testing.T) {
-	answer, err := ParseAnswer([]byte(`{"jsonrpc":"2.0","id":1,"result":{"text":"cut \ud83d","n":9007199254740993}}`))
-	if want := "{\"text\":\"cut \ufffd\",\"n\":9007199254740993}"; err != nil || string(answer.Result) != want {
-		t.Errorf("got %s, %v", answer.Result, err)
+func TestAnAnswerIsReadAsJavaScriptReadsIt(t *testing.T) {
+	for result, want := range map[string]string{
+		`{"text":"cut \ud83d","n":9007199254740993}`:    "{\"text\":\"cut \ufffd\",\"n\":9007199254740993}",
+		"{\"text\":\"caf\xe9\"}":                        "{\"text\":\"caf\ufffd\"}",
+		`{"a":{"first":1},"\u0061":{"n":1.10,"s":"<"}}`: `{"a":{"n":1.10,"s":"<"}}`,
+		"{\"\xe9\":1,\"\xe8\":2}":                       "{\"\ufffd\":2}",
+	} {
+		for _, mark := range []string{"", "\ufeff"} {
+			answer, err := ParseAnswer([]byte(mark + `{"jsonrpc":"2.0","id":1,"result":` + result + `}`))
+			if err != nil || string(answer.Result) != want {
+				t.Errorf("%q gave %s, %v", result, answer.Result, err)
+			}
+		}
+	}
+}
+
+func TestOnlyADamagedResponseHasAnID(t *testing.T) {
+	for data, want := range map[string]string{
+		`{"jsonrpc":"2.0","id":7,"result":{"a":NaN}}`: "7",
+		`{"result":5,"jsonrpc":"2.0","id":7}`:         "7",
+		`{"id":7,"error":"a line of a log"}`:          "",
+		`{"jsonrpc":"2.0","id":7,"method":5}`:         "",
+		`id 7`:                                        "",
+	} {
+		if got := string(GuessID([]byte(data))); got != want {
+			t.Errorf("%s gave %q", data, got)
+		}
 	}
 }
 

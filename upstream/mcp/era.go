@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -45,9 +46,9 @@ type detector struct {
 func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver, attempt func(*era) error) error {
 	e := a.detector.known.Load()
 	handshake := message.Method == wire.Initialize || message.Method == wire.Discover
-	if e == nil || handshake && time.Since(e.found) > eraFreshness {
+	if e == nil || handshake && a.protocol == "" && time.Since(e.found) > eraFreshness {
 		var err error
-		if e, err = a.detect(ctx, from); err != nil {
+		if e, err = a.detect(ctx, from, false); err != nil {
 			return err
 		}
 	}
@@ -57,14 +58,14 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 	}
 	rejected, wasRejected := errors.AsType[*rejection](err)
 	if wasRejected {
-		if now, detectErr := a.detect(ctx, from); detectErr == nil && !now.same(e) {
+		if now, detectErr := a.detect(ctx, from, rejected.handshake); detectErr == nil && !now.same(e) {
 			err = attempt(now)
 			rejected, wasRejected = errors.AsType[*rejection](err)
 		}
 	}
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
-		if ctx.Err() == nil {
+		if _, isUp := errors.AsType[statusFailure](err); !isUp && ctx.Err() == nil && a.protocol == "" {
 			a.detector.known.Store(nil) // it is down, and may come back as anything
 		}
 	case wasRejected && wire.IsRequest(message) && rejected.response.Error != nil:
@@ -88,12 +89,12 @@ func methodNotFound(request wire.Message) wire.Message {
 }
 
 // detect probes once for all who wait, and remembers the era.
-func (a *app) detect(ctx context.Context, from *upstream.Client) (*era, error) {
+func (a *app) detect(ctx context.Context, from *upstream.Client, refusedHandshake bool) (*era, error) {
 	asker := &upstream.Client{Call: from.Call}
-	done := a.detector.probes.DoChan("", func() (any, error) {
+	done := a.detector.probes.DoChan(strconv.FormatBool(refusedHandshake), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
 		defer cancel()
-		e, err := a.probe(ctx, asker)
+		e, err := a.probe(ctx, asker, refusedHandshake)
 		if before := a.detector.known.Swap(e); e != nil && (before == nil || !before.same(e)) {
 			a.log.Debug("upstream reached", "speaks_2026", e.modern, "speaks_2025", e.legacy)
 		}
@@ -112,7 +113,7 @@ func (a *app) detect(ctx context.Context, from *upstream.Client) (*era, error) {
 
 // probe asks the app what it speaks:
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
-func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
+func (a *app) probe(ctx context.Context, from *upstream.Client, refusedHandshake bool) (*era, error) {
 	e := &era{transport: a.transport, legacy: true, found: time.Now()}
 	switch transport := a.transport.(type) {
 	case *sseTransport:
@@ -125,21 +126,52 @@ func (a *app) probe(ctx context.Context, from *upstream.Client) (*era, error) {
 		e.modern, e.legacy = process.modern, !process.modern
 		return e, nil
 	}
-	quick, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	response, _, err := a.ask(quick, target{transport: a.transport, revision: wire.Modern, from: from}, wire.Discover, discoverParams())
-	if errors.Is(err, upstream.ErrNotSent) {
-		return nil, err
-	}
-	if revisions := supportedRevisions(response); slices.Contains(revisions, wire.Modern) {
-		e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
+	trySSE := refusedHandshake
+	switch {
+	case wire.IsModern(a.protocol):
+		e.modern, e.legacy = true, false
 		return e, nil
+	case a.protocol == "":
+		revisions, err := a.discover(ctx, from, refusedHandshake)
+		if _, isUp := errors.AsType[statusFailure](err); !isUp && errors.Is(err, upstream.ErrNotSent) {
+			return nil, err
+		}
+		if slices.Contains(revisions, wire.Modern) {
+			e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
+			return e, nil
+		}
+		// An endpoint of the old transport takes no POST without a session.
+		rejected, ok := errors.AsType[*rejection](err)
+		trySSE = ok && rejected.response.Error == nil
 	}
-	// An endpoint of the old transport takes no POST without a session.
-	if rejected, ok := errors.AsType[*rejection](err); ok && rejected.response.Error == nil && a.sse.offered(quick, from) {
+	if trySSE && a.sse.offered(ctx, from) {
 		e.transport = a.sse
 	}
 	return e, nil
+}
+
+// discover returns the revisions that an HTTP app names, if it may be asked for them.
+//
+// An unknown method brings some legacy apps down for all of their clients, as it
+// does a stateless server of the Python SDK 1.9. So a modern ping goes first:
+// every legacy app knows that method, and the modern era has dropped it.
+func (a *app) discover(ctx context.Context, from *upstream.Client, refusedHandshake bool) ([]string, error) {
+	dest := target{transport: a.transport, revision: wire.Modern, from: from}
+	if !refusedHandshake {
+		quick, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		response, _, err := a.ask(quick, dest, wire.Ping, discoverParams())
+		if rejected, ok := errors.AsType[*rejection](err); ok {
+			response = rejected.response
+		}
+		if wire.Code(response) != wire.CodeMethodNotFound && wire.ObjectOf(response.Result).Get("resultType") == nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout/2)
+	defer cancel()
+	response, _, err := a.ask(ctx, dest, wire.Discover, discoverParams())
+	return supportedRevisions(response), err
 }
 
 func discoverParams() wire.Object {

@@ -18,8 +18,9 @@ var (
 // rejection is the app's refusal to take a message at all, as when it has
 // restarted in another era.
 type rejection struct {
-	status   int
-	response wire.Message // the JSON-RPC error that came with it, if any
+	status    int
+	handshake bool         // the message was initialize
+	response  wire.Message // the JSON-RPC error that came with it, if any
 }
 
 func isRejection(status int) bool {
@@ -35,6 +36,11 @@ func (r *rejection) Error() string {
 	}
 	return fmt.Sprintf("it answered HTTP %d. Check that its url is an MCP endpoint", r.status)
 }
+
+// statusFailure is an HTTP answer that is no success. Whatever it says, the app is up.
+type statusFailure struct{ error }
+
+func (f statusFailure) Unwrap() error { return f.error }
 
 // unsent marks an error as [upstream.ErrNotSent] without changing its text.
 type unsent struct{ error }

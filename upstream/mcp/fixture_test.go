@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,11 +22,12 @@ import (
 // fixture is an upstream with its app, joined by pipes so that it runs on synctest's clock.
 type fixture struct {
 	*app
-	t       *testing.T
-	logged  logBuffer
-	network atomic.Pointer[network] // nil while an HTTP app is down
-	starts  atomic.Int64            // of a child
-	kill    atomic.Value            // a func() that ends the running child
+	t         *testing.T
+	logged    logBuffer
+	network   atomic.Pointer[network] // nil while an HTTP app is down
+	starts    atomic.Int64            // of a child
+	realStdin bool                    // the child gets a pipe of the system's, which can tell whether it has been read
+	kill      atomic.Value            // a func() that ends the running child
 }
 
 // inBubble runs a subtest on a fake clock. It fails if a goroutine outlives the upstream.
@@ -121,10 +123,15 @@ func overStdio(t *testing.T, main program, options Options) *fixture {
 	f.app = made.(*app)
 	f.transport.(*stdioTransport).start = func() (*stdio.Process, error) {
 		f.starts.Add(1)
-		stdin, in := io.Pipe()
+		var stdin io.ReadCloser
+		var in io.WriteCloser
+		if stdin, in = io.Pipe(); f.realStdin {
+			stdin, in, _ = os.Pipe()
+		}
 		out, stdout := io.Pipe()
 		ctx, cancel := context.WithCancel(context.Background())
 		kill := func() {
+			in.Close()
 			stdin.Close()
 			stdout.Close()
 			cancel()

@@ -6,12 +6,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"mime"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -20,22 +19,24 @@ import (
 )
 
 const (
-	dialTimeout  = 10 * time.Second
-	maxIdleConns = 256
-	maxRedirects = 3
-	jsonType     = "application/json"
-	eventsType   = "text/event-stream"
+	dialTimeout   = 10 * time.Second
+	maxIdleConns  = 256
+	maxRedirects  = 3
+	maxRetryAfter = 7 * 24 * time.Hour
+	jsonType      = "application/json"
+	eventsType    = "text/event-stream"
 )
 
 // httpClient makes HTTP requests to the app. Nothing of the client's own request goes into them.
 type httpClient struct {
-	http   http.Client
-	locate func(context.Context, *upstream.Call) (Endpoint, error)
-	limit  int
+	http    http.Client
+	locate  func(context.Context, *upstream.Call) (Endpoint, error)
+	limit   int
+	cookies *cookieJars
 }
 
 func newHTTPClient(options Options) *httpClient {
-	client := &httpClient{locate: options.Locate, limit: options.MessageBytes}
+	client := &httpClient{locate: options.Locate, limit: options.MessageBytes, cookies: newCookieJars()}
 	if client.locate == nil {
 		fixed := Endpoint{URL: options.URL, Header: options.Header}
 		client.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
@@ -72,21 +73,15 @@ type httpRequest struct {
 	url    string // if not the endpoint's own
 	header http.Header
 	body   []byte
+	opens  bool // it may open a session, which starts without cookies
 	again  bool // it is being repeated after a 401
 }
 
-// httpResponse is the app's answer, whose body the caller closes.
-type httpResponse struct {
-	*http.Response
-	limit   int
-	secrets []string
-}
-
-func (c *httpClient) do(ctx context.Context, from *upstream.Client, r httpRequest) (httpResponse, error) {
+func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpResponse, error) {
 	if ctx.Err() != nil {
 		return httpResponse{}, notSent(context.Cause(ctx))
 	}
-	endpoint, err := c.locate(ctx, &from.Call)
+	endpoint, err := c.locate(ctx, &dest.from.Call)
 	if err != nil {
 		return httpResponse{}, notSent(err)
 	}
@@ -99,6 +94,11 @@ func (c *httpClient) do(ctx context.Context, from *upstream.Client, r httpReques
 	}
 	maps.Copy(r.header, endpoint.Header)
 	request.Header = r.header
+	jar := cookieKeyOf(dest.from, dest.session)
+	if cookies := c.cookies.header(jar, dest.cookies); cookies != "" && !r.opens {
+		request.Header = r.header.Clone()
+		request.Header.Set("Cookie", strings.Join(append(request.Header["Cookie"], cookies), "; "))
+	}
 	if host := r.header["Host"]; len(host) > 0 {
 		request.Host = host[0]
 	}
@@ -106,11 +106,21 @@ func (c *httpClient) do(ctx context.Context, from *upstream.Client, r httpReques
 	if err != nil {
 		return httpResponse{}, connectionError(err)
 	}
+	if set := response.Cookies(); len(set) > 0 {
+		if r.opens {
+			jar = cookieKeyOf(dest.from, response.Header.Get(wire.HeaderSession))
+		}
+		c.cookies.update(jar, dest.cookies, set)
+	}
 	if response.StatusCode == http.StatusUnauthorized && endpoint.Expire != nil && !r.again {
 		response.Body.Close()
 		endpoint.Expire()
 		r.again, r.header = true, r.header.Clone()
-		return c.do(ctx, from, r)
+		return c.do(ctx, dest, r)
+	}
+	// Postern asks for no compression, but some front proxies apply it all the same.
+	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
+		response.Body, response.ContentLength = &gzipBody{ReadCloser: response.Body}, -1
 	}
 	return httpResponse{Response: response, limit: c.limit, secrets: endpoint.Secrets}, nil
 }
@@ -130,50 +140,4 @@ func connectionError(err error) error {
 		return notSent(errors.New("it speaks plain HTTP. Start its url with http://"))
 	}
 	return fmt.Errorf("the connection broke before it answered: %w", err)
-}
-
-func (r httpResponse) mediaType() string {
-	value := r.Header.Get("Content-Type")
-	if value != jsonType && value != eventsType {
-		value, _, _ = mime.ParseMediaType(value)
-	}
-	return value
-}
-
-func (r httpResponse) readBody() ([]byte, error) {
-	if r.ContentLength > int64(r.limit) {
-		return nil, wire.ErrTooLarge
-	}
-	body, err := wire.ReadAll(io.LimitReader(r.Body, int64(r.limit)+1), r.ContentLength)
-	if len(body) > r.limit {
-		return nil, wire.ErrTooLarge
-	}
-	return body, err
-}
-
-func (r httpResponse) parse(data []byte) (wire.Message, error) {
-	for _, secret := range r.secrets {
-		if secret != "" && bytes.Contains(data, []byte(secret)) {
-			data = bytes.ReplaceAll(data, []byte(secret), []byte(wire.Placeholder))
-		}
-	}
-	message, err := wire.ParseAnswer(data)
-	if err != nil {
-		return message, unreadable(err)
-	}
-	return message, nil
-}
-
-// statusError explains a status that is not a success. It never quotes the body.
-func (r httpResponse) statusError() error {
-	switch status := r.StatusCode; {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return notSent(fmt.Errorf("it refused Postern (HTTP %d). Check the credentials in its configuration", status))
-	case status < http.StatusBadRequest:
-		return fmt.Errorf("it redirects elsewhere (HTTP %d). Set its url to the final address", status)
-	case status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge:
-		return notSent(fmt.Errorf("it answered HTTP %d %s", status, http.StatusText(status)))
-	default:
-		return fmt.Errorf("it answered HTTP %d %s. Its own log should say why", status, http.StatusText(status))
-	}
 }

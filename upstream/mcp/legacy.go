@@ -9,23 +9,46 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// ownSession starts the value of Client.Session, so that an app that gave no
-// session id still leaves a value.
-const ownSession = "="
+// This file serves a legacy client from a legacy app: in the client's own
+// session, or in a pooled one if its initialize never reached this app.
+
+const (
+	// ownSession starts the value of Client.Session, so that an app that gave no
+	// session id still leaves a value. The id follows, and any cookies after a line break.
+	ownSession = "="
+	// The proxy seals the value into a header, so its size is limited.
+	maxSessionValue = 1536
+)
+
+// sessionValue is the [upstream.Client.Session] that leads back to a session, even after Postern has restarted.
+func (a *app) sessionValue(dest target) string {
+	value := ownSession + dest.session
+	if a.sse != nil {
+		cookies := a.sse.client.cookies.header(cookieKeyOf(dest.from, dest.session), dest.cookies)
+		if cookies != "" && len(value)+len(cookies) < maxSessionValue {
+			value += "\n" + cookies
+		}
+	}
+	return value
+}
+
+func hasOwnSession(e *era, from *upstream.Client) bool { return e.legacy && from.Session != "" }
+
+func ownTarget(e *era, from *upstream.Client) target {
+	id, cookies, _ := strings.Cut(strings.TrimPrefix(from.Session, ownSession), "\n")
+	return target{transport: e.transport, revision: from.Revision, session: id, cookies: cookies, from: from}
+}
 
 // initialize lets a legacy client open its own session with the app.
 func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
-	var id string
-	err := a.exchange(ctx, target{transport: e.transport, revision: from.Revision, from: from}, message, receiver{
-		session: func(given string) { id = given },
+	dest := target{transport: e.transport, revision: from.Revision, from: from}
+	err := a.exchange(ctx, dest, message, receiver{
+		session: func(id string) { dest.session = id },
 		receive: func(m wire.Message) error {
-			if m.Error != nil && e.modern {
-				return &rejection{response: m}
-			}
 			// Without a session an app can neither ask questions nor send
 			// notifications in the old way. If it knows the new way, the bridge does better.
-			if m.Result != nil && (id != "" || !e.modern) {
-				to.Session(ownSession + id)
+			if m.Result != nil && (dest.session != "" || !e.modern) {
+				to.Session(a.sessionValue(dest))
 			}
 			return to.Receive(m)
 		},
@@ -37,25 +60,56 @@ func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, mes
 	return err
 }
 
-func hasOwnSession(e *era, from *upstream.Client) bool { return e.legacy && from.Session != "" }
-
-func ownTarget(e *era, from *upstream.Client) target {
-	return target{transport: e.transport, revision: from.Revision, session: strings.TrimPrefix(from.Session, ownSession), from: from}
+func (a *app) sendInOwnSession(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
+	if _, shared := e.transport.(*stdioTransport); shared {
+		to = a.clients.noting(ctx, from, message, to)
+	}
+	err := a.exchange(ctx, ownTarget(e, from), message, to)
+	if errors.Is(err, upstream.ErrSessionLost) && isTaskMethod(message.Method) && message.Method != wire.ListTasks {
+		return to.Receive(unknownTask(message)) // the session was the task's, and need not be the client's
+	}
+	return err
 }
 
-// sendPooled serves a legacy client that never sent this app its own initialize, as on the merged endpoint.
+func (a *app) listenInOwnSession(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
+	dest := ownTarget(e, from)
+	if err := a.resubscribe(ctx, dest); err != nil {
+		return err
+	}
+	return e.transport.listen(ctx, dest, to)
+}
+
 func (a *app) sendPooled(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	if message.Method == wire.Initialized {
 		return nil
 	}
+	to = a.clients.noting(ctx, from, message, to)
 	return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.call(ctx, from, message, to) })
 }
 
-func legacySessionKey(from *upstream.Client) sessionKey {
-	return sessionKey{caller: from.Caller, client: from.Key, revision: from.Revision, capabilities: string(capabilitiesOf(from))}
+func (a *app) listenPooled(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
+	return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error {
+		if err := a.resubscribe(ctx, s.target(from)); err != nil {
+			return err
+		}
+		return s.listen(ctx, to)
+	})
 }
 
-func capabilitiesOf(from *upstream.Client) []byte { return wire.ObjectOf(from.Capabilities).Bytes() }
+// resubscribe repeats a client's subscriptions as its stream opens. A restart of
+// the app ends both, but the client's session lives on, so it only reopens the stream.
+func (a *app) resubscribe(ctx context.Context, dest target) error {
+	for _, uri := range a.clients.subscriptions(dest.from) {
+		if _, _, err := a.ask(ctx, dest, wire.Subscribe, uriParams(uri)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func legacySessionKey(from *upstream.Client) sessionKey {
+	return sessionKey{caller: from.Caller, client: from.Key, revision: from.Revision, capabilities: string(wire.ObjectOf(from.Capabilities).Bytes())}
+}
 
 func infoOf(from *upstream.Client) []byte {
 	if from.Info == nil {

@@ -23,7 +23,8 @@ type questionID struct {
 
 func keyOf(from *upstream.Client) clientKey { return clientKey{from.Caller, from.Key} }
 
-// legacyClients remembers what legacy clients have set up in their sessions, since a modern app has none.
+// legacyClients remembers what legacy clients have set up in their sessions. A modern
+// app keeps no session, and a legacy one may lose it without the client being told.
 type legacyClients struct {
 	states    *lru.Cache[clientKey, *clientState]
 	questions sync.Map // questionID to chan wire.Message; one for each call in flight at most
@@ -52,6 +53,34 @@ func (c *legacyClients) logLevel(from *upstream.Client) string {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	return state.logLevel
+}
+
+func (c *legacyClients) subscriptions(from *upstream.Client) []string {
+	state, found := c.states.Get(keyOf(from))
+	if !found {
+		return nil
+	}
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	return slices.Clone(state.uris)
+}
+
+// noting returns a Receiver that takes note of a setting once a legacy app has accepted it.
+func (c *legacyClients) noting(ctx context.Context, from *upstream.Client, request wire.Message, to upstream.Receiver) upstream.Receiver {
+	method := request.Method
+	if method != wire.Subscribe && method != wire.Unsubscribe && method != wire.SetLevel {
+		return to
+	}
+	return intercept(to, func(response wire.Message) error {
+		switch params := wire.ObjectOf(request.Params); {
+		case response.Error != nil && method != wire.Unsubscribe:
+		case method != wire.SetLevel:
+			_ = c.of(from).subscribe(ctx, params.String("uri"), method == wire.Subscribe) // one past the limit still holds until the app restarts
+		case slices.Contains(logLevels, params.String("level")):
+			c.of(from).setLogLevel(params.String("level"))
+		}
+		return to.Receive(response)
+	})
 }
 
 func (c *legacyClients) ask(ctx context.Context, from *upstream.Client, question wire.Message, to upstream.Receiver) (wire.Message, error) {
@@ -126,10 +155,8 @@ func (s *clientState) countListener(change int) {
 }
 
 // filter is the client's subscriptions as subscriptions/listen takes them.
-func (s *clientState) filter() (filter wire.Object) {
-	for _, flag := range wire.ListChanges {
-		filter = filter.With(flag, wire.True)
-	}
+func (s *clientState) filter() wire.Object {
+	filter := allLists()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.uris) > 0 {

@@ -36,6 +36,8 @@ type Options struct {
 	Name         string
 	MessageBytes int // the largest message that the app may send; 16 MiB if zero
 	Log          *slog.Logger
+	// Protocol is the revision that the app speaks. If it is empty, Postern finds out.
+	Protocol string
 
 	URL    string
 	Header http.Header
@@ -79,7 +81,7 @@ func New(options Options) (upstream.Upstream, error) {
 	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
 		client := newHTTPClient(options)
 		a.sse = newSSETransport(client)
-		a.transport = &streamableTransport{client}
+		a.transport = &streamableTransport{client: client}
 		if options.SSE {
 			a.transport = a.sse
 		}
@@ -93,6 +95,7 @@ func New(options Options) (upstream.Upstream, error) {
 // InProcess makes an upstream of an adapter's server. Every request tells it
 // who is calling, under [upstream.CallKey] in _meta.
 func InProcess(server *sdk.Server, options Options) upstream.Upstream {
+	options.Protocol = wire.Modern
 	a := newApp(&options)
 	server.AddReceivingMiddleware(surviving(options.Log))
 	a.transport = newStdioTransport(options, inProcess(server), withCall)
@@ -103,6 +106,7 @@ func InProcess(server *sdk.Server, options Options) upstream.Upstream {
 type app struct {
 	transport transport
 	sse       *sseTransport // the fallback of an app with a URL
+	protocol  string        // see [Options.Protocol]
 	locate    func(context.Context, *upstream.Call) (Endpoint, error)
 	log       *slog.Logger
 
@@ -119,9 +123,10 @@ func newApp(options *Options) *app {
 		options.Mask = func(text string) string { return text }
 	}
 	options.Log = cmp.Or(options.Log, slog.Default()).With("upstream", options.Name)
-	a := &app{log: options.Log, pool: newPool(), clients: newLegacyClients()}
+	a := &app{protocol: options.Protocol, log: options.Log, pool: newPool(), clients: newLegacyClients()}
 	// An upstream session outlives a restart of Postern, and must not see an id twice.
-	a.lastID.Store(rand.Int64N(1 << 30))
+	// The ids below these are left to the transports' own requests.
+	a.lastID.Store(1<<30 + rand.Int64N(1<<29))
 	return a
 }
 
@@ -135,7 +140,7 @@ func (a *app) Send(ctx context.Context, from *upstream.Client, message wire.Mess
 		case message.Method == wire.Initialize && e.legacy:
 			return a.initialize(ctx, e, from, message, to)
 		case hasOwnSession(e, from):
-			return a.exchange(ctx, ownTarget(e, from), message, to)
+			return a.sendInOwnSession(ctx, e, from, message, to)
 		case e.modern:
 			return a.sendToModern(ctx, e, from, message, to)
 		default:
@@ -148,11 +153,11 @@ func (a *app) Listen(ctx context.Context, from *upstream.Client, to upstream.Rec
 	return a.inEra(ctx, from, wire.Message{}, to, func(e *era) error {
 		switch {
 		case hasOwnSession(e, from):
-			return e.transport.listen(ctx, ownTarget(e, from), to)
+			return a.listenInOwnSession(ctx, e, from, to)
 		case e.modern:
 			return a.listenToModern(ctx, e, from, to)
 		default:
-			return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.listen(ctx, to) })
+			return a.listenPooled(ctx, e, from, to)
 		}
 	})
 }

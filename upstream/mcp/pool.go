@@ -138,9 +138,7 @@ func (p *pool) dropLocked(s *session) {
 		return
 	}
 	delete(p.sessions, s.key)
-	if p.byCaller[s.key.caller]--; p.byCaller[s.key.caller] == 0 {
-		delete(p.byCaller, s.key.caller)
-	}
+	decrement(p.byCaller, s.key.caller)
 	p.idle.Remove(s)
 	if s.users == 0 {
 		p.endLocked(s)

@@ -35,13 +35,27 @@ func (r receiver) Receive(m wire.Message) error {
 	return r.receive(m)
 }
 
+// intercept returns a Receiver that shows the response to a function, in place of passing it on.
+func intercept(to upstream.Receiver, respond func(wire.Message) error) upstream.Receiver {
+	return receiver{session: to.Session, streaming: to.Streaming, receive: func(m wire.Message) error {
+		if wire.IsResponse(m) {
+			return respond(m)
+		}
+		return to.Receive(m)
+	}}
+}
+
 // lockedReceiver lets several goroutines share a Receiver, until it is closed.
 type lockedReceiver struct {
 	mu sync.Mutex
 	to upstream.Receiver
 }
 
-func (r *lockedReceiver) Session(string) {}
+func (r *lockedReceiver) Session(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.to.Session(id)
+}
 
 func (r *lockedReceiver) Streaming() {
 	r.mu.Lock()

@@ -2,10 +2,12 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -36,7 +38,8 @@ type session struct {
 	calls     []*sessionCall
 	listeners []*lockedReceiver
 
-	subscriptions subscriptions
+	subscriptions *subscriptions
+	hasTasks      atomic.Bool // a client may come back for one, even after Postern has restarted
 }
 
 type sessionCall struct {
@@ -53,7 +56,8 @@ type sessionStream struct {
 
 func (a *app) openSession(e *era, from *upstream.Client, key sessionKey) *session {
 	s := &session{app: a, transport: e.transport, key: key, opened: make(chan struct{})}
-	s.opener = &upstream.Client{Call: from.Call, Info: bytes.Clone(from.Info)}
+	s.subscriptions = newSubscriptions(s.ask)
+	s.opener = &upstream.Client{Call: from.Call, Key: from.Key, Info: bytes.Clone(from.Info)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	go func() {
 		defer close(s.opened)
@@ -68,22 +72,18 @@ func (a *app) openSession(e *era, from *upstream.Client, key sessionKey) *sessio
 
 // handshake follows https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#initialization
 func (s *session) handshake(ctx context.Context) error {
-	s.revision = wire.LegacyRevision(s.key.revision)
+	s.revision = min(wire.LegacyRevision(s.key.revision), wire.LegacyRevision(s.app.protocol))
 	response, id, err := s.app.ask(ctx, s.target(s.opener), wire.Initialize, initializeParams(s.revision, []byte(s.key.capabilities), infoOf(s.opener)))
 	if err != nil {
 		return err
-	}
-	if response.Error != nil {
-		// As a rejection it has the era looked at again: the app may have become modern.
-		return &rejection{response: response}
 	}
 	s.id, s.initializeResult = id, wire.ObjectOf(response.Result)
 	s.revision = wire.LegacyRevision(s.initializeResult.String("protocolVersion"))
 	if err := s.transport.send(ctx, s.target(s.opener), wire.Message{Method: wire.Initialized}, discard); err != nil {
 		return err
 	}
-	if s.key.logLevel != "" && s.offers("logging") != nil {
-		_, err = s.ask(ctx, wire.SetLevel, wire.Object{}.With("level", wire.Quote(s.key.logLevel)))
+	if level := cmp.Or(s.key.logLevel, s.app.clients.logLevel(s.opener)); level != "" && s.offers("logging") != nil {
+		_, err = s.ask(ctx, wire.SetLevel, wire.Object{}.With("level", wire.Quote(level)))
 	}
 	if wire.IsModern(s.key.revision) && canBeAsked([]byte(s.key.capabilities)) {
 		// Apps may put their questions on the standalone stream, which a modern client lacks.
@@ -106,7 +106,7 @@ func (s *session) offers(capability string) []byte {
 }
 
 func (s *session) target(from *upstream.Client) target {
-	return target{transport: s.transport, revision: s.revision, session: s.id, from: from}
+	return target{transport: s.transport, revision: s.revision, session: s.id, from: from, pooled: s}
 }
 
 func (s *session) ask(ctx context.Context, method string, params wire.Object) (wire.Message, error) {
@@ -117,6 +117,9 @@ func (s *session) ask(ctx context.Context, method string, params wire.Object) (w
 func (s *session) end() {
 	s.stop()
 	<-s.opened
+	if _, shared := s.transport.(*stdioTransport); s.hasTasks.Load() && !shared {
+		return // ending the session would end its tasks
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
 	_ = s.transport.end(ctx, s.target(s.opener)) // the app times the session out if it misses this
@@ -228,7 +231,6 @@ func (s *session) dispatch(m wire.Message) error {
 		listeners = nil // subscriptions/listen carries change notifications only
 	}
 	switch {
-	case wire.IsResponse(m):
 	case len(listeners) > 0:
 		for _, listener := range listeners {
 			_ = listener.Receive(m) // a listener ends itself on failure

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -37,15 +38,17 @@ func newSSETransport(client *httpClient) *sseTransport {
 
 // offered reports whether the app speaks this transport.
 func (t *sseTransport) offered(ctx context.Context, from *upstream.Client) bool {
-	s, err := t.connect(ctx, from)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	s, err := t.connect(ctx, from, rand.Text())
 	if err == nil {
 		s.fail(errClosed)
 	}
 	return err == nil
 }
 
-func (t *sseTransport) connect(ctx context.Context, from *upstream.Client) (*sseSession, error) {
-	s, opener := &sseSession{}, &upstream.Client{Call: from.Call}
+func (t *sseTransport) connect(ctx context.Context, from *upstream.Client, id string) (*sseSession, error) {
+	s, opener := &sseSession{}, target{session: id, from: &upstream.Client{Call: from.Call}}
 	var postURL string
 	s.multiplexer = newMultiplexer(func(ctx context.Context, m wire.Message) error { return t.post(ctx, opener, postURL, m) }, s.takeUnsolicited)
 
@@ -77,10 +80,13 @@ func readEndpoint(response httpResponse, events *wire.EventReader) (string, erro
 		return "", response.statusError()
 	}
 	event, err := events.Next()
-	if err != nil || event.Name != "endpoint" {
+	for err == nil && event.Name != "endpoint" {
+		event, err = events.Next()
+	}
+	if err != nil {
 		return "", errors.New("its event stream names no endpoint. Check its url and transport")
 	}
-	named, err := url.Parse(string(event.Data))
+	named, err := url.Parse(strings.TrimSpace(string(event.Data)))
 	if err != nil || !sameOrigin(response.Request.URL.ResolveReference(named), response.Request.URL) {
 		return "", errors.New("it names an endpoint on another origin, where Postern does not take its credentials")
 	}
@@ -98,11 +104,11 @@ func (s *sseSession) read(response httpResponse, events *wire.EventReader) error
 		if !event.IsMessage() {
 			continue
 		}
-		message, err := response.parse(event.Data)
-		if err != nil {
-			return err
+		if message, err := response.parse(event.Data); err == nil {
+			s.route(message)
+		} else {
+			s.failPending(event.Data, err) // anything else, such as a heartbeat, is skipped
 		}
-		s.route(message)
 	}
 }
 
@@ -110,17 +116,17 @@ func (s *sseSession) read(response httpResponse, events *wire.EventReader) error
 // every client listens. The session has one caller, so either is the right one.
 func (s *sseSession) takeUnsolicited(m wire.Message) {
 	box := s.listener.Load()
-	if call := s.anyPending(); call != nil && !isChangeNotification(m.Method) {
+	if call := s.anyCall(); call != nil && !isChangeNotification(m.Method) {
 		box = call
 	}
-	if box != nil {
-		box.put(m, nil)
+	if box != nil && m.Method != wire.Progress { // whose token is one of Postern's
+		box.put(m)
 	}
 }
 
-func (t *sseTransport) post(ctx context.Context, from *upstream.Client, to string, m wire.Message) error {
+func (t *sseTransport) post(ctx context.Context, dest target, to string, m wire.Message) error {
 	header := http.Header{"Content-Type": contentJSON, "User-Agent": userAgent}
-	response, err := t.client.do(ctx, from, httpRequest{method: http.MethodPost, url: to, header: header, body: wire.Append(nil, m)})
+	response, err := t.client.do(ctx, dest, httpRequest{method: http.MethodPost, url: to, header: header, body: wire.Append(nil, m)})
 	if err != nil {
 		return err
 	}
@@ -146,11 +152,11 @@ func (t *sseTransport) session(id string) (*sseSession, error) {
 
 func (t *sseTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	if message.Method == wire.Initialize {
-		s, err := t.connect(ctx, dest.from)
+		dest.session = rand.Text()
+		s, err := t.connect(ctx, dest.from, dest.session)
 		if err != nil {
 			return err
 		}
-		dest.session = rand.Text()
 		t.sessions.Add(dest.session, s)
 		to.Session(dest.session)
 	}
@@ -167,10 +173,11 @@ func (t *sseTransport) listen(ctx context.Context, dest target, to upstream.Rece
 		return err
 	}
 	box := newMailbox()
+	box.connection = s.life
 	s.listener.Store(box)
 	defer s.listener.CompareAndSwap(box, nil)
 	to.Streaming()
-	return box.deliver(ctx, s.life, to.Receive)
+	return box.deliver(ctx, to.Receive)
 }
 
 func (t *sseTransport) end(_ context.Context, dest target) error {

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -32,6 +31,7 @@ type stdioTransport struct {
 
 	life       context.Context
 	stop       context.CancelFunc
+	wasLegacy  bool // at its last start, so the next needs no probe; only the supervisor uses it
 	supervisor sync.Once
 	supervised chan struct{} // closed when the supervisor has ended
 
@@ -54,9 +54,14 @@ func newStdioTransport(options Options, start func() (*stdio.Process, error), pr
 	return t
 }
 
-// withoutQuestions keeps a shared child from asking anything of a client.
+// withoutQuestions keeps a shared child from asking anything of a client. Where
+// the call may become a task, the task's questions can be told from other callers'.
 func withoutQuestions(meta wire.Object, _ *upstream.Client) wire.Object {
-	return meta.With(wire.MetaCapabilities, meta.Object(wire.MetaCapabilities).Without(wire.QuestionCapabilities...).Bytes())
+	withheld := wire.QuestionCapabilities
+	if takesTasks(meta) {
+		withheld = []string{"roots"} // a child keeps them, and they would apply to everyone
+	}
+	return meta.With(wire.MetaCapabilities, meta.Object(wire.MetaCapabilities).Without(withheld...).Bytes())
 }
 
 func (t *stdioTransport) current() *attempt {
@@ -101,27 +106,41 @@ func (t *stdioTransport) supervise() {
 
 // run settles an attempt, and returns when its process has ended.
 func (t *stdioTransport) run(a *attempt) error {
-	running, err := t.start()
+	p, err := t.open(!t.wasLegacy)
+	if errors.Is(err, errProbeFailed) && t.life.Err() == nil {
+		if p, err = t.open(false); err == nil && !p.modern {
+			t.options.Log.Info("upstream was started again, since it must get initialize first; give it a protocol to spare it that",
+				"protocol", wire.LegacyRevision(p.sessions.initializeResult.String("protocolVersion")))
+		}
+	}
+	t.wasLegacy = err == nil && !p.modern
+	a.process, a.err = p, err
+	close(a.settled)
 	if err != nil {
-		a.err = err
-		close(a.settled)
 		return err
 	}
-	p := newProcess(running, t.options, rand.Text())
+	defer context.AfterFunc(t.life, func() { p.fail(errClosed) })()
+	p.watch()
+	_ = p.pipes.Stop() // the process's cause already says why
+	return context.Cause(p.life)
+}
+
+// open starts a process and shakes hands with it. One that fails has ended by the time that open returns.
+func (t *stdioTransport) open(probeFirst bool) (*process, error) {
+	running, err := t.start()
+	if err != nil {
+		return nil, err
+	}
+	p := newProcess(running, t.options)
 	defer context.AfterFunc(t.life, func() { p.fail(errClosed) })()
 	ctx, cancel := context.WithTimeout(p.life, startTimeout)
-	err = p.handshake(ctx)
-	cancel()
-	if err != nil {
+	defer cancel()
+	if err := p.handshake(ctx, probeFirst); err != nil {
 		p.fail(err)
-		a.err = fmt.Errorf("it did not start: %w", err)
-	} else {
-		a.process = p
+		_ = running.Stop() // err already says why
+		return nil, fmt.Errorf("it did not start: %w", err)
 	}
-	close(a.settled)
-	<-p.life.Done()
-	_ = running.Stop() // the process's cause already says why
-	return context.Cause(p.life)
+	return p, nil
 }
 
 // connected waits for a process that is starting, but not for one that fails to.
@@ -167,19 +186,15 @@ func (t *stdioTransport) send(ctx context.Context, dest target, message wire.Mes
 	if !p.modern {
 		return p.sessions.send(ctx, dest, message, to)
 	}
-	if !wire.IsRequest(message) {
+	if !wire.IsRequest(message) && !isExtensionNotification(message) {
 		return nil
 	}
 	params := wire.ObjectOf(message.Params)
 	message.Params = params.WithObject("_meta", t.prepare(params.Object("_meta"), dest.from)).Bytes()
-	err = p.send(ctx, message, to)
-	if err != nil && p.life.Err() == nil {
-		// With no stream of its own to close, a request is cancelled by a notification.
-		ctx, cancel := context.WithTimeout(p.life, cleanupTimeout)
-		defer cancel()
-		_ = p.write(ctx, cancellation(message.ID))
+	if message.Method == wire.Listen {
+		return p.topics.serveListen(ctx, dest.from, message, to)
 	}
-	return err
+	return p.sendModern(ctx, message, to)
 }
 
 func (t *stdioTransport) listen(ctx context.Context, dest target, to upstream.Receiver) error {
@@ -187,13 +202,13 @@ func (t *stdioTransport) listen(ctx context.Context, dest target, to upstream.Re
 	if err != nil {
 		return err
 	}
-	return p.sessions.listen(ctx, dest, to)
+	return p.sessions.listen(ctx, subscriberOf(dest), to)
 }
 
 func (t *stdioTransport) end(ctx context.Context, dest target) error {
 	p, err := t.connected(ctx)
 	if err == nil {
-		p.sessions.subscriptions.removeAll(ctx, p, dest.session)
+		p.sessions.subscriptions.removeAll(ctx, subscriberOf(dest))
 	}
 	return err
 }

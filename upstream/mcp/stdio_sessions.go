@@ -9,20 +9,32 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// virtualSessions makes a legacy process, which has one session, look as if each client had its own.
+// virtualSessions makes a legacy process, which has one session, look as if each
+// client had its own. A modern process uses only its listeners and subscriptions.
 type virtualSessions struct {
 	process          *process
 	initializeResult wire.Object // its answer to Postern's initialize
 
-	subscriptions subscriptions // by session
+	subscriptions *subscriptions
+	tasks         *childTasks
 
 	mu        sync.Mutex
-	listeners map[*mailbox]string // to the session
+	listeners map[*mailbox]subscriber
 }
 
 func newVirtualSessions(p *process) *virtualSessions {
-	return &virtualSessions{process: p, listeners: map[*mailbox]string{}}
+	s := &virtualSessions{process: p, listeners: map[*mailbox]subscriber{}}
+	s.tasks = newChildTasks(p, s.tell)
+	s.subscriptions = newSubscriptions(func(ctx context.Context, method string, params wire.Object) (wire.Message, error) {
+		if p.modern {
+			return p.topics.ask(ctx, method, params)
+		}
+		return p.ask(ctx, method, params)
+	})
+	return s
 }
+
+func subscriberOf(dest target) subscriber { return subscriber{dest.from.Caller, dest.session} }
 
 func (s *virtualSessions) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	switch {
@@ -34,25 +46,28 @@ func (s *virtualSessions) send(ctx context.Context, dest target, message wire.Me
 		// The level would be everyone's, and its log messages reach no client.
 		return to.Receive(wire.Message{ID: message.ID, Result: wire.EmptyObject})
 	case message.Method == wire.Subscribe:
-		response, err := s.subscriptions.add(ctx, s.process, dest.session, wire.ObjectOf(message.Params).String("uri"))
+		response, err := s.subscriptions.add(ctx, subscriberOf(dest), wire.ObjectOf(message.Params).String("uri"))
 		if err != nil {
 			return err
 		}
 		response.ID = message.ID
 		return to.Receive(response)
 	case message.Method == wire.Unsubscribe:
-		s.subscriptions.remove(ctx, s.process, dest.session, wire.ObjectOf(message.Params).String("uri"))
+		s.subscriptions.remove(ctx, subscriberOf(dest), wire.ObjectOf(message.Params).String("uri"))
 		return to.Receive(wire.Message{ID: message.ID, Result: wire.EmptyObject})
-	case wire.IsRequest(message), message.Method == wire.Cancelled:
+	case wire.IsResponse(message), isTaskMethod(message.Method), message.Method == wire.CallTool && wire.ObjectOf(message.Params).Value("task") != nil:
+		return s.tasks.send(ctx, subscriberOf(dest), message, to)
+	case wire.IsRequest(message), message.Method == wire.Cancelled, isExtensionNotification(message):
 		return s.process.send(ctx, message, to)
 	}
 	return nil
 }
 
-func (s *virtualSessions) listen(ctx context.Context, dest target, to upstream.Receiver) error {
+func (s *virtualSessions) listen(ctx context.Context, who subscriber, to upstream.Receiver) error {
 	box := newMailbox()
+	box.connection = s.process.life
 	s.mu.Lock()
-	s.listeners[box] = dest.session
+	s.listeners[box] = who
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
@@ -60,16 +75,38 @@ func (s *virtualSessions) listen(ctx context.Context, dest target, to upstream.R
 		s.mu.Unlock()
 	}()
 	to.Streaming()
-	return box.deliver(ctx, s.process.life, to.Receive)
+	return box.deliver(ctx, to.Receive)
 }
 
 // notify tells every listener of a changed list, and only subscribers of a changed resource.
 func (s *virtualSessions) notify(m wire.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for box, session := range s.listeners {
-		if m.Method != wire.ResourceUpdated || concerns(m, s.subscriptions.of(session)) {
-			box.put(m, nil)
+	for box, who := range s.listeners {
+		if m.Method != wire.ResourceUpdated || concerns(m, s.subscriptions.of(who)) {
+			box.put(m)
 		}
+	}
+}
+
+// tell puts a message on one of a session's streams, and reports whether there was any.
+func (s *virtualSessions) tell(who subscriber, m wire.Message) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for box, listener := range s.listeners {
+		if listener == who {
+			box.put(m)
+			return true
+		}
+	}
+	return false
+}
+
+// endStreams makes every client listen anew.
+func (s *virtualSessions) endStreams() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for box := range s.listeners {
+		box.fail(errStreamEnded)
 	}
 }

@@ -2,24 +2,18 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"regexp"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
-)
-
-const (
-	maxResumeWait = 10 * time.Second
-	minResumeWait = 100 * time.Millisecond
-	// After the response a stream should end at once, which frees its connection for the next call.
-	drainWait = 50 * time.Millisecond
 )
 
 var (
@@ -32,7 +26,13 @@ var (
 // streamableTransport speaks Streamable HTTP, in either era:
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#streamable-http
-type streamableTransport struct{ client *httpClient }
+type streamableTransport struct {
+	client *httpClient
+	// streams has a *multiplexer for each session whose standalone stream is open.
+	streams sync.Map
+	// answersOnStream is set once the app has accepted a request without answering it in the same exchange.
+	answersOnStream atomic.Bool
+}
 
 func (dest target) header(accept []string) http.Header {
 	header := http.Header{"Accept": accept, "User-Agent": userAgent, wire.HeaderRevision: {dest.revision}}
@@ -49,7 +49,7 @@ func (dest target) postHeader(message wire.Message) http.Header {
 	switch {
 	case wire.IsModern(dest.revision):
 		header[wire.HeaderMethod] = []string{message.Method}
-		if key := wire.TargetKey(message.Method); key != "" {
+		if key := wire.NameKey(message.Method); key != "" {
 			header[wire.HeaderName] = []string{wire.EncodeHeader(wire.ObjectOf(message.Params).String(key))}
 			maps.Copy(header, dest.from.Params)
 		}
@@ -60,8 +60,15 @@ func (dest target) postHeader(message wire.Message) http.Header {
 }
 
 func (t *streamableTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
+	var expected *mailbox
+	if t.answersOnStream.Load() && wire.IsRequest(message) {
+		if stream := t.standalone(ctx, dest, 0); stream != nil {
+			expected = stream.expect(message.ID, newMailbox())
+			defer stream.forget(message.ID)
+		}
+	}
 	body := wire.Append(make([]byte, 0, wire.Size(message)), message)
-	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodPost, header: dest.postHeader(message), body: body})
+	response, err := t.client.do(ctx, dest, httpRequest{method: http.MethodPost, header: dest.postHeader(message), body: body, opens: message.Method == wire.Initialize})
 	if err != nil {
 		return err
 	}
@@ -76,25 +83,43 @@ func (t *streamableTransport) send(ctx context.Context, dest target, message wir
 		dest.session = id
 		to.Session(id)
 	}
-	switch response.mediaType() {
-	case eventsType:
+	switch mediaType := response.mediaType(); {
+	case mediaType == eventsType:
 		to.Streaming()
 		return t.follow(ctx, dest, response, message.ID, to)
-	case jsonType:
-		data, err := response.readBody()
-		if err != nil {
-			return unreadable(err)
-		}
-		answer, err := response.parse(data)
-		if err != nil {
-			return err
-		}
-		if !wire.IsResponse(answer) || !answers(answer, message.ID) {
-			return unreadable(errors.New("it is not the response to this request"))
-		}
-		return to.Receive(answer)
+	case response.StatusCode == http.StatusAccepted && dest.session != "" && (mediaType != jsonType || response.ContentLength == 0):
+		response.Body.Close()
+		return t.awaitOnStream(ctx, dest, message, expected, to)
+	case mediaType == jsonType:
+		return relayBody(response, message.ID, to)
 	}
 	return unreadable(errors.New("it is neither JSON nor an event stream. Check that the url is an MCP endpoint"))
+}
+
+// relayBody passes on a JSON body: the response, or a batch that has it.
+func relayBody(response httpResponse, id []byte, to upstream.Receiver) error {
+	data, err := response.readBody()
+	if err != nil {
+		return unreadable(err)
+	}
+	var answer *wire.Message
+	for _, element := range wire.Batch(data) {
+		message, parseErr := response.parse(element)
+		switch {
+		case parseErr != nil:
+			err = parseErr
+		case !wire.IsResponse(message):
+			if err := to.Receive(message); err != nil {
+				return err
+			}
+		case idKey(message.ID) == string(id), answer == nil && isAnonymousError(message):
+			answer = &message
+		}
+	}
+	if answer == nil {
+		return cmp.Or(err, unreadable(errors.New("it is not the response to this request")))
+	}
+	return to.Receive(*answer)
 }
 
 // refused handles an answer with an error status.
@@ -106,7 +131,7 @@ func refused(response httpResponse, dest target, message wire.Message, to upstre
 	}
 	status, code := response.StatusCode, wire.Code(answer)
 	// An error that bears the request's id comes from the app's handler, which may have done something.
-	handled := wire.IsRequest(message) && bytes.Equal(answer.ID, message.ID)
+	handled := wire.IsRequest(message) && idKey(answer.ID) == string(message.ID)
 	// The specification says 404 for a lost session, but the TypeScript examples say 400.
 	speaksOfSession := bytes.Contains(bytes.ToLower(data), []byte("session"))
 	if handled {
@@ -119,11 +144,20 @@ func refused(response httpResponse, dest target, message wire.Message, to upstre
 		dest.session != "" && status == http.StatusBadRequest && speaksOfSession && (!handled || code == codeServerError):
 		return upstream.ErrSessionLost
 	case handled && !rejects(code, dest.revision):
-		return to.Receive(answer)
+		return to.Receive(withRetryAfter(answer, response.retryAfter()))
 	case isRejection(status):
 		return &rejection{status: status, response: answer}
 	}
 	return response.statusError()
+}
+
+// withRetryAfter puts the header into an error's data, since no header of the app's reaches a client.
+func withRetryAfter(m wire.Message, wait time.Duration) wire.Message {
+	failure := wire.ObjectOf(m.Error)
+	if data := failure.Value("data"); wait > 0 && (data == nil || wire.IsObject(data)) && wire.ObjectOf(data).Get("retry_after") == nil {
+		m.Error = failure.WithObject("data", wire.ObjectOf(data).With("retry_after", wire.Int(int64(wait.Seconds())))).Bytes()
+	}
+	return m
 }
 
 const codeServerError = -32000
@@ -142,108 +176,11 @@ func rejects(code int, revision string) bool {
 	return false
 }
 
-// follow relays a request's event stream. A legacy app may hang up and expect
-// to be asked for the rest, which does not run the call again:
-// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#resumability-and-redelivery
-func (t *streamableTransport) follow(ctx context.Context, dest target, response httpResponse, id []byte, to upstream.Receiver) error {
-	for lastID := ""; ; {
-		events := wire.NewEventReader(response.Body, response.limit)
-		events.LastID = lastID
-		err := relayEvents(response, events, id, to)
-		if err == nil {
-			timer := time.AfterFunc(drainWait, func() { response.Body.Close() })
-			_, _ = events.Next()
-			timer.Stop()
-		}
-		response.Body.Close()
-		if !errors.Is(err, errCutShort) || events.LastID == "" || wire.IsModern(dest.revision) {
-			return err
-		}
-		if err := sleep(ctx, min(max(events.Retry, minResumeWait), maxResumeWait)); err != nil {
-			return err
-		}
-		lastID = events.LastID
-		if response, err = t.get(ctx, dest, lastID); err != nil {
-			return errCutShort
-		}
-	}
-}
-
-// relayEvents returns nil once it has passed on the response to id.
-func relayEvents(response httpResponse, events *wire.EventReader, id []byte, to upstream.Receiver) error {
-	for {
-		event, err := events.Next()
-		switch {
-		case errors.Is(err, wire.ErrTooLarge):
-			return unreadable(err)
-		case errors.Is(err, io.EOF):
-			return errCutShort
-		case err != nil:
-			return fmt.Errorf("%w: %w", errCutShort, err)
-		case !event.IsMessage():
-			continue
-		}
-		message, err := response.parse(event.Data)
-		if err != nil {
-			return err
-		}
-		if wire.IsResponse(message) {
-			if id != nil && answers(message, id) {
-				return to.Receive(message)
-			}
-			continue
-		}
-		if err := to.Receive(message); err != nil {
-			return err
-		}
-	}
-}
-
-func (t *streamableTransport) get(ctx context.Context, dest target, lastEventID string) (httpResponse, error) {
-	header := dest.header(acceptEvents)
-	if lastEventID != "" {
-		header.Set("Last-Event-Id", lastEventID)
-	}
-	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodGet, header: header})
-	if err != nil || response.StatusCode == http.StatusOK && response.mediaType() == eventsType {
-		return response, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusBadRequest {
-		// An app with no route for GET says 404 too, so a ping decides whether the session is lost.
-		ping := wire.Message{ID: []byte(`"postern-ping"`), Method: wire.Ping}
-		if err := t.send(ctx, dest, ping, discard); errors.Is(err, upstream.ErrSessionLost) {
-			return httpResponse{}, err
-		}
-	}
-	if response.StatusCode >= http.StatusInternalServerError {
-		return httpResponse{}, response.statusError()
-	}
-	return httpResponse{}, upstream.ErrNoStream
-}
-
-func (t *streamableTransport) listen(ctx context.Context, dest target, to upstream.Receiver) error {
-	if dest.session == "" {
-		return upstream.ErrNoStream // it could not tell one caller's messages from another's
-	}
-	response, err := t.get(ctx, dest, "")
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	to.Streaming()
-	err = relayEvents(response, wire.NewEventReader(response.Body, response.limit), nil, to)
-	if errors.Is(err, errCutShort) {
-		return errStreamEnded
-	}
-	return err
-}
-
 func (t *streamableTransport) end(ctx context.Context, dest target) error {
 	if dest.session == "" {
 		return nil
 	}
-	response, err := t.client.do(ctx, dest.from, httpRequest{method: http.MethodDelete, header: dest.header(acceptBoth)})
+	response, err := t.client.do(ctx, dest, httpRequest{method: http.MethodDelete, header: dest.header(acceptBoth)})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
@@ -63,6 +64,10 @@ func TestAStreamThatBreaksIsResumedWithoutRepeatingTheCall(t *testing.T) {
 		app := legacyScript()
 		app.on(wire.CallTool, func(r *received) { r.send("\nid: 7\nretry: 2000") })
 		app.on(http.MethodGet, func(r *received) {
+			if len(app.got(http.MethodGet)) == 1 {
+				r.body(http.StatusBadGateway, "")
+				return
+			}
 			r.send(app.got(wire.CallTool)[0].response(textResult("after " + r.header.Get("Last-Event-Id"))))
 		})
 		equal(t, "the call", overHTTP(t, app.streamable(), Options{}).client(legacyClient, "ann", `{}`).call("any").text(), "after 7")
@@ -97,5 +102,33 @@ func TestAnOldEndpointOnAnotherOriginGetsNothing(t *testing.T) {
 		f := overHTTP(t, app.oldSSE("event: endpoint\ndata: http://other.test/messages\n\n"), Options{SSE: true})
 		contains(t, f.client(modernClient, "ann", `{}`).call("any").text(), "another origin")
 		equal(t, "handshakes", len(app.got(wire.Initialize)), 0)
+	})
+}
+
+func TestRetryAfterIsPassedOn(t *testing.T) {
+	for value, want := range map[string]time.Duration{
+		"30": 30 * time.Second, "0.5": time.Second, "Sat, 01 Jan 2000 00:02:00 GMT": 2 * time.Minute, // synctest's clock starts two minutes before
+		"": 0, "-1": 0, "soon": 0, "NaN": 0, "1e99": maxRetryAfter,
+	} {
+		for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+			inBubble(t, fmt.Sprint(status, " ", value), func(t *testing.T) {
+				app := legacyScript()
+				app.on(wire.CallTool, func(r *received) { r.body(status, "", "Retry-After", value) })
+				c := overHTTP(t, app.streamable(), Options{}).client(modernClient, "ann", `{}`)
+				c.call("any")
+				got := c.call("any")
+				equal(t, "the wait", upstream.RetryAfter(got.err), want)
+				equal(t, "the text names it", strings.Contains(got.text(), "Try again in "+want.String()), want > 0)
+				equal(t, "the call is unsent", errors.Is(got.err, upstream.ErrNotSent), status == http.StatusTooManyRequests)
+				equal(t, "probes", len(app.got(wire.Ping)), 1)
+			})
+		}
+	}
+	inBubble(t, "with the app's own error", func(t *testing.T) {
+		app := legacyScript()
+		app.on(wire.CallTool, func(r *received) {
+			r.body(http.StatusTooManyRequests, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":429,"message":"slow"}}`, r.ID), "Retry-After", "7")
+		})
+		contains(t, overHTTP(t, app.streamable(), Options{}).client(modernClient, "ann", `{}`).call("any").all, `"message":"slow","data":{"retry_after":7}`)
 	})
 }

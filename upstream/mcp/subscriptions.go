@@ -6,84 +6,111 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
 const (
 	maxSubscriptions       = 1000    // of one subscriber
-	maxSharedSubscriptions = 100_000 // of all who share a session with the app
+	maxSharedSubscriptions = 100_000 // of all who share a session with the app; one caller may have half
 	maxURIBytes            = 8192
 )
 
-// asker makes requests of Postern's own in one session with a legacy app.
-type asker interface {
-	ask(ctx context.Context, method string, params wire.Object) (wire.Message, error)
-}
+// askFunc makes a request of Postern's own in one session with a legacy app.
+type askFunc func(ctx context.Context, method string, params wire.Object) (wire.Message, error)
+
+// subscriber is a legacy client's session, or a modern client's subscriptions/listen.
+type subscriber struct{ caller, id string }
 
 // subscriptions lets several subscribers share a legacy session. The app is
 // told to stop only when the last of them has left a resource.
 // https://modelcontextprotocol.io/specification/2025-11-25/server/resources#subscriptions
 type subscriptions struct {
-	changing sync.Mutex // held while the app is told of a change
+	ask      askFunc
+	changing *semaphore.Weighted // held while the app is told of a change
 
-	mu     sync.Mutex
-	uris   map[any][]string // by subscriber
-	counts map[string]int   // of subscribers, by URI
-	total  int
+	mu       sync.Mutex
+	uris     map[subscriber][]string
+	byURI    map[string]int
+	byCaller map[string]int
+	total    int
+}
+
+func newSubscriptions(ask askFunc) *subscriptions {
+	return &subscriptions{ask: ask, changing: semaphore.NewWeighted(1), uris: map[subscriber][]string{}, byURI: map[string]int{}, byCaller: map[string]int{}}
 }
 
 // add returns the app's response, or a refusal of its own.
-func (s *subscriptions) add(ctx context.Context, app asker, subscriber any, uri string) (wire.Message, error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if len(s.uris[subscriber]) >= maxSubscriptions || s.total >= maxSharedSubscriptions || len(uri) > maxURIBytes {
+func (s *subscriptions) add(ctx context.Context, who subscriber, uri string) (wire.Message, error) {
+	if err := s.changing.Acquire(ctx, 1); err != nil {
+		return wire.Message{}, notSent(context.Cause(ctx))
+	}
+	defer s.changing.Release(1)
+	s.mu.Lock()
+	known := slices.Contains(s.uris[who], uri)
+	full := len(s.uris[who]) >= maxSubscriptions || s.total >= maxSharedSubscriptions || s.byCaller[who.caller] >= maxSharedSubscriptions/2
+	s.mu.Unlock()
+	if known {
+		return wire.Message{Result: wire.EmptyObject}, nil
+	} else if full || len(uri) > maxURIBytes {
 		return tooManySubscriptions().Response(nil), nil
 	}
-	response, err := app.ask(ctx, wire.Subscribe, uriParams(uri))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.uris == nil {
-		s.uris, s.counts = map[any][]string{}, map[string]int{}
-	}
-	if response.Result != nil && !slices.Contains(s.uris[subscriber], uri) {
-		s.uris[subscriber] = append(s.uris[subscriber], uri)
-		s.counts[uri]++
+	response, err := s.ask(ctx, wire.Subscribe, uriParams(uri))
+	if response.Result != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.uris[who] = append(s.uris[who], uri)
+		s.byURI[uri]++
+		s.byCaller[who.caller]++
 		s.total++
 	}
 	return response, err
 }
 
-func (s *subscriptions) remove(ctx context.Context, app asker, subscriber any, uri string) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	at := slices.Index(s.uris[subscriber], uri)
-	if at < 0 {
-		return
-	}
+func (s *subscriptions) remove(ctx context.Context, who subscriber, uri string) {
 	s.mu.Lock()
-	if s.uris[subscriber] = slices.Delete(s.uris[subscriber], at, at+1); len(s.uris[subscriber]) == 0 {
-		delete(s.uris, subscriber)
+	at := slices.Index(s.uris[who], uri)
+	if at >= 0 {
+		if s.uris[who] = slices.Delete(s.uris[who], at, at+1); len(s.uris[who]) == 0 {
+			delete(s.uris, who)
+		}
+		decrement(s.byURI, uri)
+		decrement(s.byCaller, who.caller)
+		s.total--
 	}
 	s.mu.Unlock()
-	s.total--
-	if s.counts[uri]--; s.counts[uri] == 0 {
-		delete(s.counts, uri)
-		_, _ = app.ask(ctx, wire.Unsubscribe, uriParams(uri)) // unwanted notifications are dropped anyway
+	if at < 0 || s.changing.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer s.changing.Release(1)
+	s.mu.Lock()
+	unwanted := s.byURI[uri] == 0
+	s.mu.Unlock()
+	if unwanted {
+		_, _ = s.ask(ctx, wire.Unsubscribe, uriParams(uri)) // if that fails, its notifications are dropped
 	}
 }
 
-func (s *subscriptions) removeAll(ctx context.Context, app asker, subscriber any) {
-	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+func (s *subscriptions) removeAll(ctx context.Context, who subscriber) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	for _, uri := range s.of(subscriber) {
-		s.remove(ctx, app, subscriber, uri)
+	for _, uri := range s.of(who) {
+		s.remove(ctx, who, uri)
 	}
 }
 
-func (s *subscriptions) of(subscriber any) []string {
+func (s *subscriptions) of(who subscriber) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.uris[subscriber])
+	return slices.Clone(s.uris[who])
+}
+
+// decrement keeps no count of zero, so that the map does not grow.
+func decrement(counts map[string]int, key string) {
+	if counts[key]--; counts[key] == 0 {
+		delete(counts, key)
+	}
 }
 
 // concerns reports whether a message tells of a change to one of the resources, or to a part of one.

@@ -13,12 +13,15 @@ var logLevels = []string{"debug", "info", "notice", "warning", "error", "critica
 
 // sendToLegacy takes a modern client's request to a legacy app, in a pooled session.
 func (a *app) sendToLegacy(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
-	if !wire.IsRequest(message) {
-		return nil // a modern client has no session for these to be about
+	if !wire.IsRequest(message) && !isExtensionNotification(message) {
+		return nil
+	}
+	if isTaskMethod(message.Method) {
+		return to.Receive(unknownTask(message))
 	}
 	params := wire.ObjectOf(message.Params)
 	meta := params.Object("_meta")
-	key := sessionKey{caller: from.Caller, revision: from.Revision, capabilities: string(meta.Get(wire.MetaCapabilities))}
+	key := sessionKey{caller: from.Caller, revision: from.Revision, capabilities: string(withoutTasks(meta.Object(wire.MetaCapabilities)).Bytes())}
 	if level := meta.String(wire.MetaLogLevel); slices.Contains(logLevels, level) {
 		key.logLevel = level
 	}
@@ -31,7 +34,7 @@ func (a *app) sendToLegacy(ctx context.Context, e *era, from *upstream.Client, m
 	named.Info = meta.Value(wire.MetaClientInfo)
 	from = &named
 	meta = meta.Without(wire.MetaRevision, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel)
-	message.Params = params.Without("inputResponses", "requestState").WithObject("_meta", meta).Bytes()
+	message.Params = params.Without("inputResponses", "requestState", "task").WithObject("_meta", meta).Bytes()
 
 	return a.inSession(ctx, e, from, key, func(s *session) error {
 		round.session = s
@@ -39,7 +42,7 @@ func (a *app) sendToLegacy(ctx context.Context, e *era, from *upstream.Client, m
 		case message.Method == wire.Discover:
 			return round.discover(ctx)
 		case message.Method == wire.Listen:
-			return round.listen(ctx, params.Object("notifications"))
+			return s.serveListen(ctx, from, message, to)
 		case wire.TargetKey(message.Method) != "" && canBeAsked([]byte(key.capabilities)):
 			return a.follow(ctx, a.startCall(ctx, s, from, message), round)
 		}
@@ -73,12 +76,12 @@ func (r *modernRequest) pass(m wire.Message) error {
 		}
 	case m.Method == wire.Progress && r.progressToken != nil:
 		// Each round of a call has its own token.
-		m.Params = wire.ObjectOf(m.Params).With(wire.MetaProgress, r.progressToken).Bytes()
+		m = withProgressToken(m, r.progressToken)
 	case m.Method == wire.LogMessage && r.logLevel != "":
 		if slices.Index(logLevels, wire.ObjectOf(m.Params).String("level")) < slices.Index(logLevels, r.logLevel) {
 			return nil
 		}
-	case m.Method == wire.Progress, m.Method == wire.LogMessage, m.Method == wire.Cancelled, isChangeNotification(m.Method):
+	case m.Method == wire.Progress, m.Method == wire.LogMessage, m.Method == wire.Cancelled, m.Method == wire.TaskStatus, isChangeNotification(m.Method):
 		return nil
 	}
 	return r.to.Receive(m)
@@ -102,5 +105,6 @@ func (r *modernRequest) discover(ctx context.Context) error {
 		return err
 	}
 	result := r.session.initializeResult.Without("protocolVersion", "serverInfo").With("supportedVersions", wire.Strings(wire.Revisions))
+	result = result.With("capabilities", withoutTasks(result.Object("capabilities")).Bytes())
 	return r.finish(wire.Completed(wire.Discover, result))
 }

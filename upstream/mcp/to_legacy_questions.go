@@ -175,9 +175,7 @@ func (p *suspendedCalls) take(state, caller string) *detachedCall {
 	}
 	c.expiry.Stop()
 	delete(p.byState, state)
-	if p.perCaller[caller]--; p.perCaller[caller] == 0 {
-		delete(p.perCaller, caller)
-	}
+	decrement(p.perCaller, caller)
 	return c
 }
 

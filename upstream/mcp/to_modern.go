@@ -24,11 +24,19 @@ func (a *app) sendToModern(ctx context.Context, e *era, from *upstream.Client, m
 	if wire.IsResponse(message) {
 		a.clients.answer(from, message)
 	}
-	if !wire.IsRequest(message) {
-		return nil
-	}
 	dest := target{transport: e.transport, revision: wire.Modern, from: from}
 	params := wire.ObjectOf(message.Params)
+	switch {
+	case isExtensionNotification(message):
+		message.Params = a.modernParams(from, params).Bytes()
+		return a.exchange(ctx, dest, message, to)
+	case !wire.IsRequest(message):
+		return nil
+	case message.Method == wire.ListTasks:
+		return to.Receive(wire.Message{ID: message.ID, Result: []byte(`{"tasks":[]}`)})
+	case isTaskMethod(message.Method):
+		return to.Receive(unknownTask(message))
+	}
 	var refusal *wire.Error
 	switch message.Method {
 	case wire.Initialize:
@@ -53,7 +61,7 @@ func (a *app) sendToModern(ctx context.Context, e *era, from *upstream.Client, m
 
 // modernParams adds what a modern request says about its client.
 func (a *app) modernParams(from *upstream.Client, params wire.Object) wire.Object {
-	meta := modernMeta(params.Object("_meta"), capabilitiesOf(from), infoOf(from))
+	meta := modernMeta(params.Object("_meta"), withoutTasks(wire.ObjectOf(from.Capabilities)).Bytes(), infoOf(from))
 	if level := a.clients.logLevel(from); level != "" {
 		meta = meta.With(wire.MetaLogLevel, wire.Quote(level))
 	}
@@ -74,7 +82,7 @@ func (a *app) initializeFromDiscover(ctx context.Context, dest target, request w
 		}
 		response.Result = legacyResult(wire.Discover, found).Without("supportedVersions").
 			With("protocolVersion", wire.Quote(wire.LegacyRevision(wire.ObjectOf(request.Params).String("protocolVersion")))).
-			With("capabilities", found.Object("capabilities").Bytes()).
+			With("capabilities", withoutTasks(found.Object("capabilities")).Bytes()).
 			With("serverInfo", info).Bytes()
 	}
 	return to.Receive(response)
@@ -84,6 +92,9 @@ func (a *app) initializeFromDiscover(ctx context.Context, dest target, request w
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
 func (a *app) callModern(ctx context.Context, dest target, request wire.Message, to upstream.Receiver) error {
 	params := a.modernParams(dest.from, wire.ObjectOf(request.Params))
+	if request.Method == wire.CallTool {
+		params = params.Without("task")
+	}
 	for round := range maxRounds {
 		var required wire.Object
 		request.Params = params.Bytes()
@@ -106,6 +117,9 @@ func (a *app) callModern(ctx context.Context, dest target, request wire.Message,
 		}
 		responses, err := a.askClient(ctx, dest.from, required.Object("inputRequests"), to)
 		if err != nil {
+			if task := a.suspendedTask(dest, params, required.String("requestState")); task != nil {
+				task.cancel(ctx)
+			}
 			return afterStart(err)
 		}
 		params = params.WithObject("inputResponses", responses).With("requestState", required.Value("requestState"))
@@ -141,7 +155,10 @@ func (a *app) askClient(ctx context.Context, from *upstream.Client, questions wi
 
 // legacyResult removes what a legacy client would stumble over.
 func legacyResult(method string, result wire.Object) wire.Object {
-	result = wire.WithMeta(result.Without("resultType", "ttlMs", "cacheScope"), wire.MetaServerInfo, nil)
+	result = wire.WithMeta(result.Without("resultType"), wire.MetaServerInfo, nil)
+	if wire.Cacheable(method) {
+		result = result.Without("ttlMs", "cacheScope")
+	}
 	// Until 2026 structured content had to be an object. The text content says the same.
 	switch method {
 	case wire.CallTool:

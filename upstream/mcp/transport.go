@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -28,11 +29,25 @@ type target struct {
 	revision  string // the protocol revision to speak
 	session   string // the app's id for the session, if any
 	from      *upstream.Client
+	cookies   string   // those that came with the session, if Postern has seen none since
+	pooled    *session // nil unless Postern opened the session
 }
 
-// exchange sends a message under an id of Postern's own, since callers may
-// share the app's space of ids, and restores the client's id in what comes back.
+// exchange sends a message in the app's own era, and passes on what comes back.
 func (a *app) exchange(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
+	switch {
+	case message.Method != wire.CallTool:
+		return a.roundTrip(ctx, dest, message, to)
+	case wire.IsModern(dest.revision):
+		return a.callModernTool(ctx, dest, message, to)
+	default:
+		return a.callLegacyTool(ctx, dest, message, to)
+	}
+}
+
+// roundTrip sends a message under an id of Postern's own, since callers may
+// share the app's space of ids, and restores the client's id in what comes back.
+func (a *app) roundTrip(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	if !wire.IsRequest(message) {
 		return dest.transport.send(ctx, dest, message, discard)
 	}
@@ -47,8 +62,14 @@ func (a *app) exchange(ctx context.Context, dest target, message wire.Message, t
 			return afterStart(to.Receive(m))
 		}
 		m.ID, answered = clientID, true
+		if message.Method == wire.Initialize && m.Error != nil {
+			return &rejection{response: m} // the app may have become modern
+		}
 		return to.Receive(m)
 	}})
+	if rejected, ok := errors.AsType[*rejection](err); ok {
+		rejected.handshake = message.Method == wire.Initialize
+	}
 	if err != nil && !answered && !wire.IsModern(dest.revision) && abandoned(ctx, dest.from, err) && message.Method != wire.Initialize {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
@@ -71,6 +92,16 @@ func cancellation(id []byte) wire.Message {
 	return wire.Message{Method: wire.Cancelled, Params: wire.Object{}.With("requestId", id).Bytes()}
 }
 
+// isExtensionNotification reports whether a client's message is a notification
+// that Postern does not know. Those that it knows are about a session or a request.
+func isExtensionNotification(m wire.Message) bool {
+	switch m.Method {
+	case "", wire.Initialized, wire.Cancelled, wire.Progress, wire.RootsChanged, wire.TaskStatus:
+		return false
+	}
+	return m.ID == nil
+}
+
 // withSubscription tags a message as part of a subscriptions/listen, or untags it if id is nil.
 func withSubscription(m wire.Message, id []byte) wire.Message {
 	switch {
@@ -82,10 +113,20 @@ func withSubscription(m wire.Message, id []byte) wire.Message {
 	return m
 }
 
-// answers reports whether a response belongs to the request with the given id.
-// An error without an id is the app's refusal of the request as a whole.
-func answers(response wire.Message, id []byte) bool {
-	return bytes.Equal(response.ID, id) || response.Error != nil && (response.ID == nil || wire.IsNull(response.ID))
+// idKey makes equal the spellings of one of Postern's ids, which are whole
+// numbers. Apps echo 7 as "7" or 7.0, and the official client takes those.
+func idKey(id []byte) string {
+	if bytes.ContainsAny(id, `".eE`) {
+		if number, err := strconv.ParseFloat(string(bytes.Trim(id, `" `)), 64); err == nil {
+			return strconv.FormatFloat(number, 'f', -1, 64)
+		}
+	}
+	return string(id)
+}
+
+// isAnonymousError reports whether a message is an error that names no request.
+func isAnonymousError(m wire.Message) bool {
+	return m.Error != nil && (m.ID == nil || wire.IsNull(m.ID))
 }
 
 // ask makes a request of Postern's own, and returns the response and any session that it opened.

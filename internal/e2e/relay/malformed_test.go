@@ -77,7 +77,6 @@ func TestUnusableAnswersAreNeverPassedOn(t *testing.T) {
 	client := newRawClient(t, s, harness.Revision2025)
 	answers := map[string]func(*rawCall){
 		"not valid JSON":        func(c *rawCall) { c.json(`{"LEAK`) },
-		"repeated":              func(c *rawCall) { c.result(`{"content":[],"content":["LEAK"]}`) },
 		"not the response":      func(c *rawCall) { c.json(`{"jsonrpc":"2.0","id":"other","result":{"a":"LEAK"}}`) },
 		"neither JSON nor":      func(c *rawCall) { fmt.Fprint(c, "<html>LEAK</html>") },
 		"limits.response_bytes": func(c *rawCall) { c.event(c.response(textResult(strings.Repeat("LEAK", 20<<10)))) },
