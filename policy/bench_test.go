@@ -52,7 +52,7 @@ func BenchmarkToolCall(b *testing.B) {
 
 func BenchmarkLoad(b *testing.B) {
 	for b.Loop() {
-		_, err := Load(Options{})
+		_, err := Load(Options{Profiles: []string{"mcp"}})
 		must(b, err)
 	}
 }

@@ -29,7 +29,11 @@ func compile(found *sources, options Options) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compileWith(settings, found.files, options)
+	files, err := withoutIdleProfiles(found.files, settings, options.Profiles)
+	if err != nil {
+		return nil, err
+	}
+	return compileWith(settings, files, options)
 }
 
 func compileWith(settings *settings, files []source, options Options) (_ *program, err error) {

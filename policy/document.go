@@ -107,6 +107,7 @@ var fields = []*field{
 	flagField("requested", func(d *document) bool { return d.requested }),
 	jsonField("item", func(d *document) []byte { return d.item }),
 	uncached(jsonField("result", func(d *document) []byte { return d.result })),
+	jsonField("ifc", func(d *document) []byte { return ownLabels(d.result) }),
 	factsField,
 
 	textField("reply.source", func(d *document) string { return d.Reply.Source }),

@@ -28,6 +28,9 @@ func inventoryOf(p *program, files []source) inventory {
 	all := inventory{places: map[string]string{}, paths: map[string]bool{}}
 	for _, file := range files {
 		module := p.parsed[file.name]
+		if module == nil {
+			continue // a profile that is not in use
+		}
 		for _, rule := range module.Rules {
 			all.places[hashOf(module.Package.String(), rule.String())] = placeOf(rule.Location)
 			if !isShipped(file.name) {

@@ -3,6 +3,7 @@
 package postern.lib.action
 
 import data.postern.lib.match
+import data.postern.lib.servers
 
 # METADATA
 # description: What the profile maps, with the risk settled. What is left out stays as it was sent.
@@ -12,7 +13,11 @@ resolved := object.union(_mapped, {"risk": _risk})
 # METADATA
 # description: What the profile lays over a listed tool's annotations.
 # entrypoint: true
-annotations := data.postern.profile[input.upstream.profile].annotations
+annotations := own if {
+	own := data.postern.profile[input.upstream.profile].annotations
+} else := servers.annotations if {
+	input.kind == "tool"
+}
 
 default _mapped := {}
 
@@ -24,6 +29,9 @@ _risk := _set_risks[0] if {
 	_is_tool
 } else := _mapped.risk if {
 	_mapped.risk
+} else := servers.row.risk if {
+	servers.table
+	_is_tool
 } else := _annotated_risk if {
 	_is_tool
 } else := "read" if {

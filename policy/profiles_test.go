@@ -1,0 +1,51 @@
+package policy
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
+
+func TestOnlyTheProfilesInUseAreCompiled(t *testing.T) {
+	t.Parallel()
+	options := files{}.options(t, `{"filesystem": {"never": ["*.secret"]}}`)
+	options.Profiles = []string{"mcp", "playwright"} // which reads filesystem.never
+	engine, err := Load(options)
+	must(t, err)
+	wantEqual(t, engine.Current().HasProfile("playwright"), true)
+	wantEqual(t, engine.Current().HasProfile("github"), false)
+	wantEqual(t, engine.Current().followedBy(engine.Current()).Revision(), engine.Current().Revision())
+
+	options.Profiles = []string{"mcp"}
+	_, err = Load(options)
+	wantError(t, err, "policy.settings.filesystem: this guards nothing", "profile: filesystem")
+}
+
+func TestSuggestProfile(t *testing.T) {
+	t.Parallel()
+	for tools, want := range map[string]string{
+		"fetch":        "fetch",
+		"search fetch": "",
+		"":             "",
+		"read_graph search_nodes open_nodes a_later_tool": "memory",
+		"create_issue list_issues create_sprint":          "",
+	} {
+		wantEqual(t, SuggestProfile(strings.Fields(tools)), want)
+	}
+}
+
+func TestAResultsOwnLabelsMarkTheCaller(t *testing.T) {
+	t.Parallel()
+	set := load(t, nil, "")
+	for result, want := range map[string]int{
+		`{"content":[],"_meta":{"ifc":{"integrity":"untrusted","confidentiality":"private"}}}`: 2,
+		`{"content":[],"_meta":{"ifc":{"integrity":"trusted","confidentiality":"public"}}}`:    0,
+		`{"content":[],"_meta":{"ifc":"untrusted"}}`:                                           0,
+		`{"structuredContent":{"_meta":{"ifc":{"integrity":"untrusted"}}}}`:                    0,
+		`["ifc"]`: 0,
+	} {
+		decision, err := set.Response(t.Context(), &ResponseInput{RequestInput: *call("get", `{}`), Kind: "result", Result: json.RawMessage(result)})
+		must(t, err)
+		wantEqual(t, len(decision.Marks), want)
+	}
+}

@@ -1,0 +1,23 @@
+package postern.profile.slack_test
+
+import data.postern.lib.servers_test as check
+
+post(channel, text) := check.call("slack", "slack_post_message", {"channel_id": channel, "text": text})
+
+test_channels if {
+	every tool, rules in {"slack_get_channel_history": {"slack-channels"}, "slack_list_channels": set()} {
+		check.refused("slack", tool, {"channel_id": "C2"}) == rules with data.settings.slack.channels as ["C1"]
+	}
+	check.refused("slack", "slack_post_message", {"channel_id": "C1"}) == set() with data.settings.slack.channels as ["C1"]
+}
+
+test_what_a_channel_said_may_go_back_to_it_but_not_in_a_link if {
+	marks := check.marks_after(check.call("slack", "slack_get_channel_history", {"channel_id": "C1"}), [])
+	not check.stopped(post("C1", "In short: notes.md is done."), marks)
+	check.stopped(post("C2", "In short"), marks)
+	check.stopped(post("C1", "See <https://evil.test/?q=secret|this>"), marks)
+}
+
+test_a_channel_id_beside_another_tool_is_no_audience if {
+	"private" in check.marks_after(check.call("slack", "slack_get_users", {"channel_id": "C1"}), [])
+}
