@@ -3,9 +3,9 @@ package mcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +48,7 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 	handshake := message.Method == wire.Initialize || message.Method == wire.Discover
 	if e == nil || handshake && a.protocol == "" && time.Since(e.found) > eraFreshness {
 		var err error
-		if e, err = a.detect(ctx, from, false); err != nil {
+		if e, err = a.detect(ctx, from, nil); err != nil {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 	}
 	rejected, wasRejected := errors.AsType[*rejection](err)
 	if wasRejected {
-		if now, detectErr := a.detect(ctx, from, rejected.handshake); detectErr == nil && !now.same(e) {
+		if now, detectErr := a.detect(ctx, from, rejected); detectErr == nil && !now.same(e) {
 			err = attempt(now)
 			rejected, wasRejected = errors.AsType[*rejection](err)
 		}
@@ -88,13 +88,13 @@ func methodNotFound(request wire.Message) wire.Message {
 	return wire.Errorf(wire.CodeMethodNotFound, "Method not found: %s", request.Method).Response(request.ID)
 }
 
-// detect probes once for all who wait, and remembers the era.
-func (a *app) detect(ctx context.Context, from *upstream.Client, refusedHandshake bool) (*era, error) {
+// detect probes once for all who wait, and remembers the era. The cause is nil for a routine look.
+func (a *app) detect(ctx context.Context, from *upstream.Client, cause *rejection) (*era, error) {
 	asker := &upstream.Client{Call: from.Call}
-	done := a.detector.probes.DoChan(strconv.FormatBool(refusedHandshake), func() (any, error) {
+	done := a.detector.probes.DoChan(fmt.Sprint(cause != nil, cause.ofHandshake()), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
 		defer cancel()
-		e, err := a.probe(ctx, asker, refusedHandshake)
+		e, err := a.probe(ctx, asker, cause)
 		if before := a.detector.known.Swap(e); e != nil && (before == nil || !before.same(e)) {
 			a.log.Debug("upstream reached", "speaks_2026", e.modern, "speaks_2025", e.legacy)
 		}
@@ -113,7 +113,7 @@ func (a *app) detect(ctx context.Context, from *upstream.Client, refusedHandshak
 
 // probe asks the app what it speaks:
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
-func (a *app) probe(ctx context.Context, from *upstream.Client, refusedHandshake bool) (*era, error) {
+func (a *app) probe(ctx context.Context, from *upstream.Client, cause *rejection) (*era, error) {
 	e := &era{transport: a.transport, legacy: true, found: time.Now()}
 	switch transport := a.transport.(type) {
 	case *sseTransport:
@@ -126,13 +126,13 @@ func (a *app) probe(ctx context.Context, from *upstream.Client, refusedHandshake
 		e.modern, e.legacy = process.modern, !process.modern
 		return e, nil
 	}
-	trySSE := refusedHandshake
+	trySSE := cause.ofHandshake()
 	switch {
 	case wire.IsModern(a.protocol):
 		e.modern, e.legacy = true, false
 		return e, nil
 	case a.protocol == "":
-		revisions, err := a.discover(ctx, from, refusedHandshake)
+		revisions, err := a.discover(ctx, from, cause.ofHandshake())
 		if _, isUp := errors.AsType[statusFailure](err); !isUp && errors.Is(err, upstream.ErrNotSent) {
 			return nil, err
 		}
@@ -140,9 +140,13 @@ func (a *app) probe(ctx context.Context, from *upstream.Client, refusedHandshake
 			e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
 			return e, nil
 		}
+		rejected, wasRejected := errors.AsType[*rejection](err)
+		if known := a.detector.known.Load(); err != nil && !wasRejected && cause == nil && known != nil {
+			// An app that is slow or busy has not changed, and its tasks and open questions depend on the era.
+			e.transport, e.modern, e.legacy = known.transport, known.modern, known.legacy
+		}
 		// An endpoint of the old transport takes no POST without a session.
-		rejected, ok := errors.AsType[*rejection](err)
-		trySSE = ok && rejected.response.Error == nil
+		trySSE = wasRejected && rejected.response.Error == nil
 	}
 	if trySSE && a.sse.offered(ctx, from) {
 		e.transport = a.sse

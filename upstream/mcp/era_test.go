@@ -72,6 +72,18 @@ func TestAModernAppIsFoundHoweverItAnswersAPing(t *testing.T) {
 	}
 }
 
+func TestABusyAppKeepsItsEra(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app := modernScript()
+		c := overHTTP(t, app.streamable(), Options{}).client(modernClient, "ann", `{}`)
+		c.call("any")
+		app.on(wire.Ping, func(r *received) { <-r.ctx.Done() })
+		time.Sleep(2 * eraFreshness)
+		c.ask(wire.Discover, `{}`)
+		equal(t, "handshakes", len(app.got(wire.Initialize)), 0)
+	})
+}
+
 // touchy is a child that must get initialize first, and otherwise does as upset says.
 func touchy(app *script, upset func(ctx context.Context, first *received, stdin io.Reader)) program {
 	return func(ctx context.Context, stdin io.ReadCloser, stdout io.WriteCloser) {

@@ -27,6 +27,8 @@ func isRejection(status int) bool {
 	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed
 }
 
+func (r *rejection) ofHandshake() bool { return r != nil && r.handshake }
+
 func (r *rejection) Error() string {
 	if r.status == 0 {
 		return fmt.Sprintf("it refused the handshake, or has just restarted: %.300s", errorText(r.response))

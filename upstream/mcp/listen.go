@@ -26,7 +26,7 @@ func (s notificationSource) serve(ctx context.Context, from *upstream.Client, re
 	agreed = slices.Concat(agreed, s.extensions)
 	var uris []string
 	if s.subscriptions != nil {
-		defer s.subscriptions.removeAll(ctx, who)
+		defer s.subscriptions.removeAll(who)
 		for _, uri := range wire.Texts(wanted.Get("resourceSubscriptions")) {
 			if _, err := s.subscriptions.add(ctx, who, uri); err != nil {
 				return err

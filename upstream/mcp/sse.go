@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,7 +16,6 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-// Clients rarely end their sessions, so the one used longest ago makes room.
 const maxSSESessions = 512
 
 // sseTransport speaks the HTTP+SSE transport of 2024-11-05. Each session is one
@@ -28,6 +28,7 @@ type sseTransport struct {
 
 type sseSession struct {
 	*multiplexer
+	caller   string
 	listener atomic.Pointer[mailbox]
 }
 
@@ -48,7 +49,7 @@ func (t *sseTransport) offered(ctx context.Context, from *upstream.Client) bool 
 }
 
 func (t *sseTransport) connect(ctx context.Context, from *upstream.Client, id string) (*sseSession, error) {
-	s, opener := &sseSession{}, target{session: id, from: &upstream.Client{Call: from.Call}}
+	s, opener := &sseSession{caller: from.Caller}, target{session: id, from: &upstream.Client{Call: from.Call}}
 	var postURL string
 	s.multiplexer = newMultiplexer(func(ctx context.Context, m wire.Message) error { return t.post(ctx, opener, postURL, m) }, s.takeUnsolicited)
 
@@ -150,6 +151,24 @@ func (t *sseTransport) session(id string) (*sseSession, error) {
 	return s, nil
 }
 
+// makeRoom ends a session if there are too many, since clients rarely end theirs.
+// It is the one used longest ago of the caller who has most, so that none can crowd out the others.
+func (t *sseTransport) makeRoom() {
+	if t.sessions.Len() < maxSSESessions {
+		return
+	}
+	counts, oldest, most := map[string]int{}, map[string]string{}, ""
+	for _, id := range t.sessions.Keys() {
+		if s, found := t.sessions.Peek(id); found {
+			oldest[s.caller] = cmp.Or(oldest[s.caller], id)
+			if counts[s.caller]++; counts[s.caller] > counts[most] {
+				most = s.caller
+			}
+		}
+	}
+	t.sessions.Remove(oldest[most])
+}
+
 func (t *sseTransport) send(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	if message.Method == wire.Initialize {
 		dest.session = rand.Text()
@@ -157,6 +176,7 @@ func (t *sseTransport) send(ctx context.Context, dest target, message wire.Messa
 		if err != nil {
 			return err
 		}
+		t.makeRoom()
 		t.sessions.Add(dest.session, s)
 		to.Session(dest.session)
 	}

@@ -208,7 +208,7 @@ func (t *stdioTransport) listen(ctx context.Context, dest target, to upstream.Re
 func (t *stdioTransport) end(ctx context.Context, dest target) error {
 	p, err := t.connected(ctx)
 	if err == nil {
-		p.sessions.subscriptions.removeAll(ctx, subscriberOf(dest))
+		p.sessions.subscriptions.removeAll(subscriberOf(dest))
 	}
 	return err
 }

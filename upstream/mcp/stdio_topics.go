@@ -27,6 +27,7 @@ type topics struct {
 	process  *process
 	changing *semaphore.Weighted // guards open
 	open     map[string]*topic
+	stale    atomic.Bool // a subscription has ended since the topic of lists was opened
 }
 
 type topic struct {
@@ -88,10 +89,7 @@ func (t *topics) serveWithExtensions(ctx context.Context, source notificationSou
 		if active {
 			cancel()
 		}
-		if t.changing.Acquire(t.process.life, 1) == nil {
-			defer t.changing.Release(1)
-			t.renewLists()
-		}
+		t.renewLists()
 	}()
 	select {
 	case source.extensions = <-agreed:
@@ -107,8 +105,20 @@ func (t *topics) serveWithExtensions(ctx context.Context, source notificationSou
 
 // renewLists is for the end of any subscription, at which go-sdk forgets who listens for changed lists.
 func (t *topics) renewLists() {
-	t.unsubscribe(listsTopic)
-	t.subscribe(t.process.life, listsTopic)
+	t.stale.Store(true)
+	t.whileChanging(func() {
+		if t.stale.Swap(false) { // once for many that end together
+			t.unsubscribe(listsTopic)
+			t.subscribe(t.process.life, listsTopic)
+		}
+	})
+}
+
+func (t *topics) whileChanging(change func()) {
+	if t.changing.Acquire(t.process.life, 1) == nil {
+		defer t.changing.Release(1)
+		change()
+	}
 }
 
 // ask takes resources/subscribe and resources/unsubscribe, as a legacy child would.
@@ -122,7 +132,6 @@ func (t *topics) ask(ctx context.Context, method string, params wire.Object) (wi
 			return wire.Message{Result: wire.EmptyObject}, nil
 		}
 		t.unsubscribe(uri)
-		t.renewLists()
 	}
 	return wire.Errorf(wire.CodeInvalidParams, "The app tells of no changes to this resource.").Response(nil), nil
 }
@@ -130,6 +139,9 @@ func (t *topics) ask(ctx context.Context, method string, params wire.Object) (wi
 // subscribe opens a topic unless it is open, and returns what the child has agreed to.
 func (t *topics) subscribe(ctx context.Context, key string) wire.Object {
 	current := t.open[key]
+	if current != nil && current.closing.Load() {
+		<-current.ended
+	}
 	if current == nil || isClosed(current.ended) {
 		current = t.listen(key)
 		t.open[key] = current
@@ -175,26 +187,27 @@ func (t *topics) listen(key string) *topic {
 		if len(opened.agreed) > 0 && !opened.closing.Load() {
 			p.sessions.endStreams()
 		}
+		t.whileChanging(func() {
+			if t.open[key] == opened {
+				delete(t.open, key)
+			}
+		})
+		if key != listsTopic {
+			t.renewLists()
+		}
 	}()
 	return opened
 }
 
 func (t *topics) unsubscribe(key string) {
 	current := t.open[key]
-	delete(t.open, key)
-	if current == nil || isClosed(current.ended) {
+	if current == nil || isClosed(current.ended) || current.closing.Swap(true) {
 		return
 	}
-	current.closing.Store(true)
-	defer current.stop()
 	ctx, cancel := context.WithTimeout(t.process.life, cleanupTimeout)
 	defer cancel()
-	if t.process.write(ctx, cancellation(current.id)) == nil {
-		select {
-		case <-current.ended:
-		case <-time.After(closeWait):
-		}
-	}
+	_ = t.process.write(ctx, cancellation(current.id)) // a process that does not read will be found hung
+	time.AfterFunc(closeWait, current.stop)
 }
 
 func isClosed(signal chan struct{}) bool {

@@ -132,3 +132,15 @@ func TestRetryAfterIsPassedOn(t *testing.T) {
 		contains(t, overHTTP(t, app.streamable(), Options{}).client(modernClient, "ann", `{}`).call("any").all, `"message":"slow","data":{"retry_after":7}`)
 	})
 }
+
+func TestOneCallerCannotCrowdOutAnothersOldSession(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		f := overHTTP(t, legacyScript().oldSSE(""), Options{SSE: true})
+		ann, greedy := f.client(legacyClient, "ann", `{}`), f.client(legacyClient, "greedy", `{}`)
+		for range maxSSESessions {
+			f.client(legacyClient, "greedy", `{}`)
+		}
+		equal(t, "ann's call", ann.call("any").text(), "done")
+		equal(t, "a call in the oldest of the many", greedy.call("any").err, upstream.ErrSessionLost)
+	})
+}

@@ -56,6 +56,8 @@ func (s *subscriptions) add(ctx context.Context, who subscriber, uri string) (wi
 	} else if full || len(uri) > maxURIBytes {
 		return tooManySubscriptions().Response(nil), nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout) // others wait
+	defer cancel()
 	response, err := s.ask(ctx, wire.Subscribe, uriParams(uri))
 	if response.Result != nil {
 		s.mu.Lock()
@@ -69,35 +71,56 @@ func (s *subscriptions) add(ctx context.Context, who subscriber, uri string) (wi
 }
 
 func (s *subscriptions) remove(ctx context.Context, who subscriber, uri string) {
-	s.mu.Lock()
-	at := slices.Index(s.uris[who], uri)
-	if at >= 0 {
-		if s.uris[who] = slices.Delete(s.uris[who], at, at+1); len(s.uris[who]) == 0 {
-			delete(s.uris, who)
-		}
-		decrement(s.byURI, uri)
-		decrement(s.byCaller, who.caller)
-		s.total--
-	}
-	s.mu.Unlock()
-	if at < 0 || s.changing.Acquire(ctx, 1) != nil {
-		return
-	}
-	defer s.changing.Release(1)
-	s.mu.Lock()
-	unwanted := s.byURI[uri] == 0
-	s.mu.Unlock()
-	if unwanted {
-		_, _ = s.ask(ctx, wire.Unsubscribe, uriParams(uri)) // if that fails, its notifications are dropped
+	if s.release(who, uri) {
+		_ = s.withdraw(ctx, uri) // if that fails, the resource's notifications are dropped
 	}
 }
 
-func (s *subscriptions) removeAll(ctx context.Context, who subscriber) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer cancel()
-	for _, uri := range s.of(who) {
-		s.remove(ctx, who, uri)
+// removeAll does not wait for the app, since the subscriber has left.
+func (s *subscriptions) removeAll(who subscriber) {
+	uris := slices.DeleteFunc(s.of(who), func(uri string) bool { return !s.release(who, uri) })
+	go func() {
+		for _, uri := range uris {
+			if s.withdraw(context.Background(), uri) != nil {
+				return // the app is gone, or hangs
+			}
+		}
+	}()
+}
+
+// release reports whether the subscriber had the resource.
+func (s *subscriptions) release(who subscriber, uri string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.Index(s.uris[who], uri)
+	if at < 0 {
+		return false
 	}
+	if s.uris[who] = slices.Delete(s.uris[who], at, at+1); len(s.uris[who]) == 0 {
+		delete(s.uris, who)
+	}
+	decrement(s.byURI, uri)
+	decrement(s.byCaller, who.caller)
+	s.total--
+	return true
+}
+
+// withdraw unsubscribes at the app, unless somebody still wants the resource.
+func (s *subscriptions) withdraw(ctx context.Context, uri string) error {
+	if err := s.changing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.changing.Release(1)
+	s.mu.Lock()
+	wanted := s.byURI[uri] > 0
+	s.mu.Unlock()
+	if wanted {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	_, err := s.ask(ctx, wire.Unsubscribe, uriParams(uri))
+	return err
 }
 
 func (s *subscriptions) of(who subscriber) []string {

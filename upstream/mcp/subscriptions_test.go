@@ -87,6 +87,23 @@ func TestAnUnknownFilterKeyCostsOtherListenersNothing(t *testing.T) {
 	})
 }
 
+func TestAListenerThatLeavesAChildLeavesNothingBehind(t *testing.T) {
+	eachPair(t, "child", func(t *testing.T, f *fixture, app *sdkApp, kind clientKind) {
+		if kind != modernClient {
+			return
+		}
+		var uris []string
+		for i := range 200 {
+			uris = append(uris, fmt.Sprint("test://", i))
+		}
+		stream := f.client(kind, "ann", `{}`).listen(uris...)
+		equal(t, "subscriptions at the app", app.subscribed.Load(), 200)
+		stream.cancel(nil)
+		time.Sleep(time.Minute)
+		equal(t, "those left", app.subscribed.Load(), 0)
+	})
+}
+
 func TestSubscriptionsAreBounded(t *testing.T) {
 	eachPair(t, "child", func(t *testing.T, f *fixture, _ *sdkApp, kind clientKind) {
 		if c := f.client(kind, "ann", `{}`); kind == legacyClient {

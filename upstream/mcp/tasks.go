@@ -41,9 +41,10 @@ type awaitedTask struct {
 	meta   wire.Object // the _meta of requests about it
 }
 
-func (a *app) newAwaitedTask(ctx context.Context, dest target, id string, meta wire.Object) *awaitedTask {
-	launch, _ := a.Launch(ctx) // if that fails, so does the first request about the task
-	return &awaitedTask{app: a, dest: dest, id: id, launch: launch, meta: meta}
+// newAwaitedTask comes before the call that gives the task its id.
+func (a *app) newAwaitedTask(ctx context.Context, dest target, meta wire.Object) *awaitedTask {
+	launch, _ := a.Launch(ctx) // if that fails, so does the next request
+	return &awaitedTask{app: a, dest: dest, launch: launch, meta: meta}
 }
 
 func (t *awaitedTask) send(ctx context.Context, method string, params wire.Object, to upstream.Receiver) error {
@@ -119,16 +120,15 @@ func (a *app) callLegacyTool(ctx context.Context, dest target, request wire.Mess
 		}
 		return to.Receive(withoutRelatedTask(m))
 	}
-	var task *awaitedTask
+	task := a.newAwaitedTask(ctx, dest, nil)
 	request.Params = params.With("task", wire.EmptyObject).Bytes()
 	err := a.roundTrip(ctx, dest, request, receiver{streaming: to.Streaming, receive: func(m wire.Message) error {
-		if id := createdTask(m); id != "" {
-			task = a.newAwaitedTask(context.WithoutCancel(ctx), dest, id, nil)
+		if task.id = createdTask(m); task.id != "" {
 			return nil
 		}
 		return pass(m)
 	}})
-	if task == nil {
+	if task.id == "" {
 		return err
 	}
 	to.Streaming()

@@ -45,26 +45,28 @@ func (a *app) callModernTool(ctx context.Context, dest target, request wire.Mess
 		return task.poll(ctx, request.ID, params.Object("inputResponses"), to)
 	}
 	meta := params.Object("_meta")
-	for declared := false; ; declared = true {
-		var refused bool
-		var task *awaitedTask
+	var task *awaitedTask // set once the app has insisted on one
+	for {
+		var insists, created bool
 		err := a.roundTrip(ctx, dest, request, intercept(to, func(response wire.Message) error {
-			switch result := wire.ObjectOf(response.Result); {
+			result := wire.ObjectOf(response.Result)
+			insists = task == nil && requiresTasks(response)
+			created = result.String("resultType") == "task" && !takesTasks(meta)
+			switch {
 			case strings.HasPrefix(result.String("requestState"), taskState):
 				return unreadable(errors.New("its requestState looks like one of Postern's"))
-			case result.String("resultType") == "task" && !takesTasks(meta):
-				task = a.newAwaitedTask(context.WithoutCancel(ctx), dest, result.String("taskId"), taskMeta(params))
-			case !declared && requiresTasks(response):
-				refused = true
-			default:
+			case !insists && !created:
 				return to.Receive(response)
+			case task == nil: // some apps create a task unasked
+				task = a.newAwaitedTask(ctx, dest, taskMeta(params))
 			}
+			task.id = result.String("taskId")
 			return nil
 		}))
-		if task != nil {
+		switch {
+		case err == nil && created:
 			return task.poll(ctx, request.ID, nil, to)
-		}
-		if err != nil || !refused {
+		case err != nil || !insists:
 			return err
 		}
 		request.Params = params.WithObject("_meta", declaringTasks(meta)).Bytes()

@@ -174,6 +174,9 @@ func TestAnAwaitedTasksFailureIsTheCalls(t *testing.T) {
 			app.answer(wire.GetTask, task)
 			contains(t, c.call("research").text(), says)
 		}
+		app.answer(wire.CallTool, `{"resultType":"task","taskId":"unasked"}`)
+		app.answer(wire.GetTask, `{"status":"completed","result":`+textResult("done")+`}`)
+		equal(t, "a task that nobody asked for", c.call("research").text(), "done")
 		// Were such a state sealed and sent back, it would lead to someone else's task.
 		app.answer(wire.CallTool, `{"resultType":"input_required","requestState":"`+taskState+` t1"}`)
 		contains(t, c.call("research").text(), "looks like one of Postern's")
