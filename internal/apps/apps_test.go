@@ -48,6 +48,8 @@ func TestMistakesInMCP(t *testing.T) {
 		{app, "2: upstreams.a: give the server's url"},
 		{app + "    command: [x]\n    headers: {A: b}", "5: upstreams.a.headers: this goes with url"},
 		{web + "    command: [x]", "2: upstreams.a: there is both a url and a command"},
+		{web + "    protocol: 2025", "5: upstreams.a.protocol: unknown revision; use one of 2026-07-28, 2025-11-25"},
+		{web + "    transport: sse\n    protocol: 2026-07-28", "5: upstreams.a.transport: protocol 2026-07-28 has no sse"},
 		{web + "    transport: ws", "5: upstreams.a.transport: unknown transport"},
 		{web + "    headers: {A: \"b\\nC: d\"}", "5: upstreams.a.headers.A: the value has a line break"},
 		{web + "    headers: {X-Key: a, x-key: b}", "5: upstreams.a.headers.x-key: X-Key sets this header too"},

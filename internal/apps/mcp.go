@@ -14,6 +14,7 @@ import (
 	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/sandbox"
+	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp"
 )
@@ -22,6 +23,8 @@ func init() { register("mcp", func() App { return new(MCP) }) }
 
 // MCP is an upstream that speaks MCP itself: at a URL, or as a child process.
 type MCP struct {
+	Protocol string `yaml:"protocol"` // a revision; empty leaves it to a probe
+
 	URL          string                    `yaml:"url"`
 	Transport    string                    `yaml:"transport"` // "streamable", which falls back to SSE, or "sse"
 	Headers      map[string]string         `yaml:"headers"`
@@ -77,6 +80,9 @@ func (m *MCP) Secrets() []string {
 
 // Check implements [config.Section].
 func (m *MCP) Check(at config.Position) {
+	if m.Protocol != "" && !slices.Contains(wire.Revisions, m.Protocol) {
+		at.Key("protocol").Fail("unknown revision; use one of %s, or remove it", strings.Join(wire.Revisions, ", "))
+	}
 	hasURL := m.URL != "" || at.Key("url").Failed()
 	hasCommand := len(m.Command) > 0 || at.Key("command").Failed()
 	switch {
@@ -106,7 +112,11 @@ func (m *MCP) checkHTTP(at config.Position) {
 	switch m.Transport = strings.ToLower(m.Transport); m.Transport {
 	case "":
 		m.Transport = "streamable"
-	case "streamable", "sse":
+	case "streamable":
+	case "sse":
+		if m.Protocol == wire.Modern {
+			at.Key("transport").Fail("protocol %s has no sse transport; remove one of the two", wire.Modern)
+		}
 	default:
 		at.Key("transport").Fail("unknown transport; %s", config.Suggest(m.Transport, []string{"streamable", "sse"}))
 	}
@@ -163,7 +173,7 @@ func (m *MCP) New(env Env) (upstream.Upstream, error) {
 		return nil, fmt.Errorf("ca_file: %w", err)
 	}
 	options := mcp.Options{
-		Name: env.Name, MessageBytes: env.MessageBytes, Mask: env.Mask, Log: env.Log,
+		Name: env.Name, Protocol: m.Protocol, MessageBytes: env.MessageBytes, Mask: env.Mask, Log: env.Log,
 		URL: m.URL, Header: http.Header{}, RootCAs: roots, SSE: m.Transport == "sse", Command: m.Command, Env: m.environment(), Dir: m.Dir, Sandbox: env.Sandbox, HungAfter: m.HungAfter,
 	}
 	for name, value := range m.Headers {

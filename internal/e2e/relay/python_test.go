@@ -23,7 +23,8 @@ func TestServersOfThePythonSDK19Work(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := fmt.Sprintf("upstreams:\n  child: {type: mcp, command: [%q, %q, stdio]}\n", python, script)
+	config := fmt.Sprintf("upstreams:\n  child: {type: mcp, command: [%q, %q, stdio]}\n", python, script) +
+		fmt.Sprintf("  pinned: {type: mcp, command: [%q, %q, stdio], protocol: 2025-03-26}\n", python, script)
 	for mode, path := range map[string]string{"stateless": "/mcp", "sessions": "/mcp", "sse": "/sse"} {
 		addr := harness.FreeAddr(t)
 		_, port, _ := net.SplitHostPort(addr)
@@ -40,11 +41,11 @@ func TestServersOfThePythonSDK19Work(t *testing.T) {
 		config += fmt.Sprintf("  %s: {type: mcp, url: %q}\n", mode, "http://"+addr+path)
 	}
 	s := harness.Start(t, harness.Options{Config: config})
-	for _, name := range []string{"child", "stateless", "sessions", "sse"} {
+	for _, name := range []string{"child", "pinned", "stateless", "sessions", "sse"} {
 		for _, revision := range harness.Revisions {
 			client := newRawClientAt(t, s, "/mcp/"+name, revision)
 			equal(t, name+" for a client of "+revision, client.call("add", `{"a":2,"b":3}`).text(), "5")
 		}
 	}
-	equal(t, "extra starts of the child", strings.Count(s.Log(), "must get initialize first"), 1)
+	equal(t, "children that were started twice", strings.Count(s.Log(), "must get initialize first"), 1)
 }
