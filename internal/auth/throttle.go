@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	maxLanes = 16_384
+	maxGuessers = 16_384
 	// Between tries for room that another replica may be about to give back.
 	firstPause, lastPause = 10 * time.Millisecond, 160 * time.Millisecond
 )
@@ -37,14 +37,14 @@ type Ledger interface {
 
 // Throttle carries out what postern.login decides.
 type Throttle struct {
-	rules  func() Rules
-	ledger Ledger
-	lanes  *lru.Cache[string, *lane]
+	rules    func() Rules
+	ledger   Ledger
+	guessers *lru.Cache[string, *guesser]
 }
 
-// lane takes one address's guesses in single file. That is what keeps racing
+// guesser is one address, whose guesses are checked one at a time. That is what keeps racing
 // right guesses from using up the room that each of them reserves.
-type lane struct {
+type guesser struct {
 	sync.Mutex
 	cleared question       // the last that had room; zero after a wrong guess
 	limits  []policy.Limit // what a wrong guess under it costs
@@ -64,33 +64,33 @@ type question struct {
 
 // NewThrottle returns a throttle that asks the current rules each time.
 func NewThrottle(rules func() Rules, ledger Ledger) *Throttle {
-	return &Throttle{rules: rules, ledger: ledger, lanes: newCache[string, *lane](maxLanes)}
+	return &Throttle{rules: rules, ledger: ledger, guessers: newCache[string, *guesser](maxGuessers)}
 }
 
 // Guess runs check, which compares a password or secret, unless policy denies
 // that or the address has no wrong guesses left. Only a wrong guess is counted.
 func (t *Throttle) Guess(ctx context.Context, kind, address string, client policy.Client, check func() (bool, error)) (right bool, err error) {
 	address = bucket(address)
-	l := t.lane(address)
-	l.Lock()
-	defer l.Unlock()
+	g := t.guesser(address)
+	g.Lock()
+	defer g.Unlock()
 
 	asked := question{t.rules(), time.Now().Unix(), kind, client}
-	if l.cleared == asked {
+	if g.cleared == asked {
 		if right, err = check(); right || err != nil {
 			return right, err
 		}
-		l.cleared = question{}
-		return false, t.reserve(context.WithoutCancel(ctx), l.limits, wrongGuesses)
+		g.cleared = question{}
+		return false, t.reserve(context.WithoutCancel(ctx), g.limits, wrongGuesses)
 	}
 
 	// Charge first: if guesses cannot be counted, none is checked.
-	l.cleared = question{}
+	g.cleared = question{}
 	limits, err := decide(ctx, asked.rules, &policy.LoginInput{Kind: kind, Address: address, Client: client})
 	if err != nil {
 		return false, err
 	}
-	if err := t.reserveGuess(ctx, l, asked, limits); err != nil {
+	if err := t.reserveGuess(ctx, g, asked, limits); err != nil {
 		return false, err
 	}
 	if right, err = check(); !right && err == nil {
@@ -99,32 +99,51 @@ func (t *Throttle) Guess(ctx context.Context, kind, address string, client polic
 	if err := cmp.Or(t.ledger.Refund(context.WithoutCancel(ctx), limits), err); err != nil {
 		return false, err
 	}
-	l.cleared, l.limits = asked, limits
+	g.cleared, g.limits = asked, limits
 	return true, nil
 }
 
-// reserveGuess makes up for replicas having a lane each. The room may be taken
+// reserveGuess makes up for replicas not sharing that lock. The room may be taken
 // by right guesses elsewhere, which give it back at once, so a first refusal is
 // tried again. From then on the address asks the store once a second.
-func (t *Throttle) reserveGuess(ctx context.Context, l *lane, asked question, limits []policy.Limit) error {
+func (t *Throttle) reserveGuess(ctx context.Context, g *guesser, asked question, limits []policy.Limit) error {
 	if !t.ledger.Shared() {
 		return t.reserve(ctx, limits, wrongGuesses)
 	}
-	if l.refused == asked {
-		return l.refusal
+	if g.refused == asked {
+		return g.refusal
 	}
 	for pause := firstPause; ; pause *= 2 {
 		err := t.reserve(ctx, limits, wrongGuesses)
 		if _, spent := errors.AsType[*Refusal](err); !spent {
-			l.refused, l.refusal = question{}, nil
+			g.refused, g.refusal = question{}, nil
 			return err
 		}
-		if l.refusal != nil || pause > lastPause {
-			l.refused, l.refusal = asked, err
+		if g.refusal != nil || pause > lastPause {
+			g.refused, g.refusal = asked, err
 			return err
 		}
 		time.Sleep(pause)
 	}
+}
+
+// Wait is a sentence to add after a wrong guess, if that was the address's last for now. It counts nothing.
+func (t *Throttle) Wait(ctx context.Context, kind, address string, client policy.Client) string {
+	address = bucket(address)
+	g := t.guesser(address)
+	g.Lock()
+	defer g.Unlock()
+	limits, err := decide(ctx, t.rules(), &policy.LoginInput{Kind: kind, Address: address, Client: client})
+	if err == nil {
+		err = t.reserve(ctx, limits, wrongGuesses)
+	}
+	if err == nil {
+		_ = t.ledger.Refund(context.WithoutCancel(ctx), limits) // at worst, the address has one guess fewer
+	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return " " + refusal.Description
+	}
+	return ""
 }
 
 // Count asks policy about something that is no guess, and counts it.
@@ -161,13 +180,13 @@ func (t *Throttle) reserve(ctx context.Context, limits []policy.Limit, message s
 	return &Refusal{Status: http.StatusTooManyRequests, Code: "temporarily_unavailable", Reason: over.Rule, Description: message, RetryAfter: wait}
 }
 
-func (t *Throttle) lane(address string) *lane {
-	if l, ok := t.lanes.Get(address); ok {
-		return l
+func (t *Throttle) guesser(address string) *guesser {
+	if g, ok := t.guessers.Get(address); ok {
+		return g
 	}
-	fresh := &lane{}
-	if l, ok, _ := t.lanes.PeekOrAdd(address, fresh); ok {
-		return l
+	fresh := &guesser{}
+	if g, ok, _ := t.guessers.PeekOrAdd(address, fresh); ok {
+		return g
 	}
 	return fresh
 }

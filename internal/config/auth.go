@@ -40,15 +40,26 @@ type ClientMetadata struct {
 // Issuer is an outside identity provider. With Audience its access tokens are
 // accepted; with Login people sign in through it.
 type Issuer struct {
-	URL          string   `yaml:"url"` // exactly as in its tokens, with any trailing slash
+	URL          string   `yaml:"url"`  // exactly as in its tokens, with any trailing slash
+	Type         string   `yaml:"type"` // [OIDC], or [GitHub], which is the default for github.com
 	Audience     string   `yaml:"audience"`
 	Clients      []string `yaml:"clients"`       // if set, the only clients whose tokens are accepted
 	Scopes       []string `yaml:"scopes"`        // what clients are told to ask it for
 	AddScopes    []string `yaml:"add_scopes"`    // given to all its tokens, where it cannot issue ours
 	GroupsClaim  string   `yaml:"groups_claim"`  // default: groups
 	SubjectClaim string   `yaml:"subject_claim"` // default: sub
-	Login        *Login   `yaml:"login"`
+	EmailClaim   string   `yaml:"email_claim"`   // default: email
+	ScopesClaim  string   `yaml:"scopes_claim"`  // read besides scope and scp
+	// AcceptIDTokens is for an issuer whose access tokens cannot be told from its ID tokens.
+	AcceptIDTokens bool   `yaml:"accept_id_tokens"`
+	Login          *Login `yaml:"login"`
 }
+
+// The types of an [Issuer].
+const (
+	OIDC   = "oidc"
+	GitHub = "github"
+)
 
 // Login is Postern's own registration at an identity provider.
 type Login struct {
@@ -115,6 +126,8 @@ func (a *Auth) Check(at Position) {
 func (i *Issuer) Check(at Position) {
 	i.GroupsClaim = cmp.Or(i.GroupsClaim, "groups")
 	i.SubjectClaim = cmp.Or(i.SubjectClaim, "sub")
+	i.EmailClaim = cmp.Or(i.EmailClaim, "email")
+	i.checkType(at)
 	if u, ok := ParseHTTPURL(i.URL, at.Key("url")); ok {
 		switch {
 		case u.Scheme == "http" && !IsLoopback(u.Hostname()):
@@ -128,15 +141,40 @@ func (i *Issuer) Check(at Position) {
 	switch {
 	case i.Audience == "" && i.Login == nil:
 		at.Key("audience").Fail("this is missing; give the aud of the access tokens to accept, or add login to sign people in through this issuer")
-	case i.Audience == "" && len(i.Clients)+len(i.Scopes)+len(i.AddScopes) > 0:
-		at.Key("audience").Fail("this is missing, and clients, scopes and add_scopes are about the access tokens that it selects")
+	case i.Audience == "" && (len(i.Clients)+len(i.Scopes)+len(i.AddScopes) > 0 || i.ScopesClaim != "" || i.AcceptIDTokens):
+		at.Key("audience").Fail("this is missing, and clients, scopes, add_scopes, scopes_claim and accept_id_tokens are about the access tokens that it selects")
 	case len(i.Clients) == 0 && at.Key("clients").Given():
 		at.Key("clients").Fail("this list is empty, which would accept every client; list some, remove the key to accept all, or remove audience to accept none")
-	case len(i.Clients) == 0 && (len(i.AddScopes) > 0 || i.Audience == "authenticated"):
+	case len(i.Clients) == 0 && (len(i.AddScopes) > 0 || i.AcceptIDTokens || i.Audience == "authenticated"):
 		at.Key("clients").Fail("this is missing, so tokens that were issued to any other app would work here; list the ids of the clients to accept")
 	}
 	checkScopes(i.Scopes, at.Key("scopes"))
 	checkScopes(i.AddScopes, at.Key("add_scopes"))
+}
+
+// checkType also fills in the defaults that depend on the type.
+func (i *Issuer) checkType(at Position) {
+	if site := strings.TrimSuffix(strings.TrimSuffix(i.URL, "/"), "/login/oauth"); i.Type == GitHub || i.Type == "" && site == "https://github.com" {
+		i.Type, i.URL = GitHub, site
+	}
+	switch i.Type = cmp.Or(i.Type, OIDC); {
+	case i.Type != OIDC && i.Type != GitHub:
+		at.Key("type").Fail("this must be %s or %s", OIDC, GitHub)
+	case i.Type == GitHub && i.Audience != "":
+		at.Key("audience").Fail("GitHub's access tokens cannot be checked here; remove this, and sign people in with login")
+	case i.Login == nil:
+	case i.Type == GitHub:
+		if i.Login.Name = cmp.Or(i.Login.Name, "GitHub"); len(i.Login.Scopes) == 0 {
+			i.Login.Scopes = []string{"read:org", "user:email"}
+		}
+		if i.Login.ClientSecret == "" {
+			at.Key("login").Key("client_secret").Fail("this is missing; generate one in the OAuth app's settings at GitHub")
+		}
+	case len(i.Login.Scopes) == 0:
+		i.Login.Scopes = []string{"openid", "email", "profile"}
+	case !slices.Contains(i.Login.Scopes, "openid"):
+		i.Login.Scopes = slices.Insert(i.Login.Scopes, 0, "openid")
+	}
 }
 
 // Check implements [Section].
@@ -149,11 +187,6 @@ func (l *Login) Check(at Position) {
 	}
 	l.Lasts = cmp.Or(l.Lasts, defaultLoginLasts)
 	checkScopes(l.Scopes, at.Key("scopes"))
-	if len(l.Scopes) == 0 {
-		l.Scopes = []string{"openid", "email", "profile"}
-	} else if !slices.Contains(l.Scopes, "openid") {
-		l.Scopes = slices.Insert(l.Scopes, 0, "openid")
-	}
 }
 
 func checkScopes(scopes []string, at Position) {

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -54,17 +53,18 @@ func (v *visit) askToSignIn() error {
 }
 
 func (v *visit) showLogin(next string, failure error) error {
-	status, text := http.StatusOK, ""
+	status, text, another := http.StatusOK, "", false
 	if failure != nil {
 		refusal := v.Guard.Refuse(v.ctx, v.address, "console", failure)
 		refusal.SetRetryAfter(v.w.Header())
 		status, text = refusal.Status, refusal.Description
+		another = v.r.URL.Path == callbackPath && status == http.StatusForbidden && refusal.Reason != "sign-in-lapsed"
 	}
 	if err := loginPage.Write(v.w, status, struct {
-		Next, Problem string
-		HasPassword   bool
-		Providers     idp.Issuers
-	}{next, text, v.cfg.Auth.AdminPassword != "", v.providers}); err != nil {
+		Next, Problem        string
+		HasPassword, Another bool
+		Providers            idp.Issuers
+	}{next, text, v.cfg.Auth.AdminPassword != "", another, v.providers}); err != nil {
 		v.Guard.Log.Error("the console's sign-in page could not be shown", "error", err)
 	}
 	return nil
@@ -99,8 +99,11 @@ func (v *visit) login() error {
 	right, err := v.Guard.Throttle.Guess(v.ctx, kindPassword, v.address, policy.Client{}, func() (bool, error) {
 		return password != "" && subtle.ConstantTimeCompare([]byte(auth.HashSecret(guess)), []byte(auth.HashSecret(password))) == 1, nil
 	})
+	if !right && err == nil {
+		err = denied("wrong-password", "That is not the admin password."+v.Guard.Throttle.Wait(v.ctx, kindPassword, v.address, policy.Client{}))
+	}
 	if !right {
-		return v.showLogin(next, cmp.Or(err, denied("wrong-password", "That is not the admin password.")))
+		return v.showLogin(next, err)
 	}
 	return v.enter(store.Admin{ID: passwordAdmin}, next)
 }
@@ -130,7 +133,7 @@ func (v *visit) leaveForProvider(url, next string) error {
 		Issuer: url, State: rand.Text(), Next: ownPage.FindString(next), Expires: v.now.Add(tripLasts).Unix(),
 		Attempt: idp.Attempt{RedirectURI: v.cfg.PublicURL + callbackPath, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()},
 	}
-	location, err := provider.LoginURL(v.ctx, t.Attempt, t.State)
+	location, err := provider.LoginURL(v.ctx, t.Attempt, t.State, v.r.PostForm.Has("another"))
 	if err != nil {
 		return err
 	}
@@ -168,7 +171,11 @@ func (v *visit) identify(t trip) (store.Admin, error) {
 	}
 	admin := store.Admin{ID: caller.ID, Issuer: provider.URL, Email: caller.Email, Groups: caller.Groups}
 	if !v.inAdminGroup(admin) {
-		return store.Admin{}, denied("not-an-admin", "You signed in as "+cmp.Or(caller.Email, caller.Subject)+", which is in none of the admin_groups.")
+		why := "You signed in as " + idp.AccountName(caller) + ", which is in none of the admin_groups."
+		if len(caller.Groups) == 0 {
+			why += " The provider sent no groups for it; check login.scopes and groups_claim."
+		}
+		return store.Admin{}, denied("not-an-admin", why)
 	}
 	return admin, v.Guard.Throttle.Ask(v.ctx, policy.LoginInput{Kind: kindPerson, Address: v.address, Issuer: provider.URL, Caller: caller})
 }

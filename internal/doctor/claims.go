@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,11 +21,23 @@ const clockSkew = time.Minute
 
 // accessToken is a JWT, decoded and not yet verified.
 type accessToken struct {
-	signed *jose.JSONWebSignature
-	jwt.Claims
+	signed    *jose.JSONWebSignature
+	Issuer    string          `json:"iss"`
+	Subject   json.RawMessage `json:"sub"` // a number at some providers
+	Audience  jwt.Audience    `json:"aud"`
+	Expiry    *date           `json:"exp"`
+	NotBefore date            `json:"nbf"`
+	Use       string          `json:"token_use"`
 	// Each is a string or a list, by provider, as aud is.
 	Scope jwt.Audience `json:"scope"`
 	Scp   jwt.Audience `json:"scp"`
+}
+
+// date is seconds since 1970, which some providers put in quotes.
+type date struct{ jwt.NumericDate }
+
+func (d *date) UnmarshalJSON(text []byte) error {
+	return d.NumericDate.UnmarshalJSON(bytes.Trim(text, `"`))
 }
 
 func (e *exam) checkClaims(context.Context) {
@@ -50,7 +63,7 @@ func (e *exam) checkClaims(context.Context) {
 		e.fail(tokenMalformed, "The token looks like a JWT and cannot be read: %v.", err)
 		return
 	}
-	e.note("iss %s, sub %s, scope %s", token.Issuer, cmp.Or(token.Subject, "none"),
+	e.note("iss %s, sub %s, scope %s", token.Issuer, cmp.Or(strings.Trim(string(token.Subject), `"`), "none"),
 		cmp.Or(strings.Join(slices.Concat(token.Scope, token.Scp), " "), "none"))
 	switch now := time.Now(); {
 	case token.Expiry == nil:
@@ -66,6 +79,11 @@ func (e *exam) checkClaims(context.Context) {
 }
 
 func (e *exam) checkAudience(context.Context) {
+	if len(e.jwt.Audience) == 0 && e.jwt.Use == "access" {
+		e.step.Status = NotReached
+		e.note("the token has no audience, as is usual at Cognito, so only the server can judge it")
+		return
+	}
 	wanted := []string{e.resource, e.address()}
 	if e.Audience != "" {
 		wanted = []string{e.Audience}

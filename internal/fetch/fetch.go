@@ -53,6 +53,11 @@ func (s StatusError) Error() string {
 
 // Get returns a body of at most limit bytes. Its error does not repeat the URL.
 func (c *Client) Get(ctx context.Context, address string, limit int64) ([]byte, http.Header, error) {
+	return c.GetAs(ctx, address, "", limit)
+}
+
+// GetAs is [Client.Get] with a bearer token, unless that is empty.
+func (c *Client) GetAs(ctx context.Context, address, bearer string, limit int64) ([]byte, http.Header, error) {
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
@@ -65,6 +70,9 @@ func (c *Client) Get(ctx context.Context, address string, limit int64) ([]byte, 
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "postern")
+	if bearer != "" {
+		request.Header.Set("Authorization", "Bearer "+bearer)
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		if inner, ok := errors.AsType[*url.Error](err); ok {

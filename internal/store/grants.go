@@ -134,11 +134,13 @@ func (s *Store) HasGrants(ctx context.Context, clientID string) (bool, error) {
 	return queryRow(ctx, s.db, oneColumn[bool], `SELECT EXISTS (SELECT 1 FROM grants WHERE client_id = $1 AND stage = 'active')`, clientID)
 }
 
-// AllowGrant saves g's rights, code and expiry, if it still awaits consent.
+// AllowGrant saves g's rights, code and expiry, if it still awaits consent
+// and no later sign-in has taken its place.
 func (s *Store) AllowGrant(ctx context.Context, g Grant) error {
 	return once(execCount(ctx, s.writer,
-		`UPDATE grants SET stage = 'code', rights = $1, code_hash = $2, expires_at = $3 WHERE id = $4 AND stage = 'consent'`,
-		jsonColumn{g.Rights}, g.CodeHash, millis(g.Expires), g.ID))
+		`UPDATE grants SET stage = 'code', rights = $1, code_hash = $2, expires_at = $3
+		 WHERE id = $4 AND stage = 'consent' AND caller = $5 AND created_at = $6`,
+		jsonColumn{g.Rights}, g.CodeHash, millis(g.Expires), g.ID, g.Caller, millis(g.Created)))
 }
 
 // RedeemGrant makes g active, with its Used and Expires, if its code is still

@@ -267,6 +267,9 @@ func aGrantTakesEachStepOnce(s *subject) {
 	s.is(errorOf(s.GrantByCode(ctx, "", noon)), ErrNotFound)
 	s.is(s.RedeemGrant(ctx, g, ""), ErrSpent)
 	g.CodeHash = "code"
+	replaced := g
+	replaced.Caller = "oidc:https://id.example#earlier"
+	s.is(s.AllowGrant(ctx, replaced), ErrSpent)
 	s.equal(s.race(func(in *Store) error { return in.AllowGrant(ctx, g) }), 1)
 	s.is(s.DenyGrant(ctx, "g"), ErrSpent)
 	s.is(s.AddGrant(ctx, g, Basis{}), ErrSpent)

@@ -7,5 +7,7 @@ fits(wanted) if {
 	glob.match(replace(glob.quote_meta(_fold(wanted)), `\*`, "*"), null, _fold(input.caller.email))
 }
 
-# Only ASCII is lowered: the Kelvin sign would otherwise pass for a k.
-_fold(text) := strings.replace_n({letter: lower(letter) | some letter in split("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "")}, text)
+# A look-alike that would become another letter, as the Kelvin sign would a k, leaves the text as it is.
+_fold(text) := lower(text) if {
+	upper(lower(text)) == upper(text)
+} else := text

@@ -7,7 +7,11 @@ import data.postern.lib.match
 
 deny contains {
 	"rule": "login-people",
-	"message": "This account may not sign in here. An administrator can add it to policy.settings.login.people.",
+	"message": concat(" ", array.flatten([
+		"This account may not sign in here.",
+		_lacking(data.settings.login.people),
+		"An administrator can add the account to policy.settings.login.people.",
+	])),
 } if {
 	input.kind == "person"
 	not _listed(data.settings.login.people)
@@ -15,7 +19,11 @@ deny contains {
 
 deny contains {
 	"rule": "login-token-holders",
-	"message": "This account's tokens are not accepted here. An administrator can add it to login.token_holders.",
+	"message": concat(" ", array.flatten([
+		"This account's tokens are not accepted here.",
+		_lacking(data.settings.login.token_holders),
+		"An administrator can add the account to login.token_holders.",
+	])),
 } if {
 	input.kind == "issuer_token"
 	not _listed(data.settings.login.token_holders)
@@ -40,6 +48,28 @@ deny contains {
 _groups_left_out if input.caller.attributes.hasgroups
 
 _groups_left_out if input.caller.attributes._claim_names.groups # regal ignore:leaked-internal-reference
+
+# What the entries go by and the provider did not vouch for, which is often the real cause of a refusal.
+_lacking(entries) := sort({_not_sent[selector] |
+	some entry in entries
+	_issuer_fits(entry)
+	some selector, _ in entry
+})
+
+_not_sent["groups"] := "The provider sent no groups for it; check the scopes that it is asked for, and groups_claim." if {
+	count(input.caller.groups) == 0
+}
+
+_not_sent["emails"] := _no_email if input.caller.email == ""
+
+default _no_email := "The provider sent no verified email address for it; check email_claim."
+
+_no_email := "It is a private Google account, not one that its domain manages, so its address does not count." if {
+	input.issuer == "https://accounts.google.com"
+	input.caller.attributes.email_verified
+} else := "The provider has not verified its email address, so that does not count." if {
+	input.caller.attributes.email
+}
 
 # An entry lets in those who fit each selector that it has.
 _listed(entries) if {

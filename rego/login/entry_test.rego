@@ -33,6 +33,7 @@ test_an_email_must_be_there_and_be_the_same if {
 	not enters([{"emails": ["*@example.com"]}], {"email": "ann@example.com.other.example"})
 	not enters([{"emails": ["kim@example.com"]}], {"email": "\u212aim@example.com"})
 	enters([{"emails": ["*@example.com"]}], {"email": "zoë@example.com"})
+	enters([{"emails": ["ZOË@example.com"]}], {"email": "zoë@Example.com"})
 }
 
 test_token_holders_can_be_narrowed if {

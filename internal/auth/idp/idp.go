@@ -67,6 +67,8 @@ type metadata struct {
 	TokenEndpoint         string   `json:"token_endpoint"`
 	UserInfoEndpoint      string   `json:"userinfo_endpoint"`
 	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
+	Claims                []string `json:"claims_supported"`
+	Prompts               []string `json:"prompt_values_supported"`
 	SendsIss              bool     `json:"authorization_response_iss_parameter_supported"`
 }
 
@@ -139,4 +141,15 @@ func (m *metadata) check(issuer string) error {
 		}
 	}
 	return nil
+}
+
+func (i *Issuer) isEntra() bool { return strings.HasPrefix(i.URL, "https://login.microsoftonline.") }
+
+// Endpoints says where the provider gives out tokens, and where it publishes its keys.
+func (i *Issuer) Endpoints(ctx context.Context) (token, keys string, err error) {
+	m, err := i.knownMetadata(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	return m.TokenEndpoint, m.JWKSURI, nil
 }

@@ -2,7 +2,6 @@ package idp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
+	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/fetch"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -25,13 +25,26 @@ type Attempt struct {
 // ErrDeclined means that the provider sent the person back without signing them in.
 var ErrDeclined = errors.New("the provider declined")
 
-// LoginURL is where to send a browser to sign in.
-func (i *Issuer) LoginURL(ctx context.Context, attempt Attempt, state string) (string, error) {
-	client, _, err := i.oauthClient(ctx, attempt)
+const selectAccount = "select_account"
+
+// LoginURL is where to send a browser to sign in. With another, the provider
+// is told not to go straight on with the account that is signed in there.
+func (i *Issuer) LoginURL(ctx context.Context, attempt Attempt, state string, another bool) (string, error) {
+	client, m, err := i.oauthClient(ctx, attempt)
 	if err != nil {
 		return "", err
 	}
-	return client.AuthCodeURL(state, oidc.Nonce(attempt.Nonce), oauth2.S256ChallengeOption(attempt.Verifier)), nil
+	options := []oauth2.AuthCodeOption{oidc.Nonce(attempt.Nonce), oauth2.S256ChallengeOption(attempt.Verifier)}
+	if another {
+		// Some providers refuse or ignore select_account, and all must know login:
+		// https://openid.net/specs/openid-connect-core-1_0.html#ServerMTI
+		prompt := "login"
+		if slices.Contains(m.Prompts, selectAccount) || i.URL == google || i.isEntra() {
+			prompt = selectAccount
+		}
+		options = append(options, oauth2.SetAuthURLParam("prompt", prompt))
+	}
+	return client.AuthCodeURL(state, options...), nil
 }
 
 // FinishLogin takes the query that the browser came back with, and says who signed in.
@@ -41,7 +54,7 @@ func (i *Issuer) FinishLogin(ctx context.Context, attempt Attempt, answer url.Va
 		return policy.Caller{}, err
 	}
 	// RFC 9207: with several providers, one must not answer for another.
-	if iss := answer.Get("iss"); iss != i.URL && (iss != "" || m.SendsIss) {
+	if iss := answer.Get("iss"); iss != m.Issuer && (iss != "" || m.SendsIss) {
 		return policy.Caller{}, fmt.Errorf("the answer names the issuer %.200q", iss)
 	}
 	if code := answer.Get("error"); code != "" {
@@ -55,24 +68,43 @@ func (i *Issuer) FinishLogin(ctx context.Context, attempt Attempt, answer url.Va
 	if err != nil {
 		return policy.Caller{}, err
 	}
-	all, err := i.idClaims(ctx, tokens, attempt.Nonce)
+	all, err := i.personOf(ctx, m, tokens, attempt.Nonce)
 	if err != nil {
 		return policy.Caller{}, err
 	}
-	if m.UserInfoEndpoint != "" && (all["email"] == nil || all.find(i.GroupsClaim) == nil) {
-		if err := addUserInfo(ctx, all, m.UserInfoEndpoint, tokens); err != nil {
-			return policy.Caller{}, fmt.Errorf("the userinfo endpoint: %.300s", err.Error())
-		}
-	}
 	caller, err := i.caller(all)
 	if err != nil {
-		return policy.Caller{}, fmt.Errorf("the ID token: %w", err)
+		return policy.Caller{}, fmt.Errorf("what the provider says of the person: %w", err)
 	}
 	return caller, nil
 }
 
+func (i *Issuer) personOf(ctx context.Context, m *metadata, tokens *oauth2.Token, nonce string) (claims, error) {
+	if i.Type == config.GitHub {
+		return i.githubClaims(ctx, tokens.AccessToken)
+	}
+	all, err := i.idClaims(ctx, tokens, nonce)
+	if err != nil {
+		return nil, err
+	}
+	lacks := func(path string) bool { return all.find(path) == nil || string(all.find(path)) == "null" }
+	// Zitadel leaves out email_verified when it is false. So from a provider that has the claim, silence is a no.
+	unconfirmed := func() bool {
+		return i.EmailClaim == "email" && lacks("email_verified") && slices.Contains(m.Claims, "email_verified")
+	}
+	if m.UserInfoEndpoint != "" && (unconfirmed() || lacks(i.EmailClaim) || lacks(i.GroupsClaim) || lacks(i.SubjectClaim)) {
+		if err := i.addUserInfo(ctx, all, m.UserInfoEndpoint, tokens.AccessToken); err != nil {
+			return nil, fmt.Errorf("the userinfo endpoint: %.300s", err.Error())
+		}
+	}
+	if unconfirmed() {
+		all["email_verified"] = []byte("false")
+	}
+	return all, nil
+}
+
 func (i *Issuer) oauthClient(ctx context.Context, attempt Attempt) (*oauth2.Config, *metadata, error) {
-	m, err := i.knownMetadata(ctx)
+	m, err := i.loginMetadata(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -92,7 +124,7 @@ func (i *Issuer) oauthClient(ctx context.Context, attempt Attempt) (*oauth2.Conf
 func (i *Issuer) idClaims(ctx context.Context, tokens *oauth2.Token, nonce string) (claims, error) {
 	raw, _ := tokens.Extra("id_token").(string)
 	if raw == "" {
-		return nil, errors.New("the provider sent no ID token; it has to speak OpenID Connect")
+		return nil, errors.New("the provider sent no ID token; it has to speak OpenID Connect, or be given type: github")
 	}
 	verifier := oidc.NewVerifier(i.URL, i.keys, &oidc.Config{ClientID: i.Login.ClientID, SupportedSigningAlgs: fetch.AlgorithmNames()})
 	token, err := verifier.Verify(ctx, raw)
@@ -109,31 +141,9 @@ func (i *Issuer) idClaims(ctx context.Context, tokens *oauth2.Token, nonce strin
 	return all, nil
 }
 
-// addUserInfo fills in what the ID token lacks. OpenID Connect lets a provider
-// keep the email address and groups for its userinfo endpoint.
-func addUserInfo(ctx context.Context, all claims, endpoint string, tokens *oauth2.Token) error {
-	provider := (&oidc.ProviderConfig{UserInfoURL: endpoint}).NewProvider(ctx)
-	info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(tokens))
-	if err != nil {
-		return err
+func (i *Issuer) loginMetadata(ctx context.Context) (*metadata, error) {
+	if i.Type == config.GitHub {
+		return githubMetadata(i.URL), nil
 	}
-	if info.Subject != all.text("sub") {
-		return errors.New("it describes another person than the ID token does")
-	}
-	var more map[string]json.RawMessage
-	if err := info.Claims(&more); err != nil {
-		return err
-	}
-	switch email := all.text("email"); {
-	case email != "" && email != info.Email:
-		delete(more, "email_verified") // it is about another address
-	case email == "" && more["email_verified"] != nil:
-		delete(all, "email_verified") // likewise, or about none
-	}
-	for name, value := range more {
-		if all[name] == nil {
-			all[name] = value
-		}
-	}
-	return nil
+	return i.knownMetadata(ctx)
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/postern-mcp/postern/internal/auth"
@@ -35,6 +34,10 @@ func (v *Verifier) Verify(ctx context.Context, token, address string) (*auth.Pas
 		return nil, nil
 	}
 	issuer := v.Issuers.Find(claimed)
+	if issuer == nil && strings.HasPrefix(claimed, "https://sts.windows.net/") && slices.ContainsFunc(v.Issuers, (*Issuer).isEntra) {
+		return nil, auth.InvalidToken("unknown-issuer",
+			"This is an Entra token of version 1. Set requestedAccessTokenVersion to 2 in the manifest of the API's app registration, and ask for that API's scopes.")
+	}
 	if issuer == nil || issuer.Audience == "" {
 		return nil, auth.InvalidToken("unknown-issuer",
 			"Access tokens from %.200q are not accepted here. auth.issuers must list exactly that URL, with an audience.", claimed)
@@ -68,14 +71,23 @@ func (i *Issuer) verify(ctx context.Context, token, publicURL string) (*auth.Pas
 	if err != nil {
 		return nil, err
 	}
-	if i.isIDToken(token, all) {
-		return nil, auth.InvalidToken("id-token", "This looks like an ID token. Send the access token, which has a scope and names its client.")
+	kind := i.kindOf(token, all)
+	switch {
+	case kind == logoutToken:
+		return nil, auth.InvalidToken("id-token", "This is a logout token. Send the access token.")
+	case kind == idToken && !i.AcceptIDTokens:
+		return nil, auth.InvalidToken("id-token", "This looks like an ID token. Send the access token, which has a scope and names its client. "+
+			"For a provider that makes both alike, as Dex does, an administrator can set accept_id_tokens in auth.issuers.")
 	}
 	paths, ok := i.endpoints(all, publicURL)
 	if !ok {
-		return nil, auth.InvalidToken("wrong-audience", "The token's aud does not include %q. Have the provider put that audience in it.", i.Audience)
+		return nil, auth.InvalidToken("wrong-audience",
+			"The token's aud does not include %q. Have the provider put that audience in it; for Cognito, list the client in auth.issuers.", i.Audience)
 	}
 	client := all.client()
+	if audiences, _ := all.list("aud"); kind == idToken && client == "" && len(audiences) == 1 {
+		client = audiences[0] // an ID token has azp only beside several audiences
+	}
 	if len(i.Clients) > 0 && !slices.Contains(i.Clients, client) {
 		return nil, auth.InvalidToken("unlisted-client", "The token was issued to the client %.100q, which is not among this issuer's clients in auth.issuers.", client)
 	}
@@ -84,15 +96,32 @@ func (i *Issuer) verify(ctx context.Context, token, publicURL string) (*auth.Pas
 		return nil, auth.InvalidToken("bad-claims", "The token cannot be used: %v.", err)
 	}
 	caller.Client.ID = client
-	caller.Scopes = slices.Compact(slices.Sorted(slices.Values(append(all.scopes(), i.AddScopes...))))
+	caller.Scopes = i.scopesOf(all)
 	return &auth.Pass{Caller: caller, Paths: paths, Expires: expires}, nil
+}
+
+// scopesOf also reads API/mcp:read as mcp:read, since Cognito puts the API's name
+// before each scope. That must be our audience, or in a scope that clients are told to ask for.
+func (i *Issuer) scopesOf(c claims) []string {
+	scopes := c.scopes()
+	if i.ScopesClaim != "" {
+		scopes = append(scopes, c.words(i.ScopesClaim)...)
+	}
+	for _, ours := range auth.AllScopes {
+		if slices.ContainsFunc(scopes, func(scope string) bool {
+			return scope == i.Audience+"/"+ours || strings.HasSuffix(scope, "/"+ours) && slices.Contains(i.Scopes, scope)
+		}) {
+			scopes = append(scopes, ours)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(scopes, i.AddScopes...))))
 }
 
 func lifetime(c claims) (expires time.Time, err error) {
 	var exp, nbf jwt.NumericDate
 	now := time.Now()
 	switch {
-	case json.Unmarshal(c["exp"], &exp) != nil || c["nbf"] != nil && json.Unmarshal(c["nbf"], &nbf) != nil:
+	case exp.UnmarshalJSON([]byte(c.text("exp"))) != nil || c["nbf"] != nil && nbf.UnmarshalJSON([]byte(c.text("nbf"))) != nil:
 		err = auth.InvalidToken("bad-claims", "The token needs an exp claim, and that and any nbf must be numbers.")
 	case !now.Before(exp.Time()):
 		err = auth.InvalidToken("token-expired", "The token has expired. Refresh it, or sign in again.")
@@ -102,35 +131,15 @@ func lifetime(c claims) (expires time.Time, err error) {
 	return exp.Time(), err
 }
 
-// isIDToken matters where the audience is also a client's id, as it often is
-// at Entra. Few providers label their tokens, so it also goes by what only an
-// ID token has.
-func (i *Issuer) isIDToken(token string, c claims) bool {
-	var label string
-	if signed, err := jose.ParseSignedCompact(token, fetch.Algorithms); err == nil {
-		label, _ = signed.Signatures[0].Header.ExtraHeaders[jose.HeaderType].(string)
-	}
-	for _, label := range []string{label, c.text("typ", "token_use")} {
-		switch strings.TrimPrefix(strings.ToLower(label), "application/") {
-		case "at+jwt", "bearer", "access":
-			return false
-		case "id", "id_token+jwt", "logout+jwt":
-			return true
-		}
-	}
-	if c.text("nonce", "at_hash", "c_hash") != "" {
-		return true
-	}
-	// A bare ID token has no scope, and names no client but its audience.
-	mayBeClient := !strings.Contains(i.Audience, "://") || slices.Contains(i.Clients, i.Audience) || c.client() == i.Audience
-	return mayBeClient && len(c.scopes()) == 0 && (c.client() == "" || c.client() == i.Audience)
-}
-
 // endpoints says where a token is good. An audience that is one of our own
 // URLs binds as it does in our tokens, and /mcp lets the provider issue for
 // each /mcp/NAME too. Any other audience is good everywhere, which is nil.
 func (i *Issuer) endpoints(c claims, publicURL string) (paths []string, ok bool) {
 	audiences, _ := c.list("aud")
+	// Cognito labels its access tokens, and gives them no audience unless one was asked for. A listed client stands in.
+	if c["aud"] == nil && c.text("token_use") == "access" && slices.Contains(i.Clients, c.client()) {
+		audiences = []string{i.Audience}
+	}
 	ours, isOurs := strings.CutPrefix(strings.TrimSuffix(i.Audience, "/"), publicURL)
 	if !isOurs || ours != "/mcp" && !strings.HasPrefix(ours, "/mcp/") {
 		return nil, slices.Contains(audiences, i.Audience)

@@ -11,6 +11,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/auth/idp"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -134,7 +135,7 @@ func (s *Server) mayEnter(ctx context.Context, g *store.Grant, address string) e
 
 func callerOf(g *store.Grant) policy.Caller {
 	return policy.Caller{
-		ID: g.Caller, Via: viaOf(g), Subject: g.Subject, Email: g.Email,
+		ID: g.Caller, Via: viaOf(g), Subject: g.Subject, Email: idp.TrustedEmail(g.Issuer, g.Email, g.Attributes),
 		Groups: g.Groups, Scopes: g.Scopes, Attributes: g.Attributes, Client: policy.Client{ID: g.ClientID, Name: g.ClientName},
 	}
 }

@@ -106,11 +106,11 @@ func (t *tokenRequest) checkAssertion(assertion string) error {
 	case t.client.JWKS == nil && t.client.JWKSURI == "":
 		return badClient("bad-assertion", "This client has registered no keys, so its client_assertion cannot be verified.")
 	}
-	shelf, err := t.shelfOf(t.client.ID)
+	cache, err := t.cacheOf(t.client.ID)
 	if err != nil {
 		return err
 	}
-	payload, err := t.keysOf(&t.client, shelf).VerifySignature(t.ctx, assertion)
+	payload, err := t.keysOf(&t.client, cache).VerifySignature(t.ctx, assertion)
 	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
 		return refusal
 	}
@@ -158,22 +158,22 @@ func (t *tokenRequest) spendAssertion() error {
 
 // keysOf prefers the keys that a client gave to those that it points to, so a
 // pinned document can do without any fetch.
-func (s *Server) keysOf(client *store.Client, shelf *shelf) *fetch.KeySet {
+func (s *Server) keysOf(client *store.Client, cache *clientCache) *fetch.KeySet {
 	if inline := client.JWKS; inline != nil {
 		return fetch.NewKeySet(func(context.Context) ([]byte, error) { return inline, nil })
 	}
 	address := client.JWKSURI
 	keys := fetch.NewKeySet(func(ctx context.Context) ([]byte, error) {
-		text, _, err := shelf.client.Get(ctx, address, maxBodyBytes)
+		text, _, err := cache.client.Get(ctx, address, maxBodyBytes)
 		if err != nil {
 			s.warn("a client's keys could not be fetched; pin its metadata, with the keys as jwks", "jwks_uri", address, "error", err)
 			return nil, unfetchable(address, err)
 		}
 		return text, nil
 	})
-	if known, ok := shelf.keys.Get(address); ok {
+	if known, ok := cache.keys.Get(address); ok {
 		return known
 	}
-	shelf.keys.Add(address, keys)
+	cache.keys.Add(address, keys)
 	return keys
 }

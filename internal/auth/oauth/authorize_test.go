@@ -141,27 +141,6 @@ func TestPagesCannotBeFramedCachedOrScriptedAndBlockNoRedirect(t *testing.T) {
 	s.wantText(s.do(http.MethodGet, strings.TrimPrefix(a.authorizeURL(), origin), "").header.Get("Set-Cookie"), "__Host-", "HttpOnly", "Secure", "SameSite=Lax")
 }
 
-func TestConsentAnswersOnceAndWithSeeOther(t *testing.T) {
-	t.Parallel()
-	a := newSite(t, passwordSet).newApp()
-	for decision, outcome := range map[string]string{"allow": "code", "deny": "error"} {
-		browser := a.browser()
-		login := browser.Open(a.authorizeURL())
-		cookies := browser.Jar.Cookies(login.URL)
-		consent := login.Submit("password", password)
-		answered := consent.Submit("decision", decision)
-		if query := a.returned(answered); answered.Status != http.StatusSeeOther || !query.Has(outcome) || query.Has("code") == query.Has("error") {
-			t.Errorf("%s: %d %v", decision, answered.Status, query)
-		}
-		cookies[0].Path = "/"
-		browser.Jar.SetCookies(login.URL, cookies)
-		a.stays(consent.Submit("decision", "allow"), 400, "This sign-in is over")
-	}
-	a.wantLogged("sign_in ", `"step":"login"`, `"client_name":"Notes"`)
-	a.wantLogged("grant ", `"step":"consent"`, `"resource":"/mcp"`)
-	a.wantLogged("sign_in_failed ", `"step":"consent"`, `"reason":"denied"`)
-}
-
 func TestFormsWorkOnlyFromTheBrowserAndPageThatBeganThem(t *testing.T) {
 	t.Parallel()
 	a := newSite(t, passwordSet).newApp()
@@ -218,8 +197,8 @@ func TestThePageAndBearerGuessesShareOneThrottle(t *testing.T) {
 		access, _ := a.signIn()
 		a.call("/mcp", "guess").want(401, "invalid_token")
 		page := a.stays(a.open().Submit("password", ""), 400, "Enter the password")
-		page = a.stays(page.Submit("password", "guess"), 403, "wrong")
-		page = a.stays(page.Submit("password", "guess"), 403, "wrong")
+		page = a.stays(page.Submit("password", "guess"), 403, "That password is wrong. Password")
+		page = a.stays(page.Submit("password", "guess"), 403, "That password is wrong.", "Try again in 10s")
 		page = a.stays(page.Submit("password", password), 429, "Try again in 10s")
 		a.call("/mcp", password).want(429, temporarilyUnavailable)
 		a.call("/mcp", access).ok()

@@ -112,14 +112,14 @@ func (x *exchange) documentClient(id string) (store.Client, error) {
 	case !isDocumentURL(id):
 		return store.Client{}, badClient("bad-client-id", "A client_id that is a URL must start with https://, have a path, and have no fragment or user name.")
 	}
-	shelf, err := x.shelfOf(id)
+	cache, err := x.cacheOf(id)
 	if err != nil {
 		return store.Client{}, err
 	}
-	cached, ok := shelf.documents.Get(id)
-	if !ok && shelf == x.allowed {
+	cached, ok := cache.documents.Get(id)
+	if !ok && cache == x.allowed {
 		cached, _ = x.strangers.documents.Get(id) // from before it was allowed
-		shelf.documents.PeekOrAdd(id, cached)
+		cache.documents.PeekOrAdd(id, cached)
 	}
 	if time.Now().Before(cached.until) {
 		return cached.client, cached.err
@@ -129,9 +129,9 @@ func (x *exchange) documentClient(id string) (store.Client, error) {
 	if err != nil {
 		return store.Client{}, err
 	}
-	fresh, _, _ := shelf.fetching.Do(id, func() (any, error) {
-		fresh := x.fetchDocument(context.WithoutCancel(x.ctx), shelf.client, id, cached)
-		shelf.documents.Add(id, fresh)
+	fresh, _, _ := cache.fetching.Do(id, func() (any, error) {
+		fresh := x.fetchDocument(context.WithoutCancel(x.ctx), cache.client, id, cached)
+		cache.documents.Add(id, fresh)
 		return fresh, nil
 	})
 	cached = fresh.(cachedDocument)

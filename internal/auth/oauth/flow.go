@@ -70,7 +70,7 @@ func (x *exchange) saveFlow(f *flow) error {
 	if err != nil {
 		return err
 	}
-	cookie.Value, cookie.MaxAge = sealed, int(flowLasts.Seconds())
+	cookie.Value, cookie.MaxAge = sealed, int(f.Expires-time.Now().Unix())
 	size := len(cookie.Name) + len(cookie.Value)
 	if size > maxCookieBytes {
 		return badRequest(invalidRequest, "too-long", "The state, redirect_uri and client_id are too long together. Keep them under 2400 characters.")

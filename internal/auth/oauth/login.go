@@ -15,14 +15,12 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-var errWrongPassword = refusal(http.StatusForbidden, accessDenied, "wrong-password", "That password is wrong.")
-
 func (x *exchange) showLogin() error {
 	f, err := x.loadFlow(x.r.URL.Query().Get("flow"))
 	if err != nil {
 		return err
 	}
-	x.writeLogin(f, nil)
+	x.writeLogin(f, nil, x.r.URL.Query().Has("another"))
 	return nil
 }
 
@@ -33,20 +31,21 @@ func (x *exchange) login() error {
 	}
 	if form.Has("provider") {
 		x.step = "provider"
-		return x.leaveForProvider(f, form.Get("provider"))
+		return x.leaveForProvider(f, form.Get("provider"), form.Has("another"))
 	}
 	// No password has a space at one end, and a pasted one often does.
 	password := strings.TrimSpace(form.Get("password"))
 	if password == "" {
-		x.writeLogin(f, badRequest(invalidRequest, "", "Enter the password."))
+		x.writeLogin(f, badRequest(invalidRequest, "", "Enter the password."), false)
 		return nil
 	}
 	hash, err := x.guard.CheckPassword(x.ctx, password, x.address, f.client())
 	if err == nil && hash == "" {
-		err = errWrongPassword
+		wait := x.guard.Throttle.Wait(x.ctx, auth.KindPassword, x.address, f.client())
+		err = refusal(http.StatusForbidden, accessDenied, "wrong-password", "That password is wrong.%s", wait)
 	}
 	if err != nil {
-		x.writeLogin(f, x.refuse(err))
+		x.writeLogin(f, x.refuse(err), false)
 		return nil
 	}
 	return x.awaitConsent(f, store.Grant{Caller: store.PasswordCaller}, hash)
@@ -65,13 +64,13 @@ func (x *exchange) provider(f *flow) (*idp.Issuer, error) {
 	return issuer, x.guard.Throttle.Count(x.ctx, policy.LoginInput{Kind: auth.KindToken, Address: x.address, Client: f.client()})
 }
 
-func (x *exchange) leaveForProvider(f *flow, url string) error {
+func (x *exchange) leaveForProvider(f *flow, url string, another bool) error {
 	f.Issuer, f.Nonce, f.Verifier = url, rand.Text(), oauth2.GenerateVerifier()
 	issuer, err := x.provider(f)
 	if err != nil {
 		return err
 	}
-	location, err := issuer.LoginURL(x.ctx, x.attempt(f), f.ID)
+	location, err := issuer.LoginURL(x.ctx, x.attempt(f), f.ID, another)
 	if err != nil {
 		x.providerFailed(f, issuer, err)
 		return nil
@@ -110,7 +109,7 @@ func (x *exchange) callback() error {
 		refusal := *x.refuse(err)
 		x.warn("policy kept a person out", "caller", caller.ID, "email", caller.Email, "groups", caller.Groups, "rule", refusal.Reason)
 		refusal.Description = "You signed in as " + accountOf(&g) + ". " + refusal.Description
-		x.writeLogin(f, &refusal)
+		x.writeLogin(f, &refusal, true)
 		return nil
 	}
 	return x.awaitConsent(f, g, "")
@@ -123,5 +122,5 @@ func (x *exchange) providerFailed(f *flow, issuer *idp.Issuer, err error) {
 	if errors.Is(err, idp.ErrDeclined) {
 		failure = refusal(http.StatusForbidden, accessDenied, "provider-declined", "%s did not sign you in.", issuer.Login.Name)
 	}
-	x.writeLogin(f, x.refuse(failure))
+	x.writeLogin(f, x.refuse(failure), errors.Is(err, idp.ErrDeclined))
 }

@@ -18,9 +18,10 @@ import (
 var pages embed.FS
 
 var (
-	loginPage   = htmlpage.Must(pages, "pages/login.html")
-	consentPage = htmlpage.Must(pages, "pages/consent.html")
-	problemPage = htmlpage.Must(pages, "pages/problem.html")
+	loginPage     = htmlpage.Must(pages, "pages/login.html")
+	consentPage   = htmlpage.Must(pages, "pages/consent.html")
+	connectedPage = htmlpage.Must(pages, "pages/connected.html")
+	problemPage   = htmlpage.Must(pages, "pages/problem.html")
 )
 
 // request is what the pages show of a flow.
@@ -44,27 +45,30 @@ func (x *exchange) request(f *flow) request {
 	return shown
 }
 
-func (x *exchange) writeLogin(f *flow, refusal *auth.Refusal) {
-	status, problem := http.StatusOK, ""
-	if refusal != nil {
-		status, problem = pageStatus(refusal), refusal.Description
-		refusal.SetRetryAfter(x.w.Header())
-	}
-	x.writePage(loginPage, status, struct {
+// writeLogin offers a way back to the client after a refusal. With another, the
+// providers are asked to let the person choose an account anew.
+func (x *exchange) writeLogin(f *flow, problem *auth.Refusal, another bool) {
+	// The template would refuse an app's own scheme. checkRedirectURI has refused the dangerous ones.
+	back := template.URL(x.errorURL(f, refusal(http.StatusForbidden, accessDenied, "", "The person did not sign in.")))
+	x.writePage(loginPage, x.statusOf(problem), struct {
 		request
-		Problem     string
-		HasPassword bool
-		Providers   idp.Issuers
-	}{x.request(f), problem, x.access.Password.Hash != "", x.logins()})
+		Problem              *auth.Refusal
+		Back                 template.URL
+		HasPassword, Another bool
+		Providers            idp.Issuers
+	}{x.request(f), problem, back, x.access.Password.Hash != "", another, x.logins()})
 }
 
-func (x *exchange) writeConsent(f *flow, g *store.Grant) {
-	x.writePage(consentPage, http.StatusOK, struct {
+func (x *exchange) writeConsent(f *flow, g *store.Grant, problem *auth.Refusal) {
+	x.writePage(consentPage, x.statusOf(problem), struct {
 		request
-		Account string
-		Writes  bool
-	}{x.request(f), accountOf(g), slices.Contains(g.Scopes, auth.ScopeWrite)})
+		Problem               *auth.Refusal
+		Account, ShownAccount string
+		Writes                bool
+	}{x.request(f), problem, accountOf(g), shownAccount(g), mayWrite(g)})
 }
+
+func mayWrite(g *store.Grant) bool { return slices.Contains(g.Scopes, auth.ScopeWrite) }
 
 // showProblem shows an error, with a link that reports it to the client if f is known.
 func (x *exchange) showProblem(refusal *auth.Refusal, f *flow) {
@@ -77,16 +81,18 @@ func (x *exchange) showProblem(refusal *auth.Refusal, f *flow) {
 		// The template would refuse an app's own scheme. checkRedirectURI has refused the dangerous ones.
 		data.Place, data.Link = destinationOf(f.RedirectURI).Place, template.URL(x.errorURL(f, refusal))
 	}
-	refusal.SetRetryAfter(x.w.Header())
-	x.writePage(problemPage, pageStatus(refusal), data)
+	x.writePage(problemPage, x.statusOf(refusal), data)
 }
 
-// pageStatus avoids 401, which promises a challenge that a page does not have.
-func pageStatus(refusal *auth.Refusal) int {
-	if refusal.Status == http.StatusUnauthorized {
+// statusOf is a page's status, and sets Retry-After. It avoids 401, which promises a challenge that a page does not have.
+func (x *exchange) statusOf(problem *auth.Refusal) int {
+	if problem == nil {
+		return http.StatusOK
+	}
+	if problem.SetRetryAfter(x.w.Header()); problem.Status == http.StatusUnauthorized {
 		return http.StatusBadRequest
 	}
-	return refusal.Status
+	return problem.Status
 }
 
 func (x *exchange) writePage(p *htmlpage.Page, status int, data any) {
@@ -97,5 +103,5 @@ func (x *exchange) writePage(p *htmlpage.Page, status int, data any) {
 
 // accountOf names a person, and is empty for the password.
 func accountOf(g *store.Grant) string {
-	return cmp.Or(g.Email, g.Subject)
+	return idp.AccountName(callerOf(g))
 }

@@ -198,7 +198,7 @@ func TestOutsideTokensAreRefusedUnlessEverythingFits(t *testing.T) {
 		{one.Token(good.With(claims{"aud": origin + "/mcpx"})), "aud does not include"},
 		{one.Token(good.With(claims{"aud": nil})), "aud does not include"},
 		{one.Token(good.With(claims{"aud": origin + "/mcp/docs"})), "another endpoint"},
-		{one.Token(good.With(claims{"nonce": "n"})), "ID token"},
+		{one.Token(good.With(claims{"nonce": "n", "scope": nil})), "ID token"},
 		{two.Token(claims{"aud": "app", "azp": "app"}), "ID token"},
 		{two.Token(claims{"aud": "app"}), "ID token"},
 		{people.Token(claims{"aud": "postern"}), "not accepted here"},

@@ -4,6 +4,8 @@ package oauth
 
 import (
 	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
 	"net/http"
 	"slices"
 	"strings"
@@ -50,10 +52,11 @@ type Server struct {
 	store     *store.Store
 	providers *fetch.Client
 	box       *seal.Box
+	codeKey   []byte
 	routes    map[string]route
 	settings  atomic.Pointer[settings]
 
-	strangers, allowed *shelf
+	strangers, allowed *clientCache
 	warnings           *rate.Limiter // strangers can cause them
 }
 
@@ -90,7 +93,7 @@ type exchange struct {
 func New(ctx context.Context, parts Parts) (*Server, error) {
 	s := &Server{
 		guard: parts.Guard, store: parts.Guard.Store,
-		strangers: newShelf(parts.Strangers), allowed: newShelf(parts.Strangers), providers: fetch.New(parts.Providers),
+		strangers: newClientCache(parts.Strangers), allowed: newClientCache(parts.Strangers), providers: fetch.New(parts.Providers),
 		warnings: rate.NewLimiter(rate.Every(10*time.Second), 10),
 		routes: map[string]route{
 			auth.ResourceMetadataPath: {step: "discovery", get: (*exchange).resourceMetadata},
@@ -111,6 +114,9 @@ func New(ctx context.Context, parts Parts) (*Server, error) {
 		return nil, err
 	}
 	if s.box, err = seal.New(key); err != nil {
+		return nil, err
+	}
+	if s.codeKey, err = hkdf.Expand(sha256.New, key, "authorization codes", sha256.Size); err != nil {
 		return nil, err
 	}
 	return s, addFirstKey(ctx, s.store)

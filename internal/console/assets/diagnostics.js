@@ -7,9 +7,9 @@ if (document.getElementById('diagnostics')) {
 
   const mends = {
     'wrong-secret': 'Check the client\'s id and secret, and that this is its issuer. Some providers need the secret as a form field.',
-    'grant-refused': 'At the issuer, allow this client the client_credentials grant for this API.',
+    'grant-refused': 'At the issuer, allow this client the client_credentials grant for this API. Auth0 must also be asked for the audience.',
     'scope-refused': 'Ask only for scopes that this client may have. Entra needs the API\'s identifier followed by /.default.',
-    'resource-refused': 'Register the endpoint as an API at the issuer, and give its identifier as audience under auth.issuers.',
+    'resource-refused': 'MCP clients ask for the endpoint by its URL, so register that as an API at the issuer. To try a client that asks otherwise, fill in the audience.',
     'token-failed': 'See the issuer\'s log.',
     'no-issuer-metadata': 'Check the issuer\'s URL under auth.issuers, and that Postern can reach it.',
     'fetch-failed': 'Many providers refuse requests from a browser. Run postern doctor instead, or get a token elsewhere and paste that.',
@@ -26,6 +26,7 @@ if (document.getElementById('diagnostics')) {
     'key-of-other-issuer': 'Publish the key in the set of the token\'s own issuer. Postern verifies a token by no other\'s keys.',
     'bad-signature': 'The token was damaged, or a key was replaced under the same kid. Get a new token.',
     'audience-mismatch': 'Have the issuer put that value in aud, or change audience under auth.issuers.',
+    'audience-asked': 'Interactive MCP clients ask by the endpoint\'s URL instead. Run again with no audience to see what they get.',
     'token-refused': 'Check for typing mistakes and revocation. The admin password never works here.',
     'caller-refused': 'Postern knows the caller and does not admit it. Activity names the rule.',
     'handshake-failed': 'See Postern\'s log, and the upstreams on the overview.',
@@ -59,10 +60,11 @@ if (document.getElementById('diagnostics')) {
 
   async function getToken(run) {
     if (run.token) return 'Using the one given.';
-    const {token: endpoint, audience, trouble} = run.issuer.dataset;
+    const {token: endpoint, trouble} = run.issuer.dataset;
     if (!endpoint) throw new Finding('no-issuer-metadata', trouble || 'The issuer names no token endpoint.');
     const body = new URLSearchParams({grant_type: 'client_credentials'}), headers = {};
-    if (audience) body.set('audience', audience); else body.set('resource', run.resource);
+    // Never the configured audience: an issuer that echoes it would make a mistyped one pass.
+    if (run.audience) body.set('audience', run.audience); else body.set('resource', run.resource);
     if (run.scope) body.set('scope', run.scope);
     if (run.inBody) {
       body.set('client_id', run.client);
@@ -96,7 +98,7 @@ if (document.getElementById('diagnostics')) {
     run.jwt = {header: jsonOf(parts[0]), claims: jsonOf(parts[1]), signature: bytesOf(parts[2]), signed: new TextEncoder().encode(`${parts[0]}.${parts[1]}`)};
     const {header, claims} = run.jwt, now = Date.now() / 1000;
     if (!/^([REP]S(256|384|512)|EdDSA)$/.test(header.alg)) throw new Finding('token-unsigned', `The token's algorithm is ${header.alg}, which no published key can verify.`);
-    if (typeof claims.exp !== 'number') throw new Finding('token-malformed', 'The token has no exp claim.');
+    if (!(Number(claims.exp) > 0)) throw new Finding('token-malformed', 'The token has no exp claim.');
     if (claims.exp <= now) throw new Finding('token-expired', `The token expired at ${new Date(claims.exp * 1000).toISOString()}.`);
     if (claims.nbf > now + 60) throw new Finding('token-early', `The token is not valid before ${new Date(claims.nbf * 1000).toISOString()}.`);
     run.signer = run.issuers.find(issuer => issuer.value === claims.iss);
@@ -145,7 +147,9 @@ if (document.getElementById('diagnostics')) {
     if (!run.jwt) return run.skip('');
     const audiences = [run.jwt.claims.aud ?? []].flat().map(String), wanted = run.signer.dataset.audience || run.resource;
     const found = audiences.find(audience => audience === wanted || audience === `${run.resource}/` && wanted === run.resource);
-    if (!found) throw new Finding('audience-mismatch', `The token is for ${audiences.join(', ') || 'nobody'}, and not for ${wanted}.`);
+    if (!audiences.length && run.jwt.claims.token_use === 'access') return run.skip('The token has no audience, as is usual at Cognito, so the endpoint goes by its client.');
+    if (!found) throw new Finding('audience-mismatch', `The token is for ${audiences.join(', ') || 'nobody'}, and Postern expects ${wanted}.`);
+    if (run.audience) run.warn('audience-asked', 'The issuer was asked for this audience by name.');
     return `The token is for ${found}.`;
   }
 
@@ -256,7 +260,7 @@ if (document.getElementById('diagnostics')) {
     const run = {
       path: value('endpoint'), resource: form.dataset.public + value('endpoint'),
       issuers: [...element('issuer').options], issuer: element('issuer').selectedOptions[0],
-      client: value('client-id'), secret: value('client-secret'), scope: value('scope'), inBody: element('in-body').checked,
+      client: value('client-id'), secret: value('client-secret'), scope: value('scope'), audience: value('audience'), inBody: element('in-body').checked,
       token: value('bearer').replace(/^Bearer +/i, ''),
     };
     element('run').disabled = true;

@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/base64"
@@ -65,7 +66,8 @@ func machineIssuer(t *testing.T, seen *tap) *issuertest.Issuer {
 		case r.URL.Path != "/token":
 			issuer.ServeHTTP(w, r)
 		case r.FormValue("client_id") == "machine":
-			fmt.Fprintf(w, `{"access_token":%q}`, issuer.Token(issuertest.Claims{"aud": r.FormValue("audience"), "sub": planted, "scope": "mcp:read"}))
+			audience := cmp.Or(r.FormValue("audience"), r.FormValue("resource"))
+			fmt.Fprintf(w, `{"access_token":%q}`, issuer.Token(issuertest.Claims{"aud": audience, "sub": planted, "scope": "mcp:read"}))
 		case r.FormValue("client_id") == "moved":
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 		default:
@@ -119,7 +121,10 @@ func TestDiagnostics(t *testing.T) {
 	wantSent("not-the-secret", public+"/oauth/token")
 
 	tab.Click("#in-body")
-	want("ppppppp", "sub "+shown, "issuer", issuer.URL, "client-id", "machine", "client-secret", "outside-secret")
+	// This issuer gives whatever is asked for, and clients do not ask for the configured audience.
+	want("ppppfnn", "Postern expects api://postern", "issuer", issuer.URL, "client-id", "machine", "client-secret", "first-secret")
+	want("ppppppp", "sub "+shown, "audience", "api://postern", "client-secret", "outside-secret")
+	wantText(t, textOf(tab, "#steps"), "audience-asked")
 	wantSent("outside-secret", issuer.URL+"/token")
 	want("fnnnnnn", "fetch-failed", "client-id", "moved", "client-secret", "secret-to-redirect")
 	wantSent("secret-to-redirect", issuer.URL+"/token")

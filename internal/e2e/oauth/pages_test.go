@@ -3,9 +3,12 @@ package oauth_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -63,6 +66,15 @@ func TestChromiumGoesThroughLoginAllowAndDeny(t *testing.T) {
 		t.Errorf("a read-only grant's write was refused by %q", rule)
 	}
 
+	provider.Person = issuertest.Claims{"email": "ann@example.com", "email_verified": false}
+	tab.Go(notes.startURL())
+	tab.Follow("button[name=provider]")
+	wantText(t, tab.Text("[role=alert]"), "has not verified")
+	tab.Inspect("login-refused")
+	tab.Follow("#back")
+	wantText(t, tab.URL(), landing, "error=access_denied")
+
+	provider.Person = issuertest.Claims{"email": "ann@example.com"}
 	tab.Go(notes.startURL())
 	tab.Follow("button[name=provider]")
 	wantText(t, tab.Text("#account"), "ann@example.com")
@@ -90,4 +102,46 @@ func TestChromiumGoesThroughLoginAllowAndDeny(t *testing.T) {
 	tab.Go(s.URL + "/oauth/authorize?client_id=gone")
 	wantText(t, tab.Text("[role=alert]"), "add it again")
 	tab.Inspect("problem")
+}
+
+func TestChromiumAllowsByEnterAndByADoubleTapOverASlowLink(t *testing.T) {
+	t.Parallel()
+	tab, addr := browser.Open(t), harness.FreeAddr(t)
+	var loseAnswer atomic.Bool
+	link := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addr})
+	stalled := make(chan struct{})
+	public := harness.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost || r.URL.Path != "/oauth/consent" || !loseAnswer.Swap(false) {
+			link.ServeHTTP(w, r)
+			return
+		}
+		link.ServeHTTP(httptest.NewRecorder(), r)
+		close(stalled)
+		<-r.Context().Done() // the second tap makes the browser give this request up
+	}))
+	s := harness.Start(t, harness.Options{Addr: addr, Config: newApp(t).Config() + "public_url: " + public})
+	s.URL = public
+	answers := make(chan url.Values, 8)
+	notes := register(t, s, "Notes", harness.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/callback" {
+			answers <- r.URL.Query()
+		}
+	}))+"/callback")
+	signsIn := func(decide func()) {
+		t.Helper()
+		tab.Go(notes.startURL())
+		tab.Type("#password", harness.Password)
+		tab.Follow("button.primary")
+		decide()
+		harness.Eventually(t, "the browser to return", func() bool { return len(answers) > 0 })
+		echoes(t, s, notes.exchange((<-answers).Get("code")).AccessToken)
+	}
+	signsIn(func() { tab.Strike(browser.Keyboard, tab.Aim("input[name=read_only]"), 1, 0) })
+	signsIn(func() {
+		loseAnswer.Store(true)
+		allow := tab.Aim("button[value=allow]")
+		tab.Strike(browser.Finger, allow, 1, 0)
+		<-stalled
+		tab.Strike(browser.Finger, allow, 1, 0)
+	})
 }

@@ -67,6 +67,7 @@ type Issuer struct {
 	URL      string
 	Key      Key
 	Metadata string     // the path of its metadata; default: OpenID Connect's
+	Declares Claims     // changes to its metadata
 	Person   Claims     // changes to the ID token
 	UserInfo Claims     // if set, there is a userinfo endpoint
 	Answer   url.Values // changes to the redirect back
@@ -107,7 +108,7 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if i.UserInfo != nil {
 			metadata["userinfo_endpoint"] = base + "/userinfo"
 		}
-		reply(metadata)
+		reply(metadata.With(i.Declares))
 	case strings.HasSuffix(path, "/keys"):
 		i.fetches++
 		reply(json.RawMessage(i.Key.Set()))
