@@ -50,13 +50,14 @@ _groups_left_out if input.caller.attributes.hasgroups
 _groups_left_out if input.caller.attributes._claim_names.groups # regal ignore:leaked-internal-reference
 
 # What the entries go by and the provider did not vouch for, which is often the real cause of a refusal.
-_lacking(entries) := sort({_not_sent[selector] |
+_lacking(entries) := sort({why |
 	some entry in entries
 	_issuer_fits(entry)
-	some selector, _ in entry
+	some selector, why in _not_sent
+	entry[selector]
 })
 
-_not_sent["groups"] := "The provider sent no groups for it; check the scopes that it is asked for, and groups_claim." if {
+_not_sent["groups"] := "The provider sent no groups for it; check the scopes asked for, and groups_claim." if {
 	count(input.caller.groups) == 0
 }
 
