@@ -35,10 +35,10 @@ type Set struct {
 	rules           func() inventory
 	earlier         []*Set // revisions that are in force as well, oldest first; see overlap.go
 
-	http, login, request, response, inbound *question[*Decision]
-	hide, restricted                        *question[bool]
-	action                                  *question[Action]
-	annotations                             *question[json.RawMessage]
+	http, login, request, response, inbound, masks *question[*Decision]
+	hide, restricted                               *question[bool]
+	action                                         *question[Action]
+	annotations                                    *question[json.RawMessage]
 }
 
 // loadSet compiles the live policy and its trial. If only the trial is at fault,
@@ -92,11 +92,12 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		maxPendingHolds: p.settings.count(maxPendingHoldsKey),
 		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
 
-		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage)},
-		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage)},
+		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage, isSetRule)},
+		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, isSetRule)},
 		request:     &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
-		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage)},
-		inbound:     &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage)},
+		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage, isSetRule)},
+		inbound:     &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage, isSetRule)},
+		masks:       &question[*Decision]{stage: requestStage, decide: setRules(p.compiler, requestStage, func(name string) bool { return name == "mask" })},
 		hide:        &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
 		restricted:  &question[bool]{stage: listStage, decide: ruleQuery(restrictedRule, flagOf).run},
 		action:      &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
@@ -155,6 +156,15 @@ func (s *Set) Login(ctx context.Context, in *LoginInput) (*Decision, error) {
 // run them and ask again with their results in Facts.
 func (s *Set) Request(ctx context.Context, in *RequestInput) (*Decision, error) {
 	return askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.request }, stricterDecision)
+}
+
+// Masks asks postern.request for its masks alone, which no fault in another rule takes away.
+func (s *Set) Masks(ctx context.Context, in *RequestInput) ([]Mask, error) {
+	decision, err := s.masks.ask(ctx, s, in.document())
+	if err != nil {
+		return nil, err
+	}
+	return decision.Masks, nil
 }
 
 // Response asks postern.response.
@@ -223,10 +233,10 @@ func definitionsOf(modules map[string]*ast.Module, s *stage, wanted func(name st
 
 func isSetRule(name string) bool { return shapes[name].isSet }
 
-// setRules returns a function that joins the entries of all a stage's set rules.
-func setRules(compiler *ast.Compiler, s *stage) func(*evaluation) (*Decision, error) {
+// setRules returns a function that joins the entries of those of a stage's set rules that are wanted.
+func setRules(compiler *ast.Compiler, s *stage, wanted func(name string) bool) func(*evaluation) (*Decision, error) {
 	var definitions []*query[*Decision]
-	for _, rule := range definitionsOf(compiler.Modules, s, isSetRule) {
+	for _, rule := range definitionsOf(compiler.Modules, s, wanted) {
 		definitions = append(definitions, definitionQuery(rule))
 	}
 	return func(e *evaluation) (*Decision, error) {
@@ -252,7 +262,7 @@ var notAllowed = Denial{Rule: "not-allowed", Message: "No policy allows this req
 func requestRules(compiler *ast.Compiler) func(*evaluation) (*Decision, error) {
 	lookup := ruleQuery(requestStage.ref("lookup"), lookupsOf)
 	allow := ruleQuery(requestStage.ref("allow"), flagOf)
-	others := setRules(compiler, requestStage)
+	others := setRules(compiler, requestStage, isSetRule)
 	return func(e *evaluation) (*Decision, error) {
 		lookups, err := lookup.run(e)
 		if err != nil {

@@ -9,33 +9,41 @@ import (
 )
 
 const (
-	maxMethodBytes = 200
-	maxTargetBytes = 8192
-	maxListenURIs  = 1000
+	maxMethodBytes   = 200
+	maxTargetBytes   = 8192
+	maxSubscriptions = 1000
 	// What a client says of itself is kept for as long as its session with an older app.
 	maxSelfBytes = 256 << 10
 )
 
+// The lists in the filter of subscriptions/listen.
+const (
+	subscribedResources = "resourceSubscriptions"
+	subscribedTasks     = "taskIds"
+)
+
 var (
-	legacyOnly = []string{wire.Initialize, wire.Ping, wire.SetLevel, wire.Subscribe, wire.Unsubscribe}
+	legacyOnly = []string{wire.Initialize, wire.Ping, wire.SetLevel, wire.Subscribe, wire.Unsubscribe, wire.TaskResult, wire.ListTasks}
 	methods    = append([]string{
 		wire.Discover, wire.Listen, wire.ListTools, wire.CallTool, wire.ListPrompts, wire.GetPrompt,
 		wire.ListResources, wire.ListTemplates, wire.ReadResource, wire.Complete, wire.Initialized, wire.Cancelled,
+		wire.GetTask, wire.CancelTask, wire.UpdateTask,
 	}, legacyOnly...)
 
 	paramKeys = []string{
 		"_meta", "name", "arguments", "uri", "cursor", "ref", "argument", "context", "level", "notifications", "task",
-		"requestState", "inputResponses", "protocolVersion", "capabilities", "clientInfo", "requestId", "progressToken",
+		"requestState", "inputResponses", "protocolVersion", "capabilities", "clientInfo", "requestId", "progressToken", "taskId",
 	}
 	nestedKeys = map[string][]string{
-		"_meta":         {wire.MetaRevision, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel, wire.MetaProgress},
+		"_meta":         {wire.MetaRevision, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel, wire.MetaProgress, wire.MetaRelatedTask},
 		"ref":           {"type", "name", "uri"},
 		"argument":      {"name", "value"},
-		"notifications": {"toolsListChanged", "promptsListChanged", "resourcesListChanged", "resourceSubscriptions"},
+		"notifications": {"toolsListChanged", "promptsListChanged", "resourcesListChanged", subscribedResources, subscribedTasks},
 	}
 )
 
 // checkRevision settles which revision the request speaks.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning
 func (r *request) checkRevision() *wire.Error {
 	sent := r.header[wire.HeaderRevision]
 	meta := r.params.Object("_meta")
@@ -66,13 +74,14 @@ func (r *request) checkRevision() *wire.Error {
 }
 
 // checkHeaders refuses headers that tell another story than the body.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#server-validation
 func (r *request) checkHeaders() *wire.Error {
 	required := r.modern() && wire.IsRequest(r.message)
 	if err := checkMirror(r.header, wire.HeaderMethod, r.method, required); err != nil {
 		return err
 	}
-	if key := wire.TargetKey(r.method); key != "" {
-		return checkMirror(r.header, wire.HeaderName, r.params.String(key), required)
+	if key := wire.NameKey(r.method); key != "" {
+		return checkMirror(r.header, wire.HeaderName, r.params.String(key), required && !asksAboutTask(r.method))
 	}
 	return nil
 }
@@ -110,7 +119,7 @@ func (r *request) checkMethod() *wire.Error {
 	case len(method) > maxMethodBytes, strings.ContainsFunc(method, func(c rune) bool { return c <= ' ' || c > '~' }),
 		slices.ContainsFunc(methods, func(other string) bool { return strings.EqualFold(other, strings.Trim(method, "/")) }),
 		strings.HasPrefix(lower, "session/"),
-		// A task's result would come back apart from the call that policy decided on.
+		// Postern could not tell whose tasks such a method reaches.
 		strings.HasPrefix(lower, "tasks/"):
 		return methodNotFound(method)
 	}
@@ -139,6 +148,8 @@ func (r *request) checkParams() *wire.Error {
 	key := wire.TargetKey(r.method)
 	if r.method == wire.Subscribe || r.method == wire.Unsubscribe {
 		key = "uri"
+	} else if asksAboutTask(r.method) {
+		key = "taskId"
 	}
 	meta, arguments, state := r.params.Value("_meta"), r.params.Value("arguments"), r.params.Value("requestState")
 	switch target := r.params.Get(key); {
@@ -150,12 +161,10 @@ func (r *request) checkParams() *wire.Error {
 		return invalid("params.%s must be a string of at most %d bytes.", key, maxTargetBytes)
 	case key != "" && arguments != nil && !wire.IsObject(arguments):
 		return invalid("params.arguments must be an object.")
-	case key != "" && r.params.Value("task") != nil:
-		return invalid("Postern does not relay tasks. Make the call without params.task.")
 	case state != nil && !wire.IsString(state):
 		return invalid("params.requestState must be a string.")
-	case len(wire.Elements(r.params.Object("notifications").Get("resourceSubscriptions"))) > maxListenURIs:
-		return invalid("One request may subscribe to %d resources.", maxListenURIs)
+	case slices.ContainsFunc(r.params.Object("notifications"), func(list wire.Member) bool { return len(wire.Elements(list.Value)) > maxSubscriptions }):
+		return invalid("One request may subscribe to %d resources, and as many tasks.", maxSubscriptions)
 	}
 	return nil
 }
@@ -167,11 +176,18 @@ func describedBytes(meta wire.Object) int {
 // strip removes what a client has no business sending.
 func (r *request) strip() {
 	params, _ := withoutOwnKeys(r.params)
-	if !r.modern() || wire.TargetKey(r.method) == "" {
+	switch {
+	case r.method == wire.UpdateTask:
+		params = params.Without("requestState")
+	case !r.modern() || wire.TargetKey(r.method) == "":
 		params = params.Without("requestState", "inputResponses")
 	}
-	if r.method == wire.Initialize {
-		params = params.With("capabilities", params.Object("capabilities").Without("tasks").Bytes())
+	// Only a tool call becomes a task that Postern knows of, and no request may pass for part of someone else's.
+	if !r.asksForTask() {
+		params = params.Without("task")
+	}
+	if params.Object("_meta").Get(wire.MetaRelatedTask) != nil {
+		params = wire.WithMeta(params, wire.MetaRelatedTask, nil)
 	}
 	if len(params) != len(r.params) || len(params) > 0 && &params[0] != &r.params[0] {
 		r.setParams(params)

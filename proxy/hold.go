@@ -4,225 +4,203 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/upstream"
 )
 
-// Holds keeps the calls that wait for a person, and releases them through [Proxy.Do].
-type Holds interface {
-	// Keeps reports whether a caller may have a hold to join. It is asked about every call.
-	Keeps(caller string) bool
-	// Find returns the id of the hold that a repeat joins, or "".
-	Find(ctx context.Context, key string) (id string, pending bool, err error)
-	// Park files a hold, unless there is one to join under its key. The error
-	// may be [ErrTooManyHolds].
-	Park(ctx context.Context, hold *Hold) (id string, joined bool, err error)
-	// Await returns what has become of a hold, once it has ended, the client
-	// has waited long enough, or ctx has ended.
-	Await(ctx context.Context, id string) (Outcome, error)
+const (
+	approvalKey   = "postern/approval"
+	firstProgress = 100 * time.Millisecond // a kept result needs none
+	progressEvery = 5 * time.Second
+)
+
+// waiter files a call that has to wait for a person, and answers it with what becomes of its hold.
+type waiter struct {
+	*call
+	d  *decision
+	to upstream.Receiver
 }
 
-// ErrTooManyHolds says that a caller has as many pending holds as it may.
-var ErrTooManyHolds = errors.New("too many calls are waiting for approval")
-
-// Hold is a call that has to wait.
-type Hold struct {
-	Key        string        // the same for a repeat
-	Call       Call          // what to do on release; not masked
-	Action     policy.Action // with the call's own arguments, masked
-	Replaces   string        // a released hold whose approval does not cover the rules
-	MaxPending int           // for its caller
-	Attended   bool          // a client made the call, and will repeat it for the result
-}
-
-// Approval is what a released call may pass, and whose call it is.
-type Approval struct {
-	ID    string
-	By    string        // empty if only its time has released it
-	Rules []policy.Hold // as they were shown, masked
-
-	CallID   string
-	Address  string
-	Revision string
-	Meta     json.RawMessage // a 2026 client's capabilities and name
-}
-
-// shownRule is a hold as an approver reads it.
-type shownRule struct {
-	Rule    string `json:"r"`
-	Message string `json:"m"`
-}
-
-// needsApproval stops a call before it leaves.
-type needsApproval struct{ rules []policy.Hold }
-
-func (*needsApproval) Error() string { return "the call needs approval" }
-
-// canWait reports whether the request means the same when it is made later, without its client.
-func (c *call) canWait() bool { return wire.TargetKey(c.method) != "" }
-
-func (c *call) released() *Approval {
-	if c.own == nil {
-		return nil
-	}
-	return c.own.Approval
-}
-
-// holdKey has the scopes, so that a narrower credential of the caller's collects nothing.
-func (c *call) holdKey() string {
+// holdKey is the same for a repeat. It has the scopes, so that a narrower credential of the caller's collects nothing.
+func holdKey(c *call, d *decision) string {
 	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q %q %q %q ", c.caller.ID, slices.Sorted(slices.Values(c.caller.Scopes)), c.route.Name, c.method, c.input.Tool.Name)
-	if c.own != nil && c.released() == nil {
-		fmt.Fprintf(sum, "%q %#v ", c.own.Ref, c.input.Reply)
+	fmt.Fprintf(sum, "%q %q %q %q %q ", c.caller.ID, slices.Sorted(slices.Values(c.caller.Scopes)), c.route.Name, c.method, d.Input.Tool.Name)
+	if c.own != nil && c.approval() == nil {
+		sum.Write([]byte(c.own.Purpose()))
 	}
-	sum.Write(canonical(c.arguments()))
+	sum.Write(wire.Canonical(c.arguments()))
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-// decideOrJoin looks for a hold before it asks policy: the rule that held the
-// call may no longer apply, and the repeat must still not run beside it.
-func (c *call) decideOrJoin() error {
-	holds := c.p.options.Holds
-	if !holds.Keeps(c.caller.ID) || !c.canWait() || c.resumed != nil || c.released() != nil {
-		return c.decide()
-	}
-	id, pending, err := holds.Find(c.ctx, c.holdKey())
+func (w waiter) hold(rules []policy.Hold) outcome {
+	id, joined, err := w.park(rules)
 	switch {
 	case err != nil:
-		return storeError(err)
-	case id == "":
-		return c.decide()
-	case pending:
-		if err := c.decide(); err != nil {
-			return err
-		}
-	default:
-		c.learnMasks() // what the call has done may be why policy would refuse it now
+		return w.end(w.d, stopped(w.call, w.d, err))
+	case joined: // a racing repeat has filed it
+		return w.end(w.d, w.collect(id, true))
 	}
-	c.approvalID, c.repeats = id, true
-	return &needsApproval{}
+	// The call is on record at once, and its release has a record of its own.
+	w.trail.record.ApprovalID = id
+	held := w.end(w.d, outcome{status: dispatch.Held, recorded: audit.OutcomeHeld, refusal: shownRefusal(w.call, w.d, heldBy(rules))})
+	if w.own != nil {
+		return held
+	}
+	return w.collect(id, false)
 }
 
-// charge reserves the limits, and stops a call that some rule holds and no approval covers.
-func (c *call) charge(limits []policy.Limit) error {
-	holds := c.decision.Holds
-	// A held call pays when it is released, but the approver must see a limit that it passes.
-	if len(holds) > 0 && !c.covered(holds) && !slices.ContainsFunc(limits, func(l policy.Limit) bool { return l.Hold }) {
-		return &needsApproval{holds}
-	}
-	for len(limits) > 0 {
-		over, retryAfter, err := c.p.options.Ledger.Reserve(c.ctx, limits)
-		if err != nil {
-			return storeError(err)
-		}
-		if over == nil {
-			c.charged = limits
-			break
-		}
-		at := slices.Index(limits, *over)
-		if !over.Hold || over.Waived || at < 0 || !c.canWait() {
-			return overLimit(over, retryAfter)
-		}
-		holds = append(slices.Clip(holds), policy.Hold{Rule: over.Rule, Message: overLimit(over, 0).message})
-		limits = slices.Clone(limits)
-		limits[at].Waived = true
-	}
-	if !c.covered(holds) {
-		return &needsApproval{holds}
-	}
-	for _, hold := range holds {
-		c.noteRules(hold.Rule)
-		if shown := c.shown(hold); !slices.Contains(c.approved, shown) {
-			c.approved = append(c.approved, shown)
-		}
-	}
-	return nil
-}
-
-func (c *call) shown(hold policy.Hold) shownRule {
-	return shownRule{hold.Rule, c.maskText(hold.Message)}
-}
-
-func (c *call) covered(holds []policy.Hold) bool {
-	return !slices.ContainsFunc(holds, func(hold policy.Hold) bool {
-		shown, approval := c.shown(hold), c.released()
-		if approval == nil {
-			return !slices.Contains(c.approved, shown)
-		}
-		return !slices.ContainsFunc(approval.Rules, func(seen policy.Hold) bool {
-			waitedOut := 0 < hold.ReleaseAfter && hold.ReleaseAfter <= seen.ReleaseAfter
-			return shown == shownRule{seen.Rule, seen.Message} && (approval.By != "" || waitedOut)
-		})
-	})
-}
-
-// cannotWait refuses what a rule holds but nobody could release.
-func cannotWait(holds []policy.Hold, why string) *refusal {
-	refused := heldBy(holds)
-	refused.message += "\n" + why
-	return refused
-}
-
-func heldBy(holds []policy.Hold) *refusal {
-	denials := make([]policy.Denial, len(holds))
-	for i, hold := range holds {
-		denials[i] = policy.Denial{Rule: hold.Rule, Message: hold.Message}
-	}
-	return denied(denials)
-}
-
-// park files the call, or joins it to a hold that a racing repeat has filed.
-func (c *call) park(held *needsApproval) error {
-	if c.repeats {
-		return nil
-	}
-	if c.resumed != nil {
-		return cannotWait(held.rules, "No approval covers this round of the call, or its requestState has been used before. Make the call again without it.")
-	}
-	hold, err := c.newHold(held.rules)
-	if err != nil {
-		return policyError(err)
-	}
-	id, joined, err := c.p.options.Holds.Park(c.ctx, hold)
+func (w waiter) park(rules []policy.Hold) (id string, joined bool, err error) {
 	switch {
-	case errors.Is(err, ErrTooManyHolds):
-		return &refusal{rule: ruleTooManyHolds, message: fmt.Sprintf(
+	case w.p.services.Holds == nil:
+		return "", false, cannotWait(rules, "This proxy has nobody to approve calls, so it is refused.")
+	case w.d.resumed != nil:
+		return "", false, cannotWait(rules, "No approval covers this round of the call, or its requestState has been used before. Make the call again without it.")
+	}
+	hold, err := w.describe(rules)
+	if err != nil {
+		return "", false, policyError(err)
+	}
+	switch id, joined, err = w.p.services.Holds.Park(w.ctx, hold); {
+	case errors.Is(err, dispatch.ErrTooManyHolds):
+		return "", false, &refusal{rule: ruleTooManyHolds, message: fmt.Sprintf(
 			"This call needs approval, and %d of this caller's calls are waiting already, which is the limit. Try again once some have been decided.", hold.MaxPending)}
 	case err != nil:
-		return storeError(err)
+		return "", false, storeError(err)
 	}
-	c.approvalID, c.repeats = id, joined
-	return nil
+	return id, joined, nil
 }
 
-func (c *call) newHold(rules []policy.Hold) (*Hold, error) {
-	masker, err := c.table.masks.Compile(c.decision.Masks, nil) // a filter would keep arguments from the approver
+// describe returns what the approver sees, and what runs on release.
+func (w waiter) describe(rules []policy.Hold) (*dispatch.HeldRequest, error) {
+	masker, err := w.table.masks.Compile(w.d.Masks, nil) // a filter would keep arguments from the approver
 	if err != nil {
 		return nil, err
 	}
-	approval := &Approval{CallID: c.client.ID, Address: c.address, Revision: c.revision}
+	approval := &dispatch.Approval{CallID: w.client.ID, Address: w.address, Revision: w.revision}
 	for _, rule := range rules {
-		rule.Message = c.shown(rule).Message
+		rule.Message = w.maskText(w.d, rule.Message)
 		approval.Rules = append(approval.Rules, rule)
 	}
-	if meta := c.params.Object("_meta"); c.modern() {
+	if meta := w.params.Object("_meta"); w.modern() {
 		approval.Meta = wire.Object{}.With(wire.MetaCapabilities, meta.Value(wire.MetaCapabilities)).With(wire.MetaClientInfo, meta.Value(wire.MetaClientInfo)).Bytes()
 	}
-	hold := &Hold{
-		Key: c.holdKey(), Action: c.input.Action, MaxPending: c.set.MaxPendingHolds(c.caller), Attended: c.own == nil,
-		Call: Call{Upstream: c.route.Name, Method: c.method, Tool: c.input.Tool.Name, Arguments: c.arguments(), Caller: c.caller, Approval: approval},
+	var again dispatch.Request
+	if w.own != nil {
+		again = *w.own
 	}
-	if c.own != nil {
-		hold.Call.Reply, hold.Call.Ref = c.own.Reply, c.own.Ref
-	}
-	if before := c.released(); before != nil {
+	again.Upstream, again.Method, again.Tool, again.Arguments = w.route.Name, w.method, w.d.Input.Tool.Name, w.arguments()
+	again.Caller, again.Approval = w.caller, approval
+	hold := &dispatch.HeldRequest{Key: holdKey(w.call, w.d), Call: again, Action: w.d.Input.Action, MaxPending: w.set.MaxPendingHolds(w.caller), Attended: w.own == nil}
+	if before := w.approval(); before != nil {
 		hold.Replaces, approval.Revision = before.ID, before.Revision
 	}
-	hold.Action.Arguments, err = masker.Value(canonical(c.arguments())) // needless escapes would hide the text
+	hold.Action.Arguments, err = masker.Value(wire.Canonical(w.arguments())) // needless escapes would hide the text
 	return hold, err
+}
+
+// collect waits for a hold for as long as a client may. The outcome is recorded only for a repeat.
+func (w waiter) collect(id string, repeat bool) outcome {
+	if w.trail.record.ApprovalID = id; w.own != nil { // Postern's own callers do not wait
+		return outcome{status: dispatch.Held, recorded: audit.OutcomeHeld, refusal: &refusal{rule: ruleApproval, message: "The call is held."}}
+	}
+	end, err := w.await(id)
+	if err != nil {
+		return stopped(w.call, w.d, storeError(err))
+	}
+	w.trail.record.ApprovalID = end.ApprovalID
+	w.trail.noteRules(end.Rules...)
+	result := wire.ObjectOf(end.Result)
+	switch asks := result.String("resultType") == inputRequired; {
+	case end.Status != dispatch.Answered:
+	case end.Error != nil:
+		return w.kept(wire.Message{Error: keptError(wire.ObjectOf(end.Error), end.ApprovalID, repeat)})
+	case !asks:
+		return w.kept(wire.Message{Result: w.keptResult(result, end.ApprovalID, repeat)})
+	case w.modern():
+		return w.kept(wire.Message{Result: end.Result})
+	default:
+		end.Message = "The call was released, and the app has questions that this client cannot be asked."
+	}
+	out := outcome{status: dispatch.Denied, recorded: audit.OutcomeDenied, refusal: &refusal{rule: ruleApproval, message: end.Message, approvalID: end.ApprovalID}}
+	if len(end.Rules) > 0 {
+		out.refusal.rule, out.refusal.others = end.Rules[0], end.Rules[1:]
+	}
+	switch end.Status {
+	case dispatch.Held:
+		out.status, out.recorded = end.Status, audit.OutcomeHeld
+	case dispatch.Unknown:
+		out.status, out.recorded = end.Status, audit.OutcomeDuplicate
+	}
+	return out
+}
+
+func (w waiter) await(id string) (end dispatch.Outcome, err error) {
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	defer context.AfterFunc(w.p.accepting, cancel)() // the hold outlasts a restart; the wait need not
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		end, err = w.p.services.Holds.Await(ctx, id)
+	}()
+	token := w.params.Object("_meta").Value(wire.MetaProgress)
+	for step, wait := 1, firstProgress; token != nil && w.streams; step, wait = step+1, progressEvery {
+		select {
+		case <-done:
+			return end, err
+		case <-time.After(wait):
+		}
+		params := wire.Object{}.With(wire.MetaProgress, token).With("progress", wire.Int(step)).With("message", wire.Quote("Waiting for approval "+id+"."))
+		_ = w.to.Receive(wire.Message{Method: wire.Progress, Params: params.Bytes()}) // a client that has left ends ctx
+	}
+	<-done
+	return end, err
+}
+
+// kept answers with the response that the released call got. A client that asked for a task gets one that has ended.
+func (w waiter) kept(response wire.Message) outcome {
+	if w.asksForTask() && response.Result != nil {
+		var err error
+		if response.Result, err = w.p.tasks.keep(w.call, w.d, response.Result); err != nil {
+			return stopped(w.call, w.d, err)
+		}
+	}
+	response.ID = w.message.ID
+	return answered(response, audit.OutcomeDuplicate)
+}
+
+func notRunAgain(approvalID string) string {
+	return fmt.Sprintf("This is the answer from when the call ran under approval %s. It was not run again.", approvalID)
+}
+
+func (w waiter) keptResult(result wire.Object, approvalID string, repeat bool) []byte {
+	if !w.modern() {
+		result = wire.WithMeta(result.Without("resultType", "ttlMs", "cacheScope"), wire.MetaServerInfo, nil)
+		if structured := result.Get("structuredContent"); structured != nil && !wire.IsObject(structured) {
+			result = result.Without("structuredContent")
+		}
+	}
+	details := wire.Object{}.With("approval_id", wire.Quote(approvalID))
+	if repeat {
+		details = details.With("repeat", wire.True)
+	}
+	if repeat && w.method == wire.CallTool {
+		result = result.With("content", wire.Array(append(wire.Elements(result.Get("content")), textBlock(notRunAgain(approvalID)))))
+	}
+	return wire.WithMeta(result, approvalKey, details.Bytes()).Bytes()
+}
+
+func keptError(failure wire.Object, approvalID string, repeat bool) []byte {
+	if repeat {
+		failure = failure.With("message", wire.Quote(failure.String("message")+"\n"+notRunAgain(approvalID)))
+	}
+	return failure.Bytes()
 }

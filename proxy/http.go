@@ -26,6 +26,7 @@ var (
 )
 
 // exchange is one HTTP request to /mcp or /mcp/NAME.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http
 type exchange struct {
 	request
 	reply
@@ -38,7 +39,7 @@ type exchange struct {
 
 // ServeHTTP serves /mcp and /mcp/NAME.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	caller, ok := p.options.SignIn.Admit(w, r)
+	caller, ok := p.services.SignIn.Admit(w, r)
 	if !ok {
 		return
 	}
@@ -46,17 +47,17 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.start(w, r)
 	defer x.finish()
 
-	place, ok := p.load.enter(caller.ID, r.ContentLength)
+	claim, ok := p.load.claim(caller.ID, r.ContentLength)
 	if !ok {
 		w.Header().Set("Retry-After", "1")
 		x.reject(http.StatusTooManyRequests, wire.Errorf(wire.CodeRefused, "Too many requests are in flight. Try again shortly."))
 		return
 	}
-	defer place.leave()
-	x.unread = &place.own.unread
+	defer claim.release()
+	x.unread = &claim.own.unread
 	switch r.Method {
 	case http.MethodPost:
-		x.post(&place)
+		x.post(&claim)
 	case http.MethodGet:
 		x.onSession(methodListen)
 	case http.MethodDelete:
@@ -66,13 +67,14 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (x *exchange) post(place *place) {
-	body, status, err := readBody(x.w, x.http, x.p.options.RequestBytes)
+// post parses and checks one message, finds its route and session, and passes it on.
+func (x *exchange) post(claim *claim) {
+	body, status, err := readBody(x.w, x.http, x.p.services.RequestBytes)
 	if err != nil {
 		x.reject(status, err)
 		return
 	}
-	place.shrink(int64(len(body)))
+	claim.shrink(int64(len(body)))
 	routed := x.findRoute()
 	if x.message, err = wire.ParseRequest(body); err != nil {
 		x.reject(http.StatusBadRequest, err)
@@ -95,7 +97,7 @@ func (x *exchange) post(place *place) {
 	case wire.IsResponse(x.message):
 		x.conclude(x.p.passAnswer(x.http.Context(), &x.request))
 	case x.method == wire.Cancelled:
-		x.p.flights.cancel(flightOf(&x.request, x.params.Get("requestId")))
+		x.p.requests.cancel(keyOf(&x.request, x.params.Get("requestId")))
 		x.conclude(nil)
 	case wire.IsRequest(x.message) && x.p.accepting.Err() != nil:
 		x.failWith(http.StatusServiceUnavailable, "Retry-After", "2", errDraining.Response(x.message.ID))
@@ -189,6 +191,7 @@ func (x *exchange) findSession() bool {
 	return true
 }
 
+// serve makes the context that ends the request, and hands it to one upstream or to all.
 func (x *exchange) serve() {
 	ctx := x.http.Context()
 	x.streams = x.accepts.events || x.listens()
@@ -204,7 +207,7 @@ func (x *exchange) serve() {
 			pause(ctx, lingerAfterHangUp)
 			cancel(nil)
 		})()
-		defer x.p.flights.remove(x.p.flights.add(flightOf(&x.request, x.message.ID), x.route, cancel))
+		defer x.p.requests.add(keyOf(&x.request, x.message.ID), x.route, cancel)()
 	}
 	var to upstream.Receiver = &x.reply
 	switch {
@@ -215,10 +218,13 @@ func (x *exchange) serve() {
 		x.expect(&x.request)
 	}
 	var err error
-	if x.route != nil {
-		err = x.p.run(ctx, x.table, x.route, &x.request, to)
-	} else {
-		err = x.p.runMerged(ctx, x.table, &x.request, to)
+	switch {
+	case x.method == wire.ListTasks:
+		err = x.p.listTasks(ctx, x.table, &x.request, to)
+	case x.route != nil:
+		err = x.p.forward(ctx, x.table, x.route, &x.request, to)
+	default:
+		err = x.p.forwardMerged(ctx, x.table, &x.request, to)
 	}
 	if _, refused := errors.AsType[*refusal](err); x.method == methodEnd && !refused {
 		x.p.ended.Add(x.session.Key, struct{}{})
@@ -239,8 +245,8 @@ func (x *exchange) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	defer context.AfterFunc(until, func() { cancel(errStreamOver) })()
 	for pause(ctx, admissionCheck) {
 		// A 2025 client that is refused its next stream gives up the calls that the old route still has.
-		replaced := x.route != nil && x.route.life.Err() != nil && !x.p.flights.busy(lane{x.session.Key, x.route})
-		if replaced || x.p.ended.Contains(x.session.Key) || !x.p.options.SignIn.StillAdmitted(x.http) {
+		replaced := x.route != nil && x.route.life.Err() != nil && !x.p.requests.any(sessionRoute{x.session.Key, x.route})
+		if replaced || x.p.ended.Contains(x.session.Key) || !x.p.services.SignIn.StillAdmitted(x.http) {
 			cancel(errStreamOver)
 		}
 	}

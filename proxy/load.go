@@ -30,16 +30,16 @@ func newLoad(requestBytes int64) *load {
 	return &load{requestBytes: requestBytes, byCaller: map[string]*share{}}
 }
 
-// place is one request's part of the load.
-type place struct {
+// claim is one request's part of the load.
+type claim struct {
 	load   *load
 	caller string
 	own    *share
 	bytes  int64
 }
 
-// enter takes a body of unknown length to be as large as it may be.
-func (l *load) enter(caller string, length int64) (place, bool) {
+// claim takes a body of unknown length to be as large as it may be.
+func (l *load) claim(caller string, length int64) (claim, bool) {
 	if length < 0 || length > l.requestBytes {
 		length = l.requestBytes
 	}
@@ -51,34 +51,34 @@ func (l *load) enter(caller string, length int64) (place, bool) {
 		own = new(share)
 	}
 	if l.total.requests >= maxInFlight || own.requests >= maxInFlight/2 || l.total.bytes+length > maxBytes || own.bytes+length > maxBytes/2 {
-		return place{}, false
+		return claim{}, false
 	}
 	l.byCaller[caller] = own
-	p := place{load: l, caller: caller, own: own}
-	p.add(1, length)
-	return p, true
+	c := claim{load: l, caller: caller, own: own}
+	c.add(1, length)
+	return c, true
 }
 
-func (p *place) add(requests, bytes int64) {
-	p.bytes += bytes
-	for _, s := range []*share{p.own, &p.load.total} {
+func (c *claim) add(requests, bytes int64) {
+	c.bytes += bytes
+	for _, s := range []*share{c.own, &c.load.total} {
 		s.requests += requests
 		s.bytes += bytes
 	}
 }
 
-func (p *place) shrink(to int64) {
-	if to < p.bytes {
-		p.load.mu.Lock()
-		defer p.load.mu.Unlock()
-		p.add(0, to-p.bytes)
+func (c *claim) shrink(to int64) {
+	if to < c.bytes {
+		c.load.mu.Lock()
+		defer c.load.mu.Unlock()
+		c.add(0, to-c.bytes)
 	}
 }
 
-func (p *place) leave() {
-	p.load.mu.Lock()
-	defer p.load.mu.Unlock()
-	if p.add(-1, -p.bytes); p.own.requests == 0 {
-		delete(p.load.byCaller, p.caller)
+func (c *claim) release() {
+	c.load.mu.Lock()
+	defer c.load.mu.Unlock()
+	if c.add(-1, -c.bytes); c.own.requests == 0 {
+		delete(c.load.byCaller, c.caller)
 	}
 }

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/proxy/internal/catalog"
 )
 
 // Pages are large, because some clients read only the first.
@@ -15,6 +18,11 @@ const (
 	mergedPageItems = 1000
 	mergedPageBytes = 4 << 20
 )
+
+// mergedListTimeout also leaves policy time to judge a long list.
+const mergedListTimeout = time.Minute
+
+var errForeignCursor = wire.Errorf(wire.CodeInvalidParams, "This is not a cursor that Postern gave. List again without one.")
 
 // position orders the merged list. As a cursor it stays right when items come and go.
 type position struct{ upstream, name string }
@@ -38,14 +46,21 @@ type listedItem struct {
 	raw []byte
 }
 
-func (m *merged) list(ctx context.Context, k kind) error {
+func (m *merged) list(ctx context.Context, k *catalog.Kind) error {
 	after, ok := parseCursor(m.params.String("cursor"))
 	if !ok {
-		return m.reject(wire.Errorf(wire.CodeInvalidParams, "This is not a cursor that Postern gave. List again without one."))
+		return m.reject(errForeignCursor)
 	}
 	lists := make([][]listedItem, len(m.table.routes))
 	responses := make([]wire.Message, len(m.table.routes))
-	m.eachRoute(ctx, func(ctx context.Context, i int, of *route) { lists[i], responses[i] = m.listOne(ctx, of, k) })
+	part := m.derive(m.method, nil)
+	part.patience = mergeTimeout
+	m.eachRoute(ctx, mergedListTimeout, func(ctx context.Context, i int, of *route) {
+		responses[i], _ = m.ask(ctx, of, *part)
+		for _, raw := range wire.Elements(wire.ObjectOf(responses[i].Result).Get(k.Field)) {
+			lists[i] = append(lists[i], listedItem{position{of.Name, wire.ObjectOf(raw).String(k.Key)}, raw})
+		}
+	})
 	if refused, allRefused := refusedByAll(responses); allRefused {
 		return m.respond(refused)
 	}
@@ -62,43 +77,39 @@ func (m *merged) list(ctx context.Context, k kind) error {
 		}
 		page, size = append(page, items[i].raw), size+len(items[i].raw)
 	}
-	return m.respond(ownResult(m.request, result.With(kinds[k].field, wire.Array(page))))
+	return m.respond(ownResult(m.request, result.With(k.Field, wire.Array(page))))
 }
 
-// listOne returns all that the caller may see of one upstream's list, or nothing and why.
-func (m *merged) listOne(ctx context.Context, of *route, k kind) (items []listedItem, last wire.Message) {
-	part := m.derive(m.method, nil)
-	for size := 0; len(items) <= maxItems && size <= maxListBytes && ctx.Err() == nil; size += len(last.Result) {
-		if last, _ = m.ask(ctx, of, *part); last.Result == nil {
-			break
-		}
-		page := wire.ObjectOf(last.Result)
-		for _, raw := range wire.Elements(page.Get(kinds[k].field)) {
-			items = append(items, listedItem{position{of.Name, wire.ObjectOf(raw).String(kinds[k].key)}, raw})
-		}
-		cursor := page.String("nextCursor")
-		if cursor == "" {
-			return items, last
-		}
-		part.setParams(part.params.With("cursor", wire.Quote(cursor)))
-	}
-	return nil, last
-}
-
-// withoutShared drops the names that more than one upstream has, or had when it last answered.
-func (m *merged) withoutShared(k kind, items []listedItem) []listedItem {
+// withoutShared drops the names that more than one upstream has, or had when it last
+// answered. A widget's URI that several have is made to say whose it is.
+func (m *merged) withoutShared(k *catalog.Kind, items []listedItem) (kept []listedItem) {
 	listed := make(map[position]bool, len(items))
 	for _, it := range items {
 		listed[it.position] = true
 	}
-	return slices.DeleteFunc(items, func(it listedItem) bool {
-		var sharers []string
+	hints := map[*route]*catalog.List{}
+	for _, r := range m.table.routes {
+		hints[r] = r.listsFor(m.request).Hint(k)
+	}
+	for _, it := range items {
+		var owners []*route
+		var sharesWidget, shadowed bool
+		definition := wire.ObjectOf(it.raw)
+		widget, isAlias := catalog.WidgetOf(definition), k == catalog.Tools && hints[m.table.named(it.upstream)].Named(it.name) == nil
 		for _, r := range m.table.routes {
-			if listed[position{r.Name, it.name}] || r.catalogs[k].peek(it.name) != nil {
-				sharers = append(sharers, r.Name)
+			other := r.Name != it.upstream
+			if hints[r].Named(it.name) != nil || listed[position{r.Name, it.name}] && r.itemNamed(hints[r], it.name) == nil {
+				owners = append(owners, r)
 			}
+			shadowed = shadowed || other && isAlias && r.itemNamed(hints[r], it.name) != nil
+			sharesWidget = sharesWidget || other && hints[r].NamesWidget(widget)
 		}
-		m.p.logClash(k, it.name, sharers)
-		return len(sharers) > 1
-	})
+		if sharesWidget {
+			it.raw = catalog.WithWidget(definition, widget+widgetOwnerMark+url.QueryEscape(it.upstream)).Bytes()
+		}
+		if m.p.logClash(k, it.name, owners); len(owners) < 2 && !shadowed {
+			kept = append(kept, it)
+		}
+	}
+	return kept
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/proxy/internal/catalog"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -27,11 +28,50 @@ type mergedStream struct {
 	mu       sync.Mutex
 	open     bool
 	early    []wire.Message
-	accepted []string // the resources that upstreams agreed to tell of
+	accepted map[string][]string // the resources and tasks that upstreams agreed to tell of, by their key in the filter
+}
+
+// mergedStreams holds the open streams of /mcp, by caller.
+type mergedStreams struct {
+	mu   sync.Mutex
+	open map[string]map[*mergedStream]bool
+}
+
+// add returns what to call once the stream has ended.
+func (all *mergedStreams) add(s *mergedStream) (remove func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.open == nil {
+		all.open = map[string]map[*mergedStream]bool{}
+	}
+	if all.open[s.caller.ID] == nil {
+		all.open[s.caller.ID] = map[*mergedStream]bool{}
+	}
+	all.open[s.caller.ID][s] = true
+	return func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if delete(all.open[s.caller.ID], s); len(all.open[s.caller.ID]) == 0 {
+			delete(all.open, s.caller.ID)
+		}
+	}
+}
+
+// announceChanges tells a caller's clients to list again.
+func (all *mergedStreams) announceChanges(caller string) {
+	all.mu.Lock()
+	streams := slices.Collect(maps.Keys(all.open[caller]))
+	all.mu.Unlock()
+	for _, s := range streams {
+		s.mu.Lock()
+		s.announceChanges()
+		s.mu.Unlock()
+	}
 }
 
 func (m *merged) listen(ctx context.Context) error {
-	s := &mergedStream{merged: m, wanted: m.params.Object("notifications")}
+	s := &mergedStream{merged: m, wanted: m.params.Object("notifications"), accepted: map[string][]string{}}
+	defer m.p.streams.add(s)()
 	for table := m.table; ctx.Err() == nil; table = m.p.table.Load() {
 		s.follow(ctx, table)
 	}
@@ -66,13 +106,13 @@ func (s *mergedStream) follow(ctx context.Context, table *routeTable) {
 }
 
 func (s *mergedStream) urisByOwner(ctx context.Context) map[*route][]string {
-	wanted := wire.Texts(s.wanted.Get("resourceSubscriptions"))
+	wanted := wire.Texts(s.wanted.Get(subscribedResources))
 	if len(wanted) > 0 {
-		s.refresh(ctx, []kind{resources, templates})
+		s.refresh(ctx, []*catalog.Kind{catalog.Resources, catalog.Templates})
 	}
 	uris := map[*route][]string{}
 	for _, uri := range wanted {
-		if owner := s.p.soleOwner(s.table.owners(resources, uri), resources, uri); owner != nil {
+		if owner := s.soleOwner(catalog.Resources, uri); owner != nil {
 			uris[owner] = append(uris[owner], uri)
 		}
 	}
@@ -94,8 +134,8 @@ func (s *mergedStream) begin() {
 		agreed := s.wanted.WithoutFunc(func(flag []byte) bool {
 			return !slices.Contains(flags, string(flag)) || !s.wanted.True(string(flag))
 		})
-		if len(s.accepted) > 0 {
-			agreed = agreed.With("resourceSubscriptions", wire.Strings(s.accepted))
+		for key, names := range s.accepted {
+			agreed = agreed.With(key, wire.Strings(names))
 		}
 		s.send(s.notice(wire.Acknowledged, wire.Object{}.With("notifications", agreed.Bytes())))
 	}
@@ -129,16 +169,16 @@ func (s *mergedStream) send(m wire.Message) {
 func (s *mergedStream) stayAttached(ctx context.Context, table *routeTable, of *route, uris []string, tried func()) {
 	part := *s.request
 	if s.modern() {
-		filter := s.wanted.Without("resourceSubscriptions")
+		filter := s.wanted.Without(subscribedResources)
 		if len(uris) > 0 {
-			filter = filter.With("resourceSubscriptions", wire.Strings(uris))
+			filter = filter.With(subscribedResources, wire.Strings(uris))
 		}
 		part.setParams(s.params.With("notifications", filter.Bytes()))
 	}
 	for wait, again := firstReattach, false; ; wait, again = min(2*wait, maxReattach), true {
 		began := time.Now()
 		a := &attachment{stream: s, tried: tried, again: again}
-		err := s.p.run(ctx, table, of, &part, a)
+		err := s.p.forward(ctx, table, of, &part, a)
 		tried()
 		if errors.Is(err, upstream.ErrNoStream) || a.declined {
 			if again {
@@ -201,8 +241,11 @@ func (a *attachment) Receive(m wire.Message) error {
 		return nil
 	}
 	agreed := wire.ObjectOf(m.Params).Object("notifications")
-	if a.agreed = len(agreed) > 0; !s.open {
-		s.accepted = append(s.accepted, wire.Texts(agreed.Get("resourceSubscriptions"))...)
+	a.agreed = len(agreed) > 0
+	for _, key := range []string{subscribedResources, subscribedTasks} {
+		if names := wire.Texts(agreed.Get(key)); !s.open && len(names) > 0 {
+			s.accepted[key] = append(s.accepted[key], names...)
+		}
 	}
 	return nil
 }

@@ -1,33 +1,42 @@
-// Package proxy is the way of one request: it parses strictly, asks policy,
+// Package proxy guards MCP apps: it parses each request strictly, asks policy,
 // reserves limits, records the call, relays it, and masks what comes back.
 // It knows no particular app.
+//
+// To embed it, call [New] and serve the [Handler], as the example does. [Proxy]
+// and [Assemble] are for Postern's own server, and cannot be used from outside.
+//
+// To follow a request through the code, start at exchange.post in http.go, then read call.run in call.go.
 package proxy
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/seal"
+	"github.com/postern-mcp/postern/internal/store"
 )
 
 const (
-	maxEndedSessions = 65536
-	maxLoggedClashes = 4096
+	maxEndedSessions    = 65536
+	maxLoggedClashes    = 4096
+	defaultRequestBytes = 4 << 20
 )
 
-// Proxy serves /mcp and /mcp/NAME.
+// Proxy serves /mcp and /mcp/NAME, behind the server's own Host and Origin guards.
 type Proxy struct {
-	options Options
-	box     *seal.Box
-	table   atomic.Pointer[routeTable]
+	services dispatch.Services
+	box      *seal.Box
+	table    atomic.Pointer[routeTable]
 
 	load      *load
-	flights   flights
+	requests  openRequests
+	streams   mergedStreams
+	tasks     tasks
 	questions questions
 	ended     *lru.Cache[string, struct{}] // keys of sessions that their clients have closed
 	clashes   *lru.Cache[string, struct{}] // withheld names that the log has been told of
@@ -40,21 +49,22 @@ type Proxy struct {
 	endStreams context.CancelFunc
 	life       context.Context // ends with Close
 	stop       context.CancelFunc
-	routing    sync.Mutex // one SetRoutes at a time
-	retiring   sync.WaitGroup
+	routing    sync.Mutex     // one SetRoutes at a time
+	background sync.WaitGroup // routes that are warming up or closing
 }
 
-// New returns a proxy that has no routes yet.
-func New(options Options) (*Proxy, error) {
-	if options.Policy == nil || options.SignIn == nil || options.Ledger == nil || options.Pins == nil || options.Holds == nil ||
-		options.Audit == nil || options.Log == nil || options.RequestBytes <= 0 {
-		return nil, errors.New("proxy.Options lacks a required part")
-	}
-	box, err := seal.New(options.SealKey)
+// Assemble returns a proxy that has no routes yet.
+func Assemble(ctx context.Context, services dispatch.Services) (*Proxy, error) {
+	key, err := services.Store.Key(ctx, store.SealKey)
 	if err != nil {
-		return nil, fmt.Errorf("proxy.Options.SealKey: %w", err)
+		return nil, err
 	}
-	p := &Proxy{options: options, box: box, load: newLoad(options.RequestBytes)}
+	box, err := seal.New(key)
+	if err != nil {
+		return nil, err
+	}
+	services.RequestBytes = cmp.Or(services.RequestBytes, defaultRequestBytes)
+	p := &Proxy{services: services, box: box, load: newLoad(services.RequestBytes), tasks: tasks{services.Store, box}}
 	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
 	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
 	p.life, p.stop = context.WithCancel(context.Background())
@@ -77,6 +87,6 @@ func (p *Proxy) EndStreams() { p.endStreams() }
 func (p *Proxy) Close() error {
 	p.stop()
 	p.SetRoutes(nil)
-	p.retiring.Wait()
+	p.background.Wait()
 	return nil
 }

@@ -36,6 +36,7 @@ type refusal struct {
 	unrecorded string // the rest of the message, for the caller alone
 	retryAfter time.Duration
 	approvalID string
+	unfinished bool // it is of the app's questions, so the call has not run to its end
 	// disguise is sent in the refusal's place, and tells nothing of policy.
 	disguise *wire.Error
 	cause    error // for the log alone
@@ -52,6 +53,21 @@ func denied(denials []policy.Denial) *refusal {
 		r.message += "\n" + denial.Message
 	}
 	return r
+}
+
+func heldBy(holds []policy.Hold) *refusal {
+	denials := make([]policy.Denial, len(holds))
+	for i, hold := range holds {
+		denials[i] = policy.Denial{Rule: hold.Rule, Message: hold.Message}
+	}
+	return denied(denials)
+}
+
+// cannotWait refuses what a rule holds but nobody could release.
+func cannotWait(holds []policy.Hold, why string) *refusal {
+	refused := heldBy(holds)
+	refused.message += "\n" + why
+	return refused
 }
 
 func overLimit(limit *policy.Limit, retryAfter time.Duration) *refusal {
@@ -94,16 +110,16 @@ func refusalOf(err error) *refusal {
 	return policyError(err)
 }
 
-// asRefusal is [refusalOf] as the caller may see it. It logs any cause.
-func (c *call) asRefusal(err error) *refusal {
-	refused := refusalOf(err)
-	if refused.cause != nil && c.ctx.Err() == nil {
-		c.p.options.Log.Error("a call is refused because a part failed", "rule", refused.rule, "call_id", c.client.ID,
-			"upstream", c.route.Name, "error", c.maskText(refused.cause.Error()))
+// shownRefusal is [refusalOf] as the caller may see it. It logs any cause.
+func shownRefusal(c *call, d *decision, err error) *refusal {
+	shown := *refusalOf(err)
+	if shown.cause == nil {
+		shown.message, shown.unrecorded = c.maskText(d, shown.message), c.maskText(d, shown.unrecorded)
+	} else if c.ctx.Err() == nil {
+		c.p.services.Log.Error("a call is refused because a part failed", "rule", shown.rule, "call_id", c.client.ID,
+			"upstream", c.route.Name, "error", c.maskText(d, shown.cause.Error()))
 	}
-	masked := *refused
-	masked.message, masked.unrecorded = c.maskText(refused.message), c.maskText(refused.unrecorded)
-	return &masked
+	return &shown
 }
 
 func (r *refusal) details(callID string) []byte {
@@ -124,20 +140,23 @@ func (r *refusal) asError(callID string) *wire.Error {
 	if r.disguise != nil {
 		return r.disguise
 	}
-	return &wire.Error{Code: wire.CodeRefused, Message: r.message, Data: wire.Object{}.With(refusalKey, r.details(callID)).Bytes()}
+	return &wire.Error{Code: wire.CodeRefused, Message: r.message + r.unrecorded, Data: wire.Object{}.With(refusalKey, r.details(callID)).Bytes()}
 }
 
 // response is a tool's result where it can be, so that the model reads why.
 func (r *refusal) response(to *request, callID string) wire.Message {
-	if to.method != wire.CallTool || r.disguise != nil {
+	if !to.wantsToolResult() || r.disguise != nil {
 		return r.asError(callID).Response(to.message.ID)
 	}
 	return toolError(to, r.message+r.unrecorded, wire.Object{}.With(refusalKey, r.details(callID)))
 }
 
+func textBlock(text string) []byte {
+	return wire.Object{}.With("type", wire.Quote("text")).With("text", wire.Quote(text)).Bytes()
+}
+
 func toolError(to *request, text string, meta wire.Object) wire.Message {
-	block := wire.Object{}.With("type", wire.Quote("text")).With("text", wire.Quote(text))
-	result := wire.Object{}.With("content", wire.Array([][]byte{block.Bytes()})).With("isError", wire.True).WithObject("_meta", meta)
+	result := wire.Object{}.With("content", wire.Array([][]byte{textBlock(text)})).With("isError", wire.True).WithObject("_meta", meta)
 	return ownResult(to, result)
 }
 

@@ -73,7 +73,7 @@ const (
 type reply struct {
 	w       http.ResponseWriter
 	accepts accepts
-	unread  *atomic.Int64 // the caller's; nil until it has a place
+	unread  *atomic.Int64 // bytes that the caller has yet to read; nil until the request is counted in the load
 
 	mu        sync.Mutex
 	state     replyState

@@ -3,7 +3,9 @@ package proxy
 import (
 	"bytes"
 	"net/http"
+	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/upstream"
@@ -22,8 +24,11 @@ type request struct {
 	endpoint string // the upstream's name, or "" for all of them merged
 	revision string
 	session  session
-	header   http.Header // nil for a request of Postern's own
-	streams  bool        // whether the sender can be sent more than the response
+	header   http.Header       // nil for a request of Postern's own
+	own      *dispatch.Request // nil for a client's
+	// patience is how long a merged list waits for this upstream's part, before it settles for the last one known.
+	patience time.Duration
+	streams  bool // whether the sender can be sent more than the response
 
 	// method is what policy and the audit log see. It differs from the
 	// message's where there is no message, or where Postern sends another in its place.
@@ -34,10 +39,30 @@ type request struct {
 	recordedRevision string
 }
 
-// ownRequest is the sender of what Postern asks before any client has.
-func ownRequest() *request {
-	return &request{caller: policy.Caller{ID: "postern"}, revision: wire.Modern}
+// approval is set in a call that has been released from a hold.
+func (r *request) approval() *dispatch.Approval {
+	if r.own == nil {
+		return nil
+	}
+	return r.own.Approval
 }
+
+// self is what the client says of itself.
+func (r *request) self() (capabilities, info []byte) {
+	if !r.modern() {
+		return r.session.Capabilities, r.session.Info
+	}
+	meta := r.params.Object("_meta")
+	return meta.Value(wire.MetaCapabilities), meta.Value(wire.MetaClientInfo)
+}
+
+func (r *request) drawsWidgets() bool {
+	capabilities, _ := r.self()
+	return wire.ObjectOf(capabilities).Object("extensions").Value(wire.UIExtension) != nil
+}
+
+// wantsToolResult reports whether Postern's own no can be a tool's result, which the model gets to read.
+func (r *request) wantsToolResult() bool { return r.method == wire.CallTool && !r.asksForTask() }
 
 func (r *request) modern() bool { return wire.IsModern(r.revision) }
 
@@ -53,15 +78,15 @@ func (r *request) derive(method string, params wire.Object) *request {
 	next.header, next.streams = nil, false
 	next.method, next.message = method, wire.Message{ID: []byte("0"), Method: method}
 	if r.modern() {
-		meta := r.params.Object("_meta")
-		capabilities := meta.Value(wire.MetaCapabilities)
-		if capabilities == nil {
-			capabilities = wire.EmptyObject
+		self, info := r.self()
+		capabilities := wire.ObjectOf(self)
+		if method == wire.CallTool { // Postern needs the result itself
+			capabilities = capabilities.WithObject("extensions", capabilities.Object("extensions").Without(wire.TasksExtension))
 		}
 		params = params.WithObject("_meta", wire.Object{}.
 			With(wire.MetaRevision, wire.Quote(r.revision)).
-			With(wire.MetaCapabilities, capabilities).
-			With(wire.MetaClientInfo, meta.Value(wire.MetaClientInfo)))
+			With(wire.MetaCapabilities, capabilities.Bytes()).
+			With(wire.MetaClientInfo, info))
 	}
 	next.setParams(params)
 	return &next

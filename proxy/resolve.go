@@ -1,62 +1,71 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/proxy/internal/catalog"
 )
 
-// resolve finds the tool, prompt or resource that the request names, refuses
-// one that is unknown or hidden, and puts the app's own name in the message.
-func (c *call) resolve() (err error) {
-	switch c.method {
-	case wire.CallTool:
-		err = c.resolveTool()
-	case wire.GetPrompt:
-		err = c.resolvePrompt()
-	case wire.ReadResource, wire.Subscribe:
-		err = c.resolveResource()
-	case wire.Complete:
-		err = c.resolveReference()
-	case wire.Listen:
-		err = c.dropHiddenSubscriptions()
-	}
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.cause == nil {
-		c.learnMasks()
-	}
-	return err
+// resolver finds the tool, prompt, resource or task that a request names,
+// refuses one that is unknown or hidden, and puts the app's own name in the message.
+type resolver struct {
+	*call
+	d *decision
 }
 
-func unknownItem(k kind, name string) *wire.Error {
-	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200q", kinds[k].noun, name)
+func (r resolver) resolve() error {
+	switch r.method {
+	case wire.CallTool:
+		r.d.Input.Tool.Name = r.params.String("name")
+		return r.resolveName(catalog.Tools, r.checkToolArguments)
+	case wire.GetPrompt:
+		return r.resolveName(catalog.Prompts, r.checkPromptArguments)
+	case wire.ReadResource, wire.Subscribe:
+		return r.resolveResource()
+	case wire.Complete:
+		return r.resolveReference()
+	case wire.Listen:
+		return r.dropHiddenSubscriptions()
+	}
+	if asksAboutTask(r.message.Method) {
+		return r.resolveTask()
+	}
+	return nil
+}
+
+func unknownItem(k *catalog.Kind, name string) *wire.Error {
+	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200q", k.Noun, name)
 }
 
 // find returns an item that the caller may see and that passes the check. The
 // list may have changed a moment ago, so it is fetched anew before any refusal.
-func (c *call) find(k kind, name string, check func(*item) error) (*item, error) {
-	listed, err := c.current(k)
+func (r resolver) find(k *catalog.Kind, name string, check func(*catalog.Item) error) (*catalog.Item, error) {
+	view := r.lists()
+	list, fetched, err := view.Current(r.ctx, k, r.d.Input.Upstream.Launch)
 	if err != nil {
 		return nil, err
 	}
-	it, err := c.findIn(listed, k, name, check)
-	if err == nil || listed.fetched.After(c.began) {
+	it, err := r.findIn(list, k, name, check)
+	if err == nil || fetched {
 		return it, err
 	}
-	if listed, err = c.p.fetch(c.ctx, c.route, k, &c.request); err != nil {
+	if list, err = view.Fetch(r.ctx, k); err != nil {
 		return nil, err
 	}
-	return c.findIn(listed, k, name, check)
+	return r.findIn(list, k, name, check)
 }
 
-func (c *call) findIn(listed *listing, k kind, name string, check func(*item) error) (*item, error) {
-	it := listed.items[name]
+func (r resolver) findIn(list *catalog.List, k *catalog.Kind, name string, check func(*catalog.Item) error) (*catalog.Item, error) {
+	it := r.route.itemNamed(list, name)
 	if it == nil {
 		return nil, disguised(ruleUnknown, unknownItem(k, name))
 	}
-	in, hidden, err := c.hides(k, it)
-	c.input.Tool = in.Tool
+	in, hidden, err := visibility(r).hides(k, it)
+	r.d.Input.Tool = in.Tool
 	switch {
 	case err != nil:
 		return nil, err
@@ -68,52 +77,40 @@ func (c *call) findIn(listed *listing, k kind, name string, check func(*item) er
 	return it, nil
 }
 
-func (c *call) resolveTool() error {
-	c.input.Tool.Name = c.params.String("name")
-	it, err := c.find(tools, c.input.Tool.Name, c.checkArguments)
-	if err == nil {
-		c.useOwnName(it)
+func (r resolver) resolveName(k *catalog.Kind, check func(*catalog.Item) error) error {
+	it, err := r.find(k, r.params.String("name"), check)
+	if err == nil && it.Name != it.Exposed {
+		r.setParams(r.params.With("name", wire.Quote(it.Name)))
 	}
 	return err
 }
 
-func (c *call) useOwnName(it *item) {
-	if it.name != it.exposed {
-		c.setParams(c.params.With("name", wire.Quote(it.name)))
-	}
-}
-
-func (c *call) checkArguments(tool *item) error {
-	checker, err := tool.schema()
+func (r resolver) checkToolArguments(tool *catalog.Item) error {
+	checker, err := tool.Schema()
 	if err != nil {
 		return &refusal{rule: ruleSchema, message: fmt.Sprintf("The tool's inputSchema is not valid, so no call to it can be checked (%s). It has to be mended in the app.", err)}
 	}
+	r.client.NeedsTask = tool.NeedsTask
 	var mismatch *wire.Error
-	if c.client.Params, mismatch = checker.Headers(c.arguments(), c.header, c.modern() && c.header != nil); mismatch != nil {
+	if r.client.Params, mismatch = checker.Headers(r.arguments(), r.header, r.modern() && r.header != nil); mismatch != nil {
 		return disguised(ruleProtocol, mismatch)
 	}
-	if err := checker.Check(c.arguments()); err != nil {
+	if err := checker.Check(r.arguments()); err != nil {
 		// The details may quote a value that a path or key would have masked.
 		return &refusal{rule: ruleSchema, message: "The arguments do not fit the tool's inputSchema", unrecorded: ": " + err.Error() + "."}
 	}
 	return nil
 }
 
-func (c *call) resolvePrompt() error {
-	it, err := c.find(prompts, c.params.String("name"), func(prompt *item) error {
-		var declared []string
-		for _, argument := range wire.Elements(prompt.definition.Get("arguments")) {
-			declared = append(declared, wire.ObjectOf(argument).String("name"))
-		}
-		if clash := c.params.Object("arguments").CheckCase(declared); clash != nil {
-			return disguised(ruleProtocol, clash)
-		}
-		return nil
-	})
-	if err == nil {
-		c.useOwnName(it)
+func (r resolver) checkPromptArguments(prompt *catalog.Item) error {
+	var declared []string
+	for _, argument := range wire.Elements(prompt.Definition.Get("arguments")) {
+		declared = append(declared, wire.ObjectOf(argument).String("name"))
 	}
-	return err
+	if clash := r.params.Object("arguments").CheckCase(declared); clash != nil {
+		return disguised(ruleProtocol, clash)
+	}
+	return nil
 }
 
 func (r *request) resourceNotFound(uri string) *wire.Error {
@@ -124,52 +121,76 @@ func (r *request) resourceNotFound(uri string) *wire.Error {
 	return missing
 }
 
-func (c *call) resolveResource() error {
-	uri := c.params.String("uri")
-	hidden, listed, err := c.hidesResource(uri, c.current)
+func (r resolver) resolveResource() error {
+	uri := r.params.String("uri")
+	hidden, listed, err := visibility(r).hidesResource(uri, false)
 	if err == nil && hidden {
-		return disguised(ruleHidden, c.resourceNotFound(uri))
+		return disguised(ruleHidden, r.resourceNotFound(uri))
 	}
-	c.unlisted = !listed
+	r.d.unlisted = !listed
 	return err
 }
 
 // referenceOf says what a completion is for.
-func referenceOf(params wire.Object) (kind, string) {
+func referenceOf(params wire.Object) (*catalog.Kind, string) {
 	reference := params.Object("ref")
 	if reference.String("type") == "ref/prompt" {
-		return prompts, reference.String("name")
+		return catalog.Prompts, reference.String("name")
 	}
-	return templates, reference.String("uri")
+	return catalog.Templates, reference.String("uri")
 }
 
-func (c *call) resolveReference() error {
-	k, name := referenceOf(c.params)
-	if reference := c.params.Object("ref").String("type"); reference != "ref/prompt" && reference != "ref/resource" {
+func (r resolver) resolveReference() error {
+	k, name := referenceOf(r.params)
+	if reference := r.params.Object("ref").String("type"); reference != "ref/prompt" && reference != "ref/resource" {
 		return disguised(ruleProtocol, wire.Errorf(wire.CodeInvalidParams, `params.ref.type must be "ref/prompt" or "ref/resource".`))
 	}
-	it, err := c.find(k, name, nil)
-	if refused, ok := errors.AsType[*refusal](err); ok && k == templates && refused.rule == ruleUnknown {
-		it, err = c.find(resources, name, nil)
+	it, err := r.find(k, name, nil)
+	if refused, ok := errors.AsType[*refusal](err); ok && k == catalog.Templates && refused.rule == ruleUnknown {
+		it, err = r.find(catalog.Resources, name, nil)
 	}
-	if err == nil && it.name != name {
-		c.setParams(c.params.WithObject("ref", c.params.Object("ref").With("name", wire.Quote(it.name))))
+	if err == nil && it.Name != name {
+		r.setParams(r.params.WithObject("ref", r.params.Object("ref").With("name", wire.Quote(it.Name))))
 	}
 	return err
 }
 
-func (c *call) dropHiddenSubscriptions() (err error) {
-	filter := c.params.Object("notifications")
-	if filter.Value("resourceSubscriptions") == nil {
-		return nil
+func (r resolver) resolveTask() (err error) {
+	id := r.route.appTaskID(r.params.String("taskId"))
+	if r.d.task, err = r.p.tasks.find(r.call, id); err != nil {
+		return err
 	}
-	visible := slices.DeleteFunc(wire.Texts(filter.Get("resourceSubscriptions")), func(uri string) bool {
-		hidden := true
-		if err == nil {
-			hidden, _, err = c.hidesResource(uri, c.current)
-		}
-		return hidden
-	})
-	c.setParams(c.params.WithObject("notifications", filter.With("resourceSubscriptions", wire.Strings(visible))))
+	if r.d.task == nil {
+		return disguised(ruleUnknown, errUnknownTask)
+	}
+	r.trail.record.For, r.client.Session = r.d.task.CallID, cmp.Or(r.d.task.Session, r.client.Session)
+	r.setParams(r.params.With("taskId", wire.Quote(id)))
+	return nil
+}
+
+// dropHiddenSubscriptions leaves in a filter only the resources that the caller may see, and its own tasks.
+func (r resolver) dropHiddenSubscriptions() (err error) {
+	filter := r.params.Object("notifications")
+	if uris := filter.Value(subscribedResources); uris != nil {
+		filter = filter.With(subscribedResources, wire.Strings(slices.DeleteFunc(wire.Texts(uris), func(uri string) bool {
+			hidden := true
+			if err == nil {
+				hidden, _, err = visibility(r).hidesResource(uri, false)
+			}
+			return hidden
+		})))
+	}
+	if ids := filter.Value(subscribedTasks); ids != nil {
+		filter = filter.With(subscribedTasks, wire.Strings(slices.DeleteFunc(mapTexts(ids, r.route.appTaskID), func(id string) bool {
+			var owned *task
+			if err == nil {
+				owned, err = r.p.tasks.find(r.call, id)
+			}
+			return owned == nil
+		})))
+	}
+	if len(filter) > 0 {
+		r.setParams(r.params.WithObject("notifications", filter))
+	}
 	return err
 }

@@ -3,23 +3,28 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/mask"
-	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy/internal/catalog"
+	"github.com/postern-mcp/postern/upstream"
 )
 
-const (
-	// Clients allow 64 characters, their own prefix included.
-	maxPrefixedName = 48
-	retirePoll      = 250 * time.Millisecond
-)
+const retirePoll = 250 * time.Millisecond
+
+// Route puts one upstream at /mcp/NAME and into /mcp.
+type Route struct {
+	Name     string
+	Profile  string
+	Prefix   string // put before the names of its tools and prompts
+	Upstream upstream.Upstream
+	Secrets  []string // its credentials, which are always masked
+	// CallTimeout is how long one call may take; half an hour if zero.
+	CallTimeout time.Duration
+}
 
 // routeTable is the routes in force. It never changes.
 type routeTable struct {
@@ -30,10 +35,11 @@ type routeTable struct {
 
 type route struct {
 	Route
-	catalogs [len(kinds)]catalog
-	calls    atomic.Int64
-	life     context.Context // ends when the route is taken out
-	retire   context.CancelFunc
+	lists      *catalog.Catalog
+	extensions atomic.Pointer[[]string] // those that it last declared to /mcp; nil until it has
+	calls      atomic.Int64             // under way, which keep a retired route open
+	life       context.Context          // ends when the route is taken out
+	retire     context.CancelFunc
 }
 
 func newRouteTable(routes []*route) *routeTable {
@@ -64,8 +70,7 @@ func (p *Proxy) SetRoutes(routes []Route) {
 	for _, given := range routes {
 		r := old.named(given.Name)
 		if r == nil || r.Upstream != given.Upstream {
-			r = &route{Route: given}
-			r.life, r.retire = context.WithCancel(p.life)
+			r = p.newRoute(given)
 			added = append(added, r)
 		}
 		next = append(next, r)
@@ -75,12 +80,25 @@ func (p *Proxy) SetRoutes(routes []Route) {
 	close(old.replaced)
 	for _, r := range old.routes {
 		if table.named(r.Name) != r {
-			p.retiring.Go(func() { p.closeRoute(r) })
+			p.background.Go(func() { p.closeRoute(r) })
 		}
 	}
 	for _, r := range added {
-		go p.warmUp(r)
+		p.background.Go(func() { p.warmUp(table, r) })
 	}
+}
+
+func (p *Proxy) newRoute(given Route) *route {
+	r := &route{Route: given}
+	r.Profile = cmp.Or(r.Profile, "mcp")
+	r.life, r.retire = context.WithCancel(p.life)
+	r.lists = catalog.New(catalog.Options{
+		Prefix: r.Prefix, Life: p.life, Launch: r.Upstream.Launch, Log: p.services.Log.With("upstream", r.Name),
+		Pin: func(ctx context.Context, shownTo catalog.Key, tools []*catalog.Item, whole bool) error {
+			return p.pin(ctx, r, shownTo, tools, whole)
+		},
+	})
+	return r
 }
 
 func (p *Proxy) closeRoute(r *route) {
@@ -90,67 +108,17 @@ func (p *Proxy) closeRoute(r *route) {
 		busy = pause(p.life, retirePoll) && r.calls.Load() > 0
 	}
 	if err := r.Upstream.Close(); err != nil {
-		p.options.Log.Warn("an upstream did not close cleanly", "upstream", r.Name, "error", err)
+		p.services.Log.Warn("an upstream did not close cleanly", "upstream", r.Name, "error", err)
 	}
 }
 
-// warmUp starts a child, pins the tools and finds mistakes before any client does.
-func (p *Proxy) warmUp(r *route) {
-	listed, err := p.fetch(r.life, r, tools, ownRequest())
-	if err == nil {
-		err = r.reach(r.life)
-	}
-	switch {
-	case r.life.Err() != nil:
-	case err != nil:
-		p.options.Log.Warn("upstream is not ready; it is tried again with each call", "upstream", r.Name, "cause", p.maskUndecided(p.table.Load(), r, err.Error()))
-	default:
-		p.options.Log.Info("upstream is ready", "upstream", r.Name, "tools", len(listed.items))
-		for name := range listed.items {
-			p.soleOwner(p.table.Load().owners(tools, name), tools, name)
-		}
-	}
-}
+func (r *route) forPolicy() policy.Upstream { return policy.Upstream{Name: r.Name, Profile: r.Profile} }
 
-// maskUndecided masks text that belongs to no decision, as policy would a log
-// message of the upstream's. If policy cannot say, the upstreams' credentials are still hidden.
-func (p *Proxy) maskUndecided(table *routeTable, of *route, text string) string {
-	if text == "" {
-		return ""
-	}
-	var masks []policy.Mask
-	decision, err := p.options.Policy.Current().Request(context.Background(), &policy.RequestInput{
-		Method: wire.LogMessage, Action: policy.Action{Name: wire.LogMessage, Risk: policy.RiskRead},
-		Upstream: policy.Upstream{Name: of.Name, Profile: of.Profile}, Caller: ownRequest().caller,
+// failureText says why an upstream failed outside any call.
+func (p *Proxy) failureText(table *routeTable, of *route, err error) string {
+	return failureText(of, err, func(text string) string {
+		return table.masks.Undecided(p.services.Policy.Current(), of.forPolicy(), nil, text)
 	})
-	if err == nil {
-		masks = decision.Masks
-	}
-	masker, err := table.masks.Compile(masks, nil)
-	if err != nil {
-		return err.Error()
-	}
-	return masker.Text(text)
-}
-
-// exposed is the name under which clients see a tool or prompt.
-func (r *route) exposed(name string) string {
-	if r.Prefix == "" {
-		return name
-	}
-	plain := strings.Map(func(c rune) rune {
-		if c == '-' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
-			return c
-		}
-		return '_'
-	}, name)
-	if plain == name && len(r.Prefix)+len(name) <= maxPrefixedName {
-		return r.Prefix + name
-	}
-	sum := sha256.Sum256([]byte(name))
-	suffix := "_" + hex.EncodeToString(sum[:4])
-	plain = r.Prefix + plain
-	return plain[:min(len(plain), maxPrefixedName-len(suffix))] + suffix
 }
 
 // pause reports whether the time passed before ctx ended.

@@ -17,6 +17,7 @@ const (
 )
 
 // session is what a 2025 client needs remembered. It travels sealed in Mcp-Session-Id.
+// https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#session-management
 type session struct {
 	Key          string         `json:"k"`           // empty without a session
 	Name         string         `json:"n,omitempty"` // in the path where it began
@@ -28,9 +29,10 @@ type session struct {
 }
 
 func newSession(initialize wire.Object) session {
-	capabilities := initialize.Object("capabilities").Without("tasks")
+	capabilities := initialize.Object("capabilities")
 	if len(capabilities.Bytes()) > maxSessionCapabilities {
-		capabilities = capabilities.Without("experimental", "extensions")
+		widgets := wire.Object{}.With(wire.UIExtension, capabilities.Object("extensions").Get(wire.UIExtension))
+		capabilities = capabilities.Without("experimental").WithObject("extensions", widgets)
 	}
 	if declared := capabilities; len(declared.Bytes()) > maxSessionCapabilities {
 		capabilities = nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern-mcp/postern/proxy"
+	"github.com/postern-mcp/postern/internal/dispatch"
 )
 
 // snapshot is what this process last saw of the holds. It never changes.
@@ -40,7 +40,7 @@ func (s *Service) refresh(ctx context.Context) error {
 }
 
 // Await returns what has become of a hold, once it has ended, approvals.wait has passed or ctx has ended.
-func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
+func (s *Service) Await(ctx context.Context, id string) (dispatch.Outcome, error) {
 	waiting, cancel := context.WithTimeout(ctx, s.settings.Load().Wait)
 	defer cancel()
 	work := context.WithoutCancel(ctx)
@@ -48,7 +48,7 @@ func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
 		changed := s.snapshot.Load().outdated
 		state, err := s.store.HoldState(work, id)
 		if err != nil {
-			return proxy.Outcome{}, err
+			return dispatch.Outcome{}, err
 		}
 		if !State(state).Ended() && waiting.Err() == nil {
 			select {
@@ -59,7 +59,7 @@ func (s *Service) Await(ctx context.Context, id string) (proxy.Outcome, error) {
 		}
 		h, err := s.Get(work, id)
 		if err != nil {
-			return proxy.Outcome{}, err
+			return dispatch.Outcome{}, err
 		}
 		if h.State == Replaced {
 			id = h.Next
@@ -80,13 +80,13 @@ func toldOnce(h *HeldCall) bool {
 	return h.State == Refused || h.State == Failed || h.Answer == AnswerQuestion
 }
 
-func outcomeOf(h *HeldCall) proxy.Outcome {
-	o := proxy.Outcome{Status: proxy.Denied, CallID: h.CallID, ApprovalID: h.ID, Rules: h.ruleNames()}
+func outcomeOf(h *HeldCall) dispatch.Outcome {
+	o := dispatch.Outcome{Status: dispatch.Denied, CallID: h.CallID, ApprovalID: h.ID, Rules: h.ruleNames()}
 	switch h.State {
 	case Pending:
-		o.Status, o.Message = proxy.Held, pendingText(h)
+		o.Status, o.Message = dispatch.Held, pendingText(h)
 	case Approved, Running:
-		o.Status, o.Message = proxy.Held, "The call has been released, and has not finished yet. "+repeatToCollect
+		o.Status, o.Message = dispatch.Held, "The call has been released, and has not finished yet. "+repeatToCollect
 	case Rejected, Cancelled:
 		o.Message = fmt.Sprintf("A person has %s this call (approval %s). It has not run. Do not repeat it.", h.State, h.ID)
 	case Expired:
@@ -94,13 +94,13 @@ func outcomeOf(h *HeldCall) proxy.Outcome {
 	case Refused, Failed:
 		o.Message = "The call was released, but has not run. " + h.Reason
 		if o.Rules = h.RefusedBy; h.State == Failed {
-			o.Status, o.Message = proxy.NotSent, o.Message+" Making it again asks for a new approval."
+			o.Status, o.Message = dispatch.NotSent, o.Message+" Making it again asks for a new approval."
 		}
 	default:
 		if h.Outcome != nil && h.State == Done {
 			return *h.Outcome
 		}
-		o.Status, o.Rules = proxy.Unknown, h.RefusedBy
+		o.Status, o.Rules = dispatch.Unknown, h.RefusedBy
 		o.Message = strings.TrimSpace(fmt.Sprintf("The outcome of this call (approval %s) is unknown, and it was not run again. %s", h.ID, h.Reason))
 	}
 	return o

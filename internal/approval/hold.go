@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -81,7 +81,7 @@ type HeldCall struct {
 
 	Reply *policy.Reply `json:"-"` // not masked
 	// Outcome is set by Get and Follow, for 30 minutes after a hold that ran has ended.
-	Outcome *proxy.Outcome `json:"-"`
+	Outcome *dispatch.Outcome `json:"-"`
 }
 
 // Name is the tool, or else the method.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/wire"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // Answer is what kind of answer the app gave to a hold that is [Done].
@@ -19,9 +19,9 @@ const (
 	AnswerQuestion Answer = "question" // input_required: the call goes on once its client has answered
 )
 
-func answerOf(o proxy.Outcome) (_ Answer, reason string) {
+func answerOf(o dispatch.Outcome) (_ Answer, reason string) {
 	switch result := wire.ObjectOf(o.Result); {
-	case o.Status != proxy.Answered:
+	case o.Status != dispatch.Answered:
 		return "", o.Message
 	case o.Error != nil || result.True("isError"):
 		return AnswerError, "The app answered with an error."

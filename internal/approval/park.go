@@ -7,16 +7,16 @@ import (
 	"errors"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
-var _ proxy.Holds = (*Service)(nil)
+var _ dispatch.Holds = (*Service)(nil)
 
 // sealedCall is what is sealed for the release.
 type sealedCall struct {
-	Call  proxy.Call
+	Call  dispatch.Request
 	Basis []string // from [Callers.Credentials]
 }
 
@@ -33,7 +33,7 @@ func (s *Service) Find(ctx context.Context, key string) (id string, pending bool
 }
 
 // Park files and announces a hold, unless there is one to join.
-func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined bool, err error) {
+func (s *Service) Park(ctx context.Context, held *dispatch.HeldRequest) (id string, joined bool, err error) {
 	ctx = context.WithoutCancel(ctx) // a hold that is stored must also be announced
 	r := newRecord(held, time.Now().UTC())
 	sealed := sealedCall{Call: held.Call}
@@ -49,7 +49,7 @@ func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined
 		}
 	}
 	if id, err = s.file(ctx, held, r); errors.Is(err, store.ErrTooManyHolds) {
-		err = proxy.ErrTooManyHolds
+		err = dispatch.ErrTooManyHolds
 	}
 	if err != nil {
 		return "", false, err
@@ -65,7 +65,7 @@ func (s *Service) Park(ctx context.Context, held *proxy.Hold) (id string, joined
 }
 
 // basisOf lets a hold that replaces another keep what was known of its client.
-func (s *Service) basisOf(ctx context.Context, held *proxy.Hold, next *record) ([]string, error) {
+func (s *Service) basisOf(ctx context.Context, held *dispatch.HeldRequest, next *record) ([]string, error) {
 	if held.Replaces == "" {
 		return s.parts.Callers.Credentials(ctx, held.Call.Caller)
 	}
@@ -83,7 +83,7 @@ func (s *Service) basisOf(ctx context.Context, held *proxy.Hold, next *record) (
 	return before.Basis, err
 }
 
-func (s *Service) file(ctx context.Context, held *proxy.Hold, r *record) (id string, err error) {
+func (s *Service) file(ctx context.Context, held *dispatch.HeldRequest, r *record) (id string, err error) {
 	note, err := r.save()
 	if err != nil {
 		return "", err
@@ -101,7 +101,7 @@ func (s *Service) file(ctx context.Context, held *proxy.Hold, r *record) (id str
 	}), *r.row, *note)
 }
 
-func newRecord(held *proxy.Hold, now time.Time) *record {
+func newRecord(held *dispatch.HeldRequest, now time.Time) *record {
 	var id [8]byte
 	rand.Read(id[:])
 	call := &held.Call

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -31,7 +31,7 @@ var (
 
 // Parts is what a server releases holds with.
 type Parts struct {
-	Do       func(context.Context, proxy.Call) proxy.Outcome
+	Do       func(context.Context, dispatch.Request) dispatch.Outcome
 	Owner    Owner
 	Callers  Callers
 	Announce func(notify.Announcement) // must not block
@@ -43,7 +43,7 @@ type Owner interface {
 	// Describe may reword the announcement of one of its holds.
 	Describe(context.Context, HeldCall, *notify.Announcement)
 	// Release makes one of its calls in place of [Parts.Do].
-	Release(context.Context, proxy.Call) proxy.Outcome
+	Release(context.Context, dispatch.Request) dispatch.Outcome
 }
 
 // Callers says whether whoever made a call could still make it.
@@ -168,7 +168,7 @@ func (s *Service) run(ctx context.Context, row *store.HoldRow) {
 	defer stopRenewing()
 	go s.renew(work, row.ID)
 	outcome := s.release(ctx, row)
-	if outcome.Status == proxy.Held {
+	if outcome.Status == dispatch.Held {
 		return // Park has replaced it
 	}
 	outcome.ApprovalID = row.ID
@@ -199,11 +199,11 @@ func (s *Service) renew(ctx context.Context, id string) {
 	}
 }
 
-func (s *Service) release(ctx context.Context, row *store.HoldRow) proxy.Outcome {
+func (s *Service) release(ctx context.Context, row *store.HoldRow) dispatch.Outcome {
 	call, refusal, err := s.admit(ctx, row)
 	if err != nil {
 		s.parts.Log.Error("a released call is refused because a part failed", "approval_id", row.ID, "error", err)
-		return proxy.Outcome{Status: proxy.NotSent, Message: "Postern could not check its caller. Postern's log has the cause."}
+		return dispatch.Outcome{Status: dispatch.NotSent, Message: "Postern could not check its caller. Postern's log has the cause."}
 	}
 	if refusal != nil {
 		return *refusal
@@ -215,29 +215,29 @@ func (s *Service) release(ctx context.Context, row *store.HoldRow) proxy.Outcome
 }
 
 // admit repeats the checks of sign-in, for a caller who may have left long ago.
-func (s *Service) admit(ctx context.Context, row *store.HoldRow) (_ proxy.Call, refusal *proxy.Outcome, err error) {
+func (s *Service) admit(ctx context.Context, row *store.HoldRow) (_ dispatch.Request, refusal *dispatch.Outcome, err error) {
 	r, err := recordOf(row)
 	if err != nil {
-		return proxy.Call{}, nil, err
+		return dispatch.Request{}, nil, err
 	}
 	var held sealedCall
 	if err := s.unseal("call", row.ID, row.SealedCall, &held); err != nil {
-		return proxy.Call{}, nil, err
+		return dispatch.Request{}, nil, err
 	}
 	call := held.Call
 	call.Approval.ID, call.Approval.By = r.ID, r.DecidedBy
 	if off, err := s.store.Off(ctx); off || err != nil {
-		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"off"}, Message: "Postern was switched off."}, err
+		return call, &dispatch.Outcome{Status: dispatch.Denied, Rules: []string{"off"}, Message: "Postern was switched off."}, err
 	}
 	if valid, err := s.parts.Callers.StillValid(ctx, call.Caller, held.Basis, r.Address); !valid || err != nil {
-		return call, &proxy.Outcome{Status: proxy.Denied, Rules: []string{"revoked"}, Message: "The credential that it was made with has been revoked, changed or has lapsed."}, err
+		return call, &dispatch.Outcome{Status: dispatch.Denied, Rules: []string{"revoked"}, Message: "The credential that it was made with has been revoked, changed or has lapsed."}, err
 	}
 	return call, nil, nil
 }
 
-var endings = map[proxy.Status]State{proxy.Answered: Done, proxy.Denied: Refused, proxy.NotSent: Failed, proxy.Unknown: Unknown}
+var endings = map[dispatch.Status]State{dispatch.Answered: Done, dispatch.Denied: Refused, dispatch.NotSent: Failed, dispatch.Unknown: Unknown}
 
-func (s *Service) finish(ctx context.Context, id string, outcome proxy.Outcome) error {
+func (s *Service) finish(ctx context.Context, id string, outcome dispatch.Outcome) error {
 	sealed, err := s.seal("result", id, outcome)
 	if err != nil {
 		return err

@@ -10,10 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 type anyCaller struct{}
@@ -33,15 +33,15 @@ type world struct {
 	owned  atomic.Int64 // of the runs, those through the owner
 }
 
-func (w *world) do(context.Context, proxy.Call) proxy.Outcome {
+func (w *world) do(context.Context, dispatch.Request) dispatch.Outcome {
 	w.runs.Add(1)
 	time.Sleep(w.runFor)
-	return proxy.Outcome{Status: proxy.Answered, Result: []byte(`{"n":1}`)}
+	return dispatch.Outcome{Status: dispatch.Answered, Result: []byte(`{"n":1}`)}
 }
 
 func (w *world) Describe(context.Context, HeldCall, *notify.Announcement) {}
 
-func (w *world) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
+func (w *world) Release(ctx context.Context, call dispatch.Request) dispatch.Outcome {
 	w.owned.Add(1)
 	return w.do(ctx, call)
 }
@@ -80,9 +80,9 @@ func (w *world) after(stop func(), pause time.Duration) (*Service, func()) {
 
 func (w *world) park(s *Service, key, ref string, rule policy.Hold) string {
 	w.Helper()
-	id, _, err := s.Park(w.Context(), &proxy.Hold{
+	id, _, err := s.Park(w.Context(), &dispatch.HeldRequest{
 		Key: key, MaxPending: 20, Attended: ref == "", Action: policy.Action{Arguments: []byte(`{}`)},
-		Call: proxy.Call{Caller: policy.Caller{ID: "me"}, Ref: ref, Reply: &policy.Reply{Text: key}, Approval: &proxy.Approval{Rules: []policy.Hold{rule}}},
+		Call: dispatch.Request{Caller: policy.Caller{ID: "me"}, Ref: ref, Reply: &policy.Reply{Text: key}, Approval: &dispatch.Approval{Rules: []policy.Hold{rule}}},
 	})
 	if err != nil {
 		w.Fatal(err)

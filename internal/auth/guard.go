@@ -75,7 +75,7 @@ type Pass struct {
 	Expires time.Time // zero for never
 }
 
-// Guard is a proxy.SignIn.
+// Guard is a dispatch.SignIn.
 type Guard struct {
 	Parts
 	settings  atomic.Pointer[Settings]

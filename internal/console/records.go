@@ -19,30 +19,7 @@ type record struct {
 	Time  time.Time `json:"time"`
 	Event string    `json:"event"`
 
-	CallID     string      `json:"call_id"`
-	For        string      `json:"for"`
-	Upstream   string      `json:"upstream"`
-	Method     string      `json:"method"`
-	Tool       string      `json:"tool"`
-	Action     string      `json:"action"`
-	Risk       string      `json:"risk"`
-	Caller     string      `json:"caller"`
-	ClientID   string      `json:"client_id"`
-	ClientName string      `json:"client_name"`
-	Via        string      `json:"via"`
-	Address    string      `json:"address"`
-	Protocol   string      `json:"protocol"`
-	DurationMS json.Number `json:"duration_ms"`
-	Outcome    string      `json:"outcome"`
-	Admitted   bool        `json:"admitted"`
-	Rules      []string    `json:"rules"`
-	Reason     string      `json:"reason"`
-	Policy     string      `json:"policy"`
-	ApprovalID string      `json:"approval_id"`
-	ApprovedBy string      `json:"approved_by"`
-
-	Arguments    json.RawMessage `json:"arguments"`
-	ArgumentsCut bool            `json:"arguments_cut"`
+	audit.CallRecord
 
 	Line []byte `json:"-"`
 }
@@ -76,9 +53,9 @@ func (r record) Tone() string {
 
 // Took is the duration, rounded for a list.
 func (r record) Took() string {
-	took, err := time.ParseDuration(string(r.DurationMS) + "ms")
+	took := r.Duration()
 	switch {
-	case err != nil:
+	case r.DurationMS == nil:
 		return ""
 	case took < time.Millisecond:
 		return "<1 ms"

@@ -10,9 +10,9 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/store"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -63,7 +63,7 @@ func (w *worker) deliverRound(ctx, finishing context.Context, thorough bool) err
 	failures, blocked := 0, map[string]bool{}
 	for _, m := range undelivered {
 		if m.State == store.MessageDelivering { // nothing of ours is under way, so its server has stopped
-			if err := w.conclude(ctx, &m, proxy.Outcome{Status: proxy.Unknown, Message: errInterrupted.Error()}); err != nil {
+			if err := w.conclude(ctx, &m, dispatch.Outcome{Status: dispatch.Unknown, Message: errInterrupted.Error()}); err != nil {
 				return err
 			}
 		}
@@ -108,20 +108,20 @@ func (w *worker) deliver(ctx context.Context, m *store.Message) (err error) {
 	return w.conclude(context.WithoutCancel(ctx), m, outcome)
 }
 
-func (w *worker) callHandler(ctx context.Context, c *conversation, m *store.Message) proxy.Outcome {
+func (w *worker) callHandler(ctx context.Context, c *conversation, m *store.Message) dispatch.Outcome {
 	if c.entry.Action == config.ActionNotify {
 		err := w.parts.Notify(ctx, notify.Announcement{
 			Event: "message", ID: m.Delivery.ID, Title: cmp.Or(m.Content.Sender, "A message") + " in " + w.name, Text: m.Content.Text,
 			Link: w.settings.Load().PublicURL + ThreadPath(w.name, m.Thread),
 		})
 		if err != nil {
-			return proxy.Outcome{Status: proxy.NotSent, Message: "the webhook failed: " + err.Error()}
+			return dispatch.Outcome{Status: dispatch.NotSent, Message: "the webhook failed: " + err.Error()}
 		}
-		return proxy.Outcome{Status: proxy.Answered}
+		return dispatch.Outcome{Status: dispatch.Answered}
 	}
 	call, err := c.handlerCall(m, m.Delivery.ID, c.messagePrompt(m))
 	if err != nil {
-		return proxy.Outcome{Status: proxy.NotSent, Message: err.Error()}
+		return dispatch.Outcome{Status: dispatch.NotSent, Message: err.Error()}
 	}
 	call.Ref = fmt.Sprintf(messageRef, w.name, m.Seq, m.Delivery.Attempts)
 	outcome := w.parts.Do(ctx, call)
@@ -132,7 +132,7 @@ func (w *worker) callHandler(ctx context.Context, c *conversation, m *store.Mess
 }
 
 // conclude stores the outcome of m's latest attempt, and brings m up to date.
-func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome proxy.Outcome) error {
+func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome dispatch.Outcome) error {
 	c, err := in.conversation(ctx, m.Source, m.Thread)
 	if err != nil {
 		return err
@@ -156,11 +156,11 @@ func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome proxy.O
 		switch m.State, d.Error = store.MessagePending, textOf(failure); {
 		case failure == nil:
 			m.State = store.MessageDelivered
-		case outcome.Status == proxy.Held:
+		case outcome.Status == dispatch.Held:
 			m.State = store.MessageHeld
 		case news.neverArrived:
 			d.ID, d.MaybeArrived = "", time.Time{}
-		case d.MaybeArrived.IsZero() && (outcome.Status == proxy.Unknown || news.mayHaveArrived):
+		case d.MaybeArrived.IsZero() && (outcome.Status == dispatch.Unknown || news.mayHaveArrived):
 			d.MaybeArrived = d.Began
 		}
 		if m.State == store.MessagePending && !d.MaybeArrived.IsZero() && !c.knowsRepeats() {

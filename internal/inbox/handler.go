@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/inbox/template"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/wire"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // What stands between the tags is written by [template.ForPrompt], so no text can end its fence.
@@ -83,7 +83,7 @@ func (c *conversation) knowsRepeats() bool {
 	return h != nil && h.GoOn.Uses("id") && (h.Start == nil || h.Start.Uses("id"))
 }
 
-func (c *conversation) handlerCall(m *store.Message, id, prompt string) (proxy.Call, error) {
+func (c *conversation) handlerCall(m *store.Message, id, prompt string) (dispatch.Request, error) {
 	h := c.entry.Handler
 	arguments, chat := h.GoOn, h.Chat
 	if c.needsChat() {
@@ -94,13 +94,13 @@ func (c *conversation) handlerCall(m *store.Message, id, prompt string) (proxy.C
 	filled, err := arguments.Fill(c.values(m).With("prompt", wire.Quote(prompt)).With("id", wire.Quote(id)).
 		With("chat", wire.Quote(chat)).With("project", wire.Quote(h.Project)).Bytes())
 	if err != nil {
-		return proxy.Call{}, fmt.Errorf("the handler's arguments cannot be made: %w", err)
+		return dispatch.Request{}, fmt.Errorf("the handler's arguments cannot be made: %w", err)
 	}
-	return proxy.Call{Upstream: h.Upstream, Tool: h.Tool, Arguments: filled, Caller: callerOf(c.Source)}, nil
+	return dispatch.Request{Upstream: h.Upstream, Tool: h.Tool, Arguments: filled, Caller: callerOf(c.Source)}, nil
 }
 
 // noteChat keeps the id of the chat that a handler's call has started.
-func (in *Inbox) noteChat(ctx context.Context, c *conversation, outcome proxy.Outcome) error {
+func (in *Inbox) noteChat(ctx context.Context, c *conversation, outcome dispatch.Outcome) error {
 	if !c.needsChat() {
 		return nil
 	}

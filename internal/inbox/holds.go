@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/store"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // Release implements [approval.Owner]. For a reply it first checks
 // that nothing has overtaken it, and has policy see the thread as it is now.
-func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
+func (in *Inbox) Release(ctx context.Context, call dispatch.Request) dispatch.Outcome {
 	id, isReply := strings.CutPrefix(call.Ref, replyRef)
 	if !isReply || call.Reply == nil {
 		return in.parts.Do(ctx, call)
@@ -38,10 +38,10 @@ func (in *Inbox) Release(ctx context.Context, call proxy.Call) proxy.Outcome {
 		err = Refusal("The reply has been withdrawn.")
 	}
 	if refusal, refused := errors.AsType[Refusal](err); refused {
-		return proxy.Outcome{Status: proxy.Denied, Rules: []string{"withdrawn"}, Message: refusal.Error()}
+		return dispatch.Outcome{Status: dispatch.Denied, Rules: []string{"withdrawn"}, Message: refusal.Error()}
 	} else if err != nil {
 		in.parts.Log.Error("a released reply is not sent, because the store failed", "reply_id", id, "error", err)
-		return proxy.Outcome{Status: proxy.NotSent, Message: "Postern's database failed. Postern's log has the cause."}
+		return dispatch.Outcome{Status: dispatch.NotSent, Message: "Postern's database failed. Postern's log has the cause."}
 	}
 	outcome := in.transmit(ctx, call)
 	if _, err := in.record(context.WithoutCancel(ctx), c, id, outcome); err != nil {
@@ -84,11 +84,11 @@ func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.Held
 }
 
 // outcomeOf is for a hold that was released.
-func outcomeOf(h *approval.HeldCall) proxy.Outcome {
+func outcomeOf(h *approval.HeldCall) dispatch.Outcome {
 	if h.Outcome != nil {
 		return *h.Outcome
 	}
-	return proxy.Outcome{Status: proxy.Unknown, CallID: h.CallID, Message: cmp.Or(h.Reason, "Its answer is no longer kept.")}
+	return dispatch.Outcome{Status: dispatch.Unknown, CallID: h.CallID, Message: cmp.Or(h.Reason, "Its answer is no longer kept.")}
 }
 
 // holdOf returns a reply's latest hold, or nil.

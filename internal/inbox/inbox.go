@@ -16,22 +16,22 @@ import (
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // Parts is what the inbox works with.
 type Parts struct {
 	Store     *store.Store
 	Policy    *policy.Engine
-	Do        func(context.Context, proxy.Call) proxy.Outcome
+	Do        func(context.Context, dispatch.Request) dispatch.Outcome
 	Approvals *approval.Service
 	Notify    func(context.Context, notify.Announcement) error // returns once the webhook has it
-	Audit     proxy.Auditor
+	Audit     dispatch.Auditor
 	Log       *slog.Logger
 	// Holder names this server in leases. It lasts across restarts, so that one need not wait for its own.
 	Holder string
@@ -144,12 +144,12 @@ func ThreadPath(source, key string) string {
 const maxErrorRunes = 500
 
 // failureOf says why a call has no result to use, or returns nil.
-func failureOf(o proxy.Outcome) error {
+func failureOf(o dispatch.Outcome) error {
 	result := wire.ObjectOf(o.Result)
 	switch {
-	case o.Status == proxy.Denied || o.Status == proxy.Held:
+	case o.Status == dispatch.Denied || o.Status == dispatch.Held:
 		return fmt.Errorf("%.*s (rule %s)", maxErrorRunes, o.Message, strings.Join(o.Rules, ", "))
-	case o.Status != proxy.Answered:
+	case o.Status != dispatch.Answered:
 		return fmt.Errorf("%.*s", maxErrorRunes, o.Message)
 	case o.Error != nil:
 		return wire.Errorf(wire.Code(wire.Message{Error: o.Error}), "%.*s", maxErrorRunes, wire.ObjectOf(o.Error).String("message"))

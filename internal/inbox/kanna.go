@@ -3,9 +3,9 @@ package inbox
 import (
 	"errors"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/wire"
-	"github.com/postern-mcp/postern/proxy"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -16,12 +16,12 @@ func (c *conversation) usesKanna() bool {
 }
 
 // isKannaRepeat says that an earlier attempt left, but not that it arrived.
-func isKannaRepeat(outcome proxy.Outcome) bool {
+func isKannaRepeat(outcome dispatch.Outcome) bool {
 	return source.PickOutput(outcome.Result, "duplicate") == "true"
 }
 
 // kannaProbe is the same call, which sends nothing, waiting long enough to see whether the chat has the message.
-func kannaProbe(call proxy.Call) proxy.Call {
+func kannaProbe(call dispatch.Request) dispatch.Request {
 	call.Arguments = wire.ObjectOf(call.Arguments).With("wait", wire.True).With("timeoutSeconds", wire.Int(10)).Bytes()
 	return call
 }
@@ -31,7 +31,7 @@ type kannaNews struct {
 	mayHaveArrived, neverArrived, chatGone bool
 }
 
-func readKanna(outcome proxy.Outcome, failure error) (kannaNews, error) {
+func readKanna(outcome dispatch.Outcome, failure error) (kannaNews, error) {
 	if failure == nil {
 		if isKannaRepeat(outcome) && source.PickOutput(outcome.Result, "outcome") == "not_run" {
 			return kannaNews{neverArrived: true}, errors.New("the chat never got the message")

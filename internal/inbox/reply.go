@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -95,7 +95,7 @@ func (in *Inbox) answer(ctx context.Context, c *conversation, content store.Repl
 		}
 	}
 	outcome := in.transmit(ctx, call)
-	if outcome.Status == proxy.Denied && slices.Contains(outcome.Rules, ruleOff) {
+	if outcome.Status == dispatch.Denied && slices.Contains(outcome.Rules, ruleOff) {
 		if err := in.parts.Store.DeleteReply(ctx, id); err != nil {
 			return reply, false, err
 		}
@@ -105,32 +105,32 @@ func (in *Inbox) answer(ctx context.Context, c *conversation, content store.Repl
 	return reply, false, err
 }
 
-func (in *Inbox) transmit(ctx context.Context, call proxy.Call) proxy.Outcome {
+func (in *Inbox) transmit(ctx context.Context, call dispatch.Request) dispatch.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	return in.parts.Do(ctx, call)
 }
 
 // replyCall makes the call of the reply tool or, without one, the call that asks the handler to send.
-func (in *Inbox) replyCall(ctx context.Context, c *conversation, id, text string) (proxy.Call, error) {
+func (in *Inbox) replyCall(ctx context.Context, c *conversation, id, text string) (dispatch.Request, error) {
 	switch {
 	case c.entry.Reply == nil && c.entry.Handler == nil:
-		return proxy.Call{}, Refusal("This source only notifies, and has no reply tool, so it cannot reply.")
+		return dispatch.Request{}, Refusal("This source only notifies, and has no reply tool, so it cannot reply.")
 	case text == "":
-		return proxy.Call{}, Refusal("The reply is empty.")
+		return dispatch.Request{}, Refusal("The reply is empty.")
 	case len(text) > MaxReplyBytes:
-		return proxy.Call{}, Refusal(fmt.Sprintf("The reply is longer than %d KiB.", MaxReplyBytes>>10))
+		return dispatch.Request{}, Refusal(fmt.Sprintf("The reply is longer than %d KiB.", MaxReplyBytes>>10))
 	}
 	latest, err := in.parts.Store.Message(ctx, c.Source, c.Latest)
 	if errors.Is(err, store.ErrNotFound) {
 		err = Refusal("The thread's messages are no longer kept, so there is none to answer.")
 	}
 	if err != nil {
-		return proxy.Call{}, err
+		return dispatch.Request{}, err
 	}
-	var call proxy.Call
+	var call dispatch.Request
 	if tool := c.entry.Reply; tool != nil {
-		call = proxy.Call{Upstream: c.entry.Upstream, Tool: tool.Tool, Caller: callerOf(c.Source)}
+		call = dispatch.Request{Upstream: c.entry.Upstream, Tool: tool.Tool, Caller: callerOf(c.Source)}
 		call.Arguments, err = tool.Template.Fill(c.values(&latest).WithObject("reply", wire.Object{}.With("text", wire.Quote(text))).Bytes())
 	} else {
 		call, err = c.handlerCall(&latest, id, c.replyPrompt(&latest, text))
@@ -142,14 +142,14 @@ func (in *Inbox) replyCall(ctx context.Context, c *conversation, id, text string
 }
 
 // record stores what became of a reply's call.
-func (in *Inbox) record(ctx context.Context, c *conversation, id string, outcome proxy.Outcome) (store.Reply, error) {
+func (in *Inbox) record(ctx context.Context, c *conversation, id string, outcome dispatch.Outcome) (store.Reply, error) {
 	failure := failureOf(outcome)
 	state, progress := store.ReplySent, store.ReplyProgress{CallID: outcome.CallID, Note: textOf(failure)}
 	news, _ := readKanna(outcome, failure)
 	switch tool := c.entry.Reply; {
-	case outcome.Status == proxy.Held:
+	case outcome.Status == dispatch.Held:
 		state, progress.Note = store.ReplyWaiting, ""
-	case outcome.Status == proxy.Unknown, tool == nil && news.mayHaveArrived:
+	case outcome.Status == dispatch.Unknown, tool == nil && news.mayHaveArrived:
 		state = store.ReplyUnconfirmed
 	case failure != nil:
 		state = store.ReplyFailed

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/wire"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -126,7 +126,7 @@ func (w *worker) resume(ctx context.Context) error {
 
 // Ask implements [source.App].
 func (w *worker) Ask(ctx context.Context, method string, params wire.Object, notified func(wire.Message)) ([]byte, error) {
-	call := proxy.Call{Upstream: w.entry.Upstream, Method: method, Arguments: params.Bytes(), Caller: callerOf(w.name)}
+	call := dispatch.Request{Upstream: w.entry.Upstream, Method: method, Arguments: params.Bytes(), Caller: callerOf(w.name)}
 	if method == wire.CallTool {
 		call.Tool, call.Arguments = params.String("name"), params.Get("arguments")
 	}
@@ -134,7 +134,7 @@ func (w *worker) Ask(ctx context.Context, method string, params wire.Object, not
 		call.Notify = func(method string, params json.RawMessage) { notified(wire.Message{Method: method, Params: params}) }
 	}
 	outcome := w.parts.Do(ctx, call)
-	if outcome.Status == proxy.Held { // its result would reach nobody
+	if outcome.Status == dispatch.Held { // its result would reach nobody
 		_, _ = w.parts.Approvals.Undo(ctx, outcome.ApprovalID, call.Caller.ID)
 		return nil, errors.New("a rule holds the source's own call for approval; except " + call.Caller.ID + " from it")
 	}

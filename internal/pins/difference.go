@@ -12,7 +12,7 @@ import (
 	"github.com/postern-mcp/postern/internal/store"
 )
 
-// Digest names the definition that was listed last.
+// Digest names the definitions that are listed now.
 func Digest(pin store.Pin) string {
 	sum := sha256.Sum256([]byte(pin.Seen))
 	return hex.EncodeToString(sum[:8])
@@ -29,10 +29,11 @@ func Difference(pin store.Pin) (lines []string) {
 	return lines
 }
 
-func indented(definition string) string {
-	if definition == "" {
-		return ""
+func indented(definitions string) string {
+	var text []byte
+	for definition := range strings.Lines(definitions) {
+		text, _ = jsontext.AppendFormat(text, []byte(strings.TrimSpace(definition)), jsontext.WithIndent("  ")) // it was valid when it was stored
+		text = append(text, '\n')
 	}
-	text, _ := jsontext.AppendFormat(nil, []byte(definition), jsontext.WithIndent("  ")) // it was valid when it was stored
-	return string(text) + "\n"
+	return string(text)
 }

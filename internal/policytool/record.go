@@ -8,37 +8,15 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/policy"
 )
 
 // record is what a replay needs of one line of the audit log.
 type record struct {
-	Event      string          `json:"event"`
-	Time       time.Time       `json:"time"`
-	DurationMS float64         `json:"duration_ms"`
-	CallID     string          `json:"call_id"`
-	Upstream   string          `json:"upstream"`
-	Method     string          `json:"method"`
-	Tool       string          `json:"tool"`
-	ToolStatus string          `json:"tool_status"`
-	Action     string          `json:"action"`
-	Risk       string          `json:"risk"`
-	Caller     string          `json:"caller"`
-	Scopes     []string        `json:"scopes"` // without it, nothing is known of groups, marks and status either
-	Groups     []string        `json:"groups"`
-	Marks      []string        `json:"marks"`
-	ClientID   string          `json:"client_id"`
-	ClientName string          `json:"client_name"`
-	Via        string          `json:"via"`
-	Address    string          `json:"address"`
-	Outcome    string          `json:"outcome"`
-	Admitted   bool            `json:"admitted"` // it was denied only once the app had answered
-	ApprovalID string          `json:"approval_id"`
-	ReplyTo    string          `json:"reply_to"`
-	Rules      []string        `json:"rules"`
-	Policy     string          `json:"policy"`
-	Arguments  json.RawMessage `json:"arguments"`
-	Cut        bool            `json:"arguments_cut"`
+	Event string    `json:"event"`
+	Time  time.Time `json:"time"`
+	audit.CallRecord
 }
 
 // The rules under which the proxy itself refuses.
@@ -52,7 +30,7 @@ var notByPolicy = []string{"protocol", "unknown", "schema", "lookup", "store-err
 
 // began is when the call was decided. Its record is written at its end.
 func (r *record) began() time.Time {
-	return r.Time.Add(-time.Duration(r.DurationMS * float64(time.Millisecond)))
+	return r.Time.Add(-r.Duration())
 }
 
 // verdict is what postern.request said, or "" if the call ended before that.
@@ -142,7 +120,7 @@ func (g *gaps) lacks(field string) bool {
 }
 
 func (g *gaps) damaged() bool {
-	return g.record.Cut || !bytes.HasPrefix(g.record.Arguments, []byte("{")) || bytes.Contains(g.record.Arguments, placeholder)
+	return g.record.ArgumentsCut || !bytes.HasPrefix(g.record.Arguments, []byte("{")) || bytes.Contains(g.record.Arguments, placeholder)
 }
 
 // The log cuts text to one of these lengths, and leaves out whole arguments only when it is nearly full.
@@ -159,7 +137,7 @@ func (g *gaps) lacksArgument(key string) bool {
 	switch {
 	case bytes.Contains(value, placeholder):
 		return true
-	case !g.record.Cut:
+	case !g.record.ArgumentsCut:
 		return false
 	case !present:
 		return len(g.record.Arguments) > nearlyFull || len(g.members) == 0

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // openInbox comes before the proxy, which serves its tools.
@@ -22,7 +22,7 @@ func (s *Server) openInbox(ctx context.Context) error {
 	}
 	s.inbox, err = inbox.Open(ctx, inbox.Parts{
 		Store: s.store, Policy: s.policy, Approvals: s.approvals, Notify: s.notifier.Send, Audit: s.audit, Log: s.log, Holder: holder,
-		Do: func(ctx context.Context, call proxy.Call) proxy.Outcome { return s.proxy.Do(ctx, call) },
+		Do: func(ctx context.Context, call dispatch.Request) dispatch.Outcome { return s.proxy.Do(ctx, call) },
 	})
 	if err == nil {
 		s.configureInbox()

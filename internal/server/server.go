@@ -17,6 +17,7 @@ import (
 	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/console"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
@@ -127,14 +128,10 @@ func (s *Server) close() (err error) {
 	return err
 }
 
-func (s *Server) openProxy(ctx context.Context) error {
-	sealKey, err := s.store.Key(ctx, store.SealKey)
-	if err != nil {
-		return err
-	}
-	s.proxy, err = proxy.New(proxy.Options{
-		Policy: s.policy, SignIn: vouching{s.signIn}, Ledger: s.ledger, Pins: pins.Open(s.store), Holds: s.approvals, Audit: s.audit,
-		SealKey: sealKey, RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log, Observer: s.observer(),
+func (s *Server) openProxy(ctx context.Context) (err error) {
+	s.proxy, err = proxy.Assemble(ctx, dispatch.Services{
+		Policy: s.policy, SignIn: vouching{s.signIn}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
+		Holds: s.approvals, Audit: s.audit, Observer: s.observer(), RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
 	})
 	if err != nil {
 		return err

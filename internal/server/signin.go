@@ -7,11 +7,11 @@ import (
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/fetch"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/server/connlimit"
 	"github.com/postern-mcp/postern/policy"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const shortPassword = 12
@@ -78,7 +78,7 @@ func (s *Server) applySignIn(cfg *config.Config) error {
 }
 
 // vouching keeps the connections of those who sign in from being closed to make room.
-type vouching struct{ proxy.SignIn }
+type vouching struct{ dispatch.SignIn }
 
 func (v vouching) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
 	caller, ok := v.SignIn.Admit(w, r)

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/telemetry/metrics"
 	"github.com/postern-mcp/postern/internal/telemetry/tracing"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 // openObservers comes before the parts that they are told of.
@@ -36,16 +36,16 @@ func (s *Server) openObservers(ctx context.Context) error {
 }
 
 // observer is nil unless metrics or traces are on.
-func (s *Server) observer() proxy.Observer {
+func (s *Server) observer() dispatch.Observer {
 	if s.metrics == nil && s.tracer == nil {
 		return nil
 	}
-	return func(meta json.RawMessage, header http.Header) (trace http.Header, end func(proxy.Summary)) {
-		began, endSpan := time.Now(), func(proxy.Summary) {}
+	return func(meta json.RawMessage, header http.Header) (trace http.Header, end func(dispatch.Summary)) {
+		began, endSpan := time.Now(), func(dispatch.Summary) {}
 		if s.tracer != nil {
 			trace, endSpan = s.tracer.Begin(meta, header)
 		}
-		return trace, func(call proxy.Summary) {
+		return trace, func(call dispatch.Summary) {
 			s.metrics.Call(&call, time.Since(began))
 			endSpan(call)
 		}

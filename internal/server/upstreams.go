@@ -1,13 +1,15 @@
 package server
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"reflect"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/notify"
+	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy"
 	"github.com/postern-mcp/postern/upstream"
@@ -66,14 +68,12 @@ func (s *Server) newAdapter(name string, entry config.Upstream, messageBytes int
 
 // logMask masks what a child writes to stderr as policy masks its notifications.
 func (s *Server) logMask(of policy.Upstream, masks *mask.Compiler) func(string) string {
-	const method = "notifications/message"
-	input := &policy.RequestInput{Method: method, Action: policy.Action{Name: method, Risk: policy.RiskRead}, Upstream: of, Caller: policy.Caller{ID: "postern"}}
-	return func(text string) string {
-		if decision, err := s.policy.Current().Request(context.Background(), input); err == nil && len(decision.Lookups) == 0 {
-			if masker, err := masks.Compile(decision.Masks, nil); err == nil {
-				return masker.Text(text)
-			}
-		}
-		return "(left out, because the policy could not say how to mask it)"
-	}
+	return func(text string) string { return masks.Undecided(s.policy.Current(), of, nil, text) }
+}
+
+func (s *Server) announceTools(change pins.Change) {
+	s.notifier.Announce(notify.Announcement{
+		Event: "tools", ID: change.Upstream, Title: fmt.Sprintf("%s has %s tools", change.Upstream, change.Status),
+		Text: change.Names() + "\nLook them over in the console's Tools, or with `postern tools list`.",
+	})
 }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 )
 
-// Pin is what is known of one tool. Accepted and Seen are definitions, or empty.
+// Pin is what is known of one tool. Accepted and Seen are definitions, one a line, or empty.
 type Pin struct {
 	Upstream, Tool string
 	Accepted, Seen string
@@ -16,7 +16,8 @@ type Pin struct {
 // PinChange is a pin to store, and the audit event that goes with it, if any.
 type PinChange struct {
 	Pin
-	Event string
+	Event  string
+	Forget bool // remove the pin
 }
 
 const (
@@ -42,7 +43,7 @@ func (s *Store) PinsVersion(ctx context.Context) (string, error) {
 	return setting[string](ctx, s.db, "pins")
 }
 
-// ChangePins stores what change makes of an upstream's pins. A pin with no definition is removed.
+// ChangePins stores what change makes of an upstream's pins.
 func (s *Store) ChangePins(ctx context.Context, upstream string, change func([]Pin) ([]PinChange, error)) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
 		pins, err := queryRows(ctx, tx, pinColumns, selectPinsOfOne, upstream)
@@ -50,12 +51,12 @@ func (s *Store) ChangePins(ctx context.Context, upstream string, change func([]P
 			return err
 		}
 		changes, err := change(pins)
-		if err != nil {
+		if err != nil || len(changes) == 0 {
 			return err
 		}
 		notes := map[string]NoteFields{}
 		for _, c := range changes {
-			if err := putPin(ctx, tx, c.Pin); err != nil {
+			if err := putPin(ctx, tx, c); err != nil {
 				return err
 			}
 			note := notes[c.Event]
@@ -81,8 +82,8 @@ func (s *Store) ChangePins(ctx context.Context, upstream string, change func([]P
 	})
 }
 
-func putPin(ctx context.Context, tx *sql.Tx, p Pin) (err error) {
-	if p.Accepted == "" && p.Seen == "" {
+func putPin(ctx context.Context, tx *sql.Tx, p PinChange) (err error) {
+	if p.Forget {
 		_, err = tx.ExecContext(ctx, `DELETE FROM pins WHERE upstream = $1 AND tool = $2`, p.Upstream, p.Tool)
 		return err
 	}

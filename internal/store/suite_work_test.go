@@ -14,7 +14,7 @@ func pinsChangeAsAWhole(s *subject) {
 			if len(pins) > 0 {
 				return nil, ErrExists
 			}
-			return []PinChange{{pin, "tools_changed"}, {Pin: Pin{Upstream: "app", Tool: "gone"}}}, nil
+			return []PinChange{{Pin: pin, Event: "tools_changed"}, {Pin: Pin{Upstream: "app", Tool: "gone"}, Forget: true}}, nil
 		})
 	}), 1)
 	s.equal(valueOf(s.other.Pins(ctx, "")), []Pin{pin})

@@ -65,6 +65,7 @@ _annotated_risk := "read" if {
 
 _method_reads if startswith(input.method, "notifications/")
 
+# A caller reaches only its own tasks, and the call that made one was judged by its own risk.
 _method_reads if input.method in {
 	"completion/complete",
 	"initialize",
@@ -81,8 +82,10 @@ _method_reads if input.method in {
 	"session/end",
 	"session/listen",
 	"subscriptions/listen",
+	"tasks/cancel",
 	"tasks/get",
 	"tasks/list",
 	"tasks/result",
+	"tasks/update",
 	"tools/list",
 }

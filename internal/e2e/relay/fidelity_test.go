@@ -2,13 +2,10 @@ package relay
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
-	"github.com/postern-mcp/postern/internal/wire"
 )
 
 func TestMessagesKeepTheirDigitsAndUnknownFields(t *testing.T) {
@@ -54,84 +51,4 @@ func TestTheAppSeesItsOwnHostAndCredentialsOnly(t *testing.T) {
 	for _, name := range []string{"Authorization", "Cookie", "X-Forwarded-For", "Mcp-Param-Unasked", "Mcp-Session-Id"} {
 		equal(t, name, sent.Header.Get(name), "")
 	}
-}
-
-func TestEachAddressAndAcceptHeaderIsServed(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	app.handle("tools/call", func(c *rawCall) {
-		c.event(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"working"}}`)
-		c.event(c.response(textResult("done")))
-	})
-	s := harness.Start(t, harness.Options{Config: app.config()})
-	client := newRawClient(t, s, harness.Revision2025)
-	for _, client.path = range []string{"/mcp", "/mcp/", "/mcp?x=1", "/mcp/app", "/mcp/app/"} {
-		equal(t, client.path, client.call("read", `{}`).text(), "done")
-	}
-	for accept, want := range map[string]string{
-		"*/*": "application/json", "application/json": "application/json", "": "application/json",
-		"text/event-stream": "text/event-stream", "Text/Event-Stream;q=0.9, application/json": "text/event-stream",
-	} {
-		got := client.call("read", `{}`, "Accept: "+accept)
-		equal(t, "the type for "+accept, got.Header.Get("Content-Type"), want)
-		equal(t, "the text for "+accept, got.text(), "done")
-	}
-	notified := client.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
-	equal(t, "a notification's answer", fmt.Sprint(notified.Status, notified.Body), "202")
-	client.path = "/mcp/other"
-	equal(t, "an unknown upstream's status", client.call("read", `{}`).Status, http.StatusNotFound)
-}
-
-func TestEventsComeAsTheyAreSent(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	step := make(chan struct{})
-	app.handle("tools/call", func(c *rawCall) {
-		c.event("")
-		<-step
-		c.event(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":` + string(c.params.Object("_meta").Get("progressToken")) + `,"progress":1}}`)
-		<-step
-		c.event(c.response(textResult("done")))
-	})
-	s := harness.Start(t, harness.Options{Config: app.config()})
-	for _, revision := range harness.Revisions {
-		events := newRawClient(t, s, revision).open("tools/call", `{"name":"read","_meta":{"progressToken":"mine"}}`)
-		equal(t, "buffering", events.header.Get("X-Accel-Buffering"), "no")
-		events.until(": keep-alive")
-		step <- struct{}{}
-		equal(t, "the token", wire.ObjectOf(events.until("notifications/progress").Params).String("progressToken"), "mine")
-		step <- struct{}{}
-		contains(t, events.rest(), "done")
-	}
-}
-
-func TestACallOutlastsEveryTimeout(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	app.handle("tools/call", func(c *rawCall) {
-		time.Sleep(32 * time.Second)
-		c.result(textResult("done"))
-	})
-	s := harness.Start(t, harness.Options{Config: app.config()})
-	client := newRawClient(t, s, harness.Revision2025)
-	events := client.open("tools/call", `{"name":"read"}`)
-	plain := client.call("read", `{}`, "Accept: application/json")
-	equal(t, "the JSON answer", plain.text(), "done")
-	contains(t, plain.Body, "\n\n{")
-	streamed := events.rest()
-	contains(t, streamed, "done")
-	if strings.Count(streamed, ": keep-alive") < 2 {
-		t.Errorf("the stream was not kept alive: %s", streamed)
-	}
-}
-
-func TestTasksAreNotOffered(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	s := harness.Start(t, harness.Options{Config: app.config()})
-	client := newRawClient(t, s, harness.Revision2025)
-	lacks(t, client.ask("initialize", `{"protocolVersion":"2025-11-25","capabilities":{"tasks":{}}}`).Body, "tasks")
-	equal(t, "a call as a task", client.ask("tools/call", `{"name":"read","task":{}}`).code(), "-32602")
-	equal(t, "tasks/result", client.ask("tasks/result", `{"taskId":"1"}`).code(), "-32601")
-	equal(t, "calls at the app", len(app.calls("tools/call"))+len(app.calls("tasks/result")), 0)
 }

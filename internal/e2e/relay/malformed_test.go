@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,63 +11,6 @@ import (
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
-
-func callOf(params string) string {
-	return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + params + `}`
-}
-
-func TestMalformedRequestsReachNobody(t *testing.T) {
-	t.Parallel()
-	app := newRawApp(t)
-	s := harness.Start(t, harness.Options{Config: app.config() + "limits: {request_bytes: 64KiB}"})
-	client := newRawClient(t, s, harness.Revision2025)
-	good := callOf(`{"name":"write","arguments":{"text":"a"}}`)
-	for name, c := range map[string]struct {
-		body, header string
-		status       int
-		says         string
-	}{
-		"a batch":               {"[" + good + "]", "", 400, "Batches"},
-		"two messages":          {good + good, "", 400, "not valid JSON"},
-		"nothing":               {"", "", 400, "not valid JSON"},
-		"a repeated key":        {callOf(`{"name":"read","name":"write"}`), "", 400, "repeated"},
-		"an escaped repeat":     {callOf(`{"name":"write","arguments":{"text":"a","\u0074ext":"b"}}`), "", 400, "repeated"},
-		"Name beside name":      {callOf(`{"name":"read","Name":"write"}`), "", 400, "only in case"},
-		"Method beside method":  {`{"jsonrpc":"2.0","id":1,"method":"ping","Method":"tools/call"}`, "", 400, "only in case"},
-		"a long s in arguments": {callOf(`{"name":"write","argumentſ":{}}`), "", 400, "only in case"},
-		"Text beside text":      {callOf(`{"name":"write","arguments":{"text":"a","Text":"b"}}`), "", 200, "only in case"},
-		"a method in capitals":  {`{"jsonrpc":"2.0","id":1,"method":"Tools/Call","params":{"name":"write"}}`, "", 200, "Method not found"},
-		"a method with a space": {`{"jsonrpc":"2.0","id":1,"method":"tools/call ","params":{"name":"write"}}`, "", 200, "Method not found"},
-		"a call without an id":  {`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"write"}}`, "", 400, "needs an"},
-		"invalid UTF-8":         {callOf("{\"name\":\"write\",\"arguments\":{\"text\":\"\xff\"}}"), "", 400, "UTF-8"},
-		"half a surrogate pair": {callOf(`{"name":"write","arguments":{"text":"\ud800"}}`), "", 400, "UTF-8"},
-		"deep nesting":          {callOf(`{"name":"write","arguments":{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + `}}`), "", 400, "deeper than 64"},
-		"a long number":         {callOf(`{"name":"write","arguments":{"a":` + strings.Repeat("1", 101) + `}}`), "", 400, "100 characters"},
-		"a huge exponent":       {callOf(`{"name":"write","arguments":{"a":1e999999999}}`), "", 400, "exponent"},
-		"too many bytes":        {callOf(`{"name":"write","arguments":{"text":"` + strings.Repeat("a", 65<<10) + `"}}`), "", 413, "limits.request_bytes"},
-		"arguments in a list":   {callOf(`{"name":"write","arguments":["a"]}`), "", 200, "must be an object"},
-		"a name that is a list": {callOf(`{"name":["write"]}`), "", 200, "must be a string"},
-		"a wrong type":          {callOf(`{"name":"write","arguments":{"text":5}}`), "", 200, "want string"},
-		"a form":                {good, "Content-Type: text/plain", 415, "application/json"},
-		"another Mcp-Name":      {good, "Mcp-Name: read", 400, "-32020"},
-		"another Mcp-Method":    {good, "Mcp-Method: tools/list", 400, "-32020"},
-		"an unknown revision":   {good, "MCP-Protocol-Version: 1999-01-01", 400, "-32022"},
-	} {
-		got := client.post(c.body, cmp.Or(c.header, "X-Case: "+name))
-		if got.Status != c.status || !strings.Contains(got.Body, c.says) {
-			t.Errorf("%s: %d %s", name, got.Status, got.Body)
-		}
-		equal(t, name+": the audited outcome", lastCall(s).Text("outcome"), "denied")
-	}
-	modern := newRawClient(t, s, harness.Revision2026)
-	for _, header := range []string{"Mcp-Name: read", "Mcp-Name: ", "Mcp-Method: tools/list", "MCP-Protocol-Version: 2025-11-25"} {
-		got := modern.call("write", `{}`, header)
-		equal(t, header, fmt.Sprint(got.Status, " ", got.code()), "400 -32020")
-	}
-	equal(t, "calls at the app", len(app.calls("tools/call")), 0)
-	equal(t, "the well-formed twin", client.post(good).text(), "done")
-	equal(t, "the 2026 twin", modern.call("write", `{}`).text(), "done")
-}
 
 func TestUnusableAnswersAreNeverPassedOn(t *testing.T) {
 	t.Parallel()

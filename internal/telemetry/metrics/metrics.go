@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/postern-mcp/postern/proxy"
+	"github.com/postern-mcp/postern/internal/dispatch"
 )
 
 // From Postern's own share of a call to the default call_timeout.
@@ -60,7 +60,7 @@ func New(version string) *Metrics {
 }
 
 // Call counts a call that has ended.
-func (m *Metrics) Call(call *proxy.Summary, took time.Duration) {
+func (m *Metrics) Call(call *dispatch.Summary, took time.Duration) {
 	if m == nil {
 		return
 	}

@@ -21,9 +21,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
-	"github.com/postern-mcp/postern/proxy"
 )
 
 const (
@@ -80,9 +80,9 @@ func (t *Tracer) Close() error {
 	return nil
 }
 
-// Begin is a [proxy.Observer]. The context in _meta is the message's own, so
+// Begin is a [dispatch.Observer]. The context in _meta is the message's own, so
 // it is the parent; the HTTP request's is then a link.
-func (t *Tracer) Begin(meta json.RawMessage, header http.Header) (http.Header, func(proxy.Summary)) {
+func (t *Tracer) Begin(meta json.RawMessage, header http.Header) (http.Header, func(dispatch.Summary)) {
 	keys := wire.ObjectOf(meta)
 	parent := remote(keys.String("traceparent"), keys.String("tracestate"))
 	carrier := remote(header.Get("Traceparent"), strings.Join(header["Tracestate"], ","))
@@ -95,7 +95,7 @@ func (t *Tracer) Begin(meta json.RawMessage, header http.Header) (http.Header, f
 	ctx, span := t.tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), parent), "call", options...)
 	onward := http.Header{}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(onward))
-	return onward, func(call proxy.Summary) {
+	return onward, func(call dispatch.Summary) {
 		if span.IsRecording() {
 			describe(span, &call)
 		}
@@ -113,7 +113,7 @@ func remote(traceparent, tracestate string) trace.SpanContext {
 }
 
 // describe uses the names of OpenTelemetry's conventions for MCP, where they have one.
-func describe(span trace.Span, call *proxy.Summary) {
+func describe(span trace.Span, call *dispatch.Summary) {
 	span.SetName(strings.TrimSpace(call.Method + " " + call.Tool))
 	for _, field := range []attribute.KeyValue{
 		attribute.String("mcp.method.name", call.Method),

@@ -1,10 +1,12 @@
-package proxy
+package catalog
 
 import (
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/yosida95/uritemplate/v3"
 )
 
 // Apps tidy a URI before they look it up, and fit it to their templates more
@@ -17,9 +19,9 @@ var (
 	templateExpression = regexp.MustCompile(`\{[^}]*\}`)
 )
 
-// isUntidy reports whether an app may read another URI than this one. A scheme
+// IsUntidy reports whether an app may read another URI than this one. A scheme
 // may have capitals only where one of the app's templates spells it so.
-func isUntidy(uri string, templates *listing) bool {
+func IsUntidy(uri string, templates *List) bool {
 	if untidyURI.MatchString(uri) {
 		return true
 	}
@@ -27,13 +29,11 @@ func isUntidy(uri string, templates *listing) bool {
 	if !found || strings.Contains(scheme, "/") || scheme == strings.ToLower(scheme) {
 		return false
 	}
-	for template := range templates.items {
-		if strings.HasPrefix(template, scheme+":") {
-			return false
-		}
-	}
-	return true
+	return !templates.Any(func(it *Item) bool { return strings.HasPrefix(it.Name, scheme+":") })
 }
+
+// SpelledLike returns the resources that an app may take a URI for.
+func (l *List) SpelledLike(uri string) []*Item { return l.folded()[foldURI(uri)] }
 
 // foldURI gives the same text for spellings that an app may take for one resource.
 func foldURI(uri string) string {
@@ -48,10 +48,10 @@ func foldURI(uri string) string {
 	return strings.Join(parts, "/")
 }
 
-func byFoldedURI(items map[string]*item) map[string][]*item {
-	folded := make(map[string][]*item, len(items))
-	for uri, it := range items {
-		key := foldURI(uri)
+func byFoldedURI(items []*Item) map[string][]*Item {
+	folded := make(map[string][]*Item, len(items))
+	for _, it := range items {
+		key := foldURI(it.Name)
 		folded[key] = append(folded[key], it)
 	}
 	return folded
@@ -67,13 +67,28 @@ func loosePatternOf(template string) *regexp.Regexp {
 	return pattern
 }
 
-// fits says whether some app would serve the URI from a template, and whether most would.
-func (it *item) fits(uri string) (loosely, closely bool) {
-	if it.matches(uri) {
+func patternOf(template string) (pattern *regexp.Regexp) {
+	defer func() { _ = recover() }() // the library panics where a template makes too large a pattern
+	parsed, err := uritemplate.New(template)
+	if err != nil {
+		return nil
+	}
+	return parsed.Regexp()
+}
+
+// Matches reports whether a URI fits a template as RFC 6570 has it.
+func (it *Item) Matches(uri string) bool {
+	pattern := it.pattern()
+	return pattern != nil && pattern.MatchString(uri)
+}
+
+// Fits says whether some app would serve the URI from a template, and whether most would.
+func (it *Item) Fits(uri string) (loosely, closely bool) {
+	if it.Matches(uri) {
 		return true, true
 	}
 	if pattern := it.loosePattern(); pattern == nil || !pattern.MatchString(uri) {
 		return false, false
 	}
-	return true, strings.Count(strings.TrimSuffix(uri, "/"), "/") == strings.Count(strings.TrimSuffix(it.name, "/"), "/")
+	return true, strings.Count(strings.TrimSuffix(uri, "/"), "/") == strings.Count(strings.TrimSuffix(it.Name, "/"), "/")
 }

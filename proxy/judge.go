@@ -1,0 +1,83 @@
+package proxy
+
+import (
+	"github.com/postern-mcp/postern/internal/mask"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
+)
+
+const maxInputRequests = 64
+
+// judge holds an app's messages to one call's terms: postern.response, then filters and masks.
+type judge struct {
+	*call
+	terms *terms
+}
+
+// ask asks postern.response, sets its marks, and returns the masks of both stages.
+func (j judge) ask(kind string, content []byte) (*mask.Masker, error) {
+	decision, err := j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content})
+	if err != nil {
+		return nil, policyError(err)
+	}
+	if len(decision.Denials) > 0 {
+		return nil, denied(decision.Denials)
+	}
+	if err := setMarks(j.call, decision.Marks); err != nil {
+		return nil, err
+	}
+	return j.terms.maskerWith(decision, j.table.masks)
+}
+
+// response judges the result or error of a request for method.
+func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Masker, error) {
+	kind, content := "result", m.Result
+	if m.Error != nil {
+		kind, content = "error", m.Error
+	}
+	masker, err := j.ask(kind, content)
+	if err == nil {
+		m, err = maskMessage(masker, method, m)
+	}
+	return m, masker, err
+}
+
+// request judges a message that has a method. Its kind is "question" or "notification".
+func (j judge) request(kind string, m wire.Message) (wire.Message, error) {
+	masker, err := j.ask(kind, wire.Object{}.With("method", wire.Quote(m.Method)).With("params", wire.ObjectOf(m.Params).Bytes()).Bytes())
+	if err != nil {
+		return m, err
+	}
+	return maskMessage(masker, m.Method, m)
+}
+
+// questions judges each of a 2026 app's inputRequests.
+func (j judge) questions(all wire.Object) (judged wire.Object, err error) {
+	if len(all) > maxInputRequests {
+		return nil, &refusal{rule: ruleProtocol, message: "The app asked too many questions at once."}
+	}
+	for _, member := range all {
+		question := wire.ObjectOf(member.Value)
+		masked, err := j.request("question", wire.Message{Method: question.String("method"), Params: question.Value("params")})
+		if err != nil {
+			return nil, err
+		}
+		judged = judged.With(member.Name(), wire.Object{}.With("method", wire.Quote(masked.Method)).With("params", masked.Params).Bytes())
+	}
+	return judged, nil
+}
+
+func maskMessage(masker *mask.Masker, method string, m wire.Message) (_ wire.Message, err error) {
+	switch {
+	case m.Result != nil:
+		m.Result, err = masker.Result(method, m.Result)
+	case m.Error != nil:
+		m.Error, err = masker.Error(m.Error)
+	case m.Params != nil:
+		m.Params, err = masker.Params(method, m.Params)
+	}
+	if err == nil && m.Extra != nil {
+		m.Extra, err = masker.Value(m.Extra)
+	}
+	return m, err
+}
