@@ -11,7 +11,10 @@ deny contains {
 }
 
 # What is listed is hidden as well. This also catches the methods of extensions, which no list names.
-deny contains {"rule": "tools", "message": "This caller may use no tool of this upstream, nor anything else of it."} if {
+deny contains {
+	"rule": "tools",
+	"message": "This caller may use no tool of this upstream, nor anything else of it.",
+} if {
 	access.no_tools
 	not match.tool_use
 	not _keeps_the_connection
