@@ -39,7 +39,7 @@ func literalPrefix(ref ast.Ref) ast.Ref {
 // guard silently off. It returns the top-level settings that are read.
 func checkData(compiler *ast.Compiler, modules []*ast.Module, data map[string]any) (read map[string]bool, err error) {
 	var errs []error
-	read = map[string]bool{maxPendingHoldsKey: true, maxSourceHoldsKey: true}
+	read = map[string]bool{maxPendingHoldsKey: true, maxSourceHoldsKey: true, dropArgumentsKey: true}
 	for _, module := range modules {
 		if isTest(module.Package.Location.File) {
 			continue

@@ -29,6 +29,7 @@ type Set struct {
 
 	maxPendingHolds int
 	maxSourceHolds  int
+	dropArguments   []string
 	trial           *Set
 	parts           func() []*part // for Explain
 	replaced        []Replacement
@@ -91,6 +92,7 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 
 		maxPendingHolds: p.settings.count(maxPendingHoldsKey),
 		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
+		dropArguments:   p.settings.texts(dropArgumentsKey),
 
 		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage, isSetRule)},
 		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, isSetRule)},
@@ -141,6 +143,9 @@ func (s *Set) MaxPendingHolds(caller Caller) int {
 	}
 	return s.maxPendingHolds
 }
+
+// DroppedArguments names the arguments that are taken out of a call whose tool does not know them.
+func (s *Set) DroppedArguments() []string { return s.dropArguments }
 
 // HTTP asks postern.http.
 func (s *Set) HTTP(ctx context.Context, in *HTTPInput) (*Decision, error) {

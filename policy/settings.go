@@ -63,8 +63,9 @@ func loadSettings(options Options) (*settings, error) {
 	return s, cmp.Or(err, errors.Join(mistakes...))
 }
 
-// These are the settings that no rule reads, since only the store knows what is pending.
+// These are the settings that no rule reads: only the store knows what is pending, and arguments are dropped before policy.
 const (
+	dropArgumentsKey   = "drop_arguments"
 	maxPendingHoldsKey = "max_pending_holds"
 	maxSourceHoldsKey  = "max_pending_source_holds"
 )
@@ -72,6 +73,13 @@ const (
 func (s *settings) count(key string) int {
 	most, _ := s.values[key].(json.Number).Float64() // the schema has checked it
 	return int(most)
+}
+
+func (s *settings) texts(key string) (texts []string) {
+	for _, element := range s.values[key].([]any) { // the schema has checked it
+		texts = append(texts, element.(string))
+	}
+	return texts
 }
 
 func named(base string) func(string) bool {

@@ -155,9 +155,7 @@ func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
 	tools, _ := a.lists().Own(catalog.Tools)
 	if listed := tools.Named(catalog.Tools.Expose(a.route.Prefix, lookup.Tool)); listed != nil {
 		readOnly = wire.ObjectOf(listed.Annotations).True("readOnlyHint")
-		if checker, err := listed.Schema(); err == nil {
-			client.Params, _ = checker.Headers(r.arguments(), nil, false) // with none sent, none can disagree
-		}
+		client.Params, _ = listed.Schema().Headers(r.arguments(), nil, false) // with none sent, none can disagree
 	}
 	if !readOnly {
 		if err := a.p.audit("start", &record); err != nil {

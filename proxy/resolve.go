@@ -1,9 +1,9 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -86,18 +86,20 @@ func (r resolver) resolveName(k *catalog.Kind, check func(*catalog.Item) error) 
 }
 
 func (r resolver) checkToolArguments(tool *catalog.Item) error {
-	checker, err := tool.Schema()
-	if err != nil {
-		return &refusal{rule: ruleSchema, message: fmt.Sprintf("The tool's inputSchema is not valid, so no call to it can be checked (%s). It has to be mended in the app.", err)}
-	}
+	checker, sent := tool.Schema(), r.arguments()
 	r.client.NeedsTask = tool.NeedsTask
 	var mismatch *wire.Error
-	if r.client.Params, mismatch = checker.Headers(r.arguments(), r.header, r.modern() && r.header != nil); mismatch != nil {
+	if r.client.Params, mismatch = checker.Headers(sent, r.header, r.modern() && r.header != nil); mismatch != nil {
 		return disguised(ruleProtocol, mismatch)
 	}
-	if err := checker.Check(r.arguments()); err != nil {
+	arguments, err := checker.Check(sent, r.set.DroppedArguments())
+	if err != nil {
 		// The details may quote a value that a path or key would have masked.
 		return &refusal{rule: ruleSchema, message: "The arguments do not fit the tool's inputSchema", unrecorded: ": " + err.Error() + "."}
+	}
+	if !bytes.Equal(arguments, sent) {
+		r.setParams(r.params.With("arguments", arguments))
+		r.client.Params, _ = checker.Headers(arguments, nil, false) // with none sent, none can disagree
 	}
 	return nil
 }

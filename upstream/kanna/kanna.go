@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,28 +53,27 @@ type Sends interface {
 	RecallSend(ctx context.Context, key string) ([]byte, error)
 }
 
-// New returns the upstream. Kanna may start later.
+// New returns the upstream. It connects on first use, so Kanna may start later.
 func New(options Options) (upstream.Upstream, error) {
 	a, err := newAdapter(options)
 	if err != nil {
 		return nil, err
 	}
-	if options.Learn != nil {
-		go a.watchSecrets()
-	}
 	served := mcp.InProcess(a.server, mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log})
-	return connected{served, a.client}, nil
+	return connected{served, a.client, sync.OnceFunc(func() { go a.watchSecrets() })}, nil
 }
 
 // connected is the server together with its connection to Kanna.
 type connected struct {
 	upstream.Upstream
 	client *client
+	watch  func()
 }
 
 // Send tells the proxy when Kanna cannot be reached, so that the call counts
 // against no limit, and a policy's look-up can give the cause.
 func (c connected) Send(ctx context.Context, from *upstream.Client, message upstream.Message, to upstream.Receiver) error {
+	c.watch()
 	if message.Method == wire.CallTool {
 		if _, err := c.client.connect(ctx); err != nil {
 			return fmt.Errorf("%w: %w", upstream.ErrNotSent, err)

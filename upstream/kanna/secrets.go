@@ -64,7 +64,7 @@ func (a *adapter) learnSecrets(ctx context.Context) error {
 // watchSecrets keeps up between calls, for the results of other upstreams and the audit log. It ends with the client.
 func (a *adapter) watchSecrets() {
 	ctx := a.client.ctx
-	for ctx.Err() == nil {
+	for a.options.Learn != nil && ctx.Err() == nil {
 		// Failures are in the log already, and the next call reports them.
 		if changes, _, err := a.client.subscribe(ctx, "app-settings", object{}); err == nil {
 			for changes.socket.alive() && a.learnSecrets(ctx) == nil {

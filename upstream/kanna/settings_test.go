@@ -136,9 +136,10 @@ func TestSecretsAreLearnedBeforeAnyAnswerAndKept(t *testing.T) {
 
 	options := Options{URL: k.URL, Password: k.Password, Sends: u.sends}
 	learn(&options)
-	watching, err := New(options)
+	watching, err := newAdapter(options)
 	must(t, err)
-	defer watching.Close()
+	defer watching.client.close()
+	go watching.watchSecrets()
 	for _, token := range []string{"second", "third"} {
 		u.storeTokens(args{"id": "a", "token": token})
 		harness.Eventually(t, "a change to be seen without a call", func() bool { return knows(token) })

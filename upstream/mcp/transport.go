@@ -36,6 +36,8 @@ type target struct {
 // exchange sends a message in the app's own era, and passes on what comes back.
 func (a *app) exchange(ctx context.Context, dest target, message wire.Message, to upstream.Receiver) error {
 	switch {
+	case message.Method == wire.ListTools:
+		return a.listTools(ctx, dest, message, to)
 	case message.Method != wire.CallTool:
 		return a.roundTrip(ctx, dest, message, to)
 	case wire.IsModern(dest.revision):

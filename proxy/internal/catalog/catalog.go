@@ -134,7 +134,7 @@ func (c *Catalog) itemOf(k *Kind, name string, raw []byte, recent []*List) *Item
 			return it
 		}
 	}
-	return newItem(k, c.options.Prefix, name, bytes.Clone(raw))
+	return c.newItem(k, name, bytes.Clone(raw))
 }
 
 // withoutTwins keeps the last of the tools that have one name: it is the one that is pinned and checked.

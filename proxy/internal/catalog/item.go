@@ -57,15 +57,15 @@ type Item struct {
 	Pinned      string // what must stay the same, in one spelling
 	Widget      string // the ui:// resource that an MCP Apps host draws for it
 	NeedsTask   bool
-	Schema      func() (*schema.Schema, error)
+	Schema      func() *schema.Schema
 
 	// Only a template has these. They return nil if it is malformed.
 	pattern, loosePattern func() *regexp.Regexp
 }
 
-func newItem(k *Kind, prefix, name string, raw []byte) *Item {
+func (c *Catalog) newItem(k *Kind, name string, raw []byte) *Item {
 	definition := wire.ObjectOf(raw)
-	it := &Item{Name: name, Exposed: k.Expose(prefix, name), Raw: raw, ForPolicy: raw, Definition: definition}
+	it := &Item{Name: name, Exposed: k.Expose(c.options.Prefix, name), Raw: raw, ForPolicy: raw, Definition: definition}
 	if definition.String("name") == "" {
 		it.ForPolicy = definition.With("name", wire.Quote(name)).Bytes()
 	}
@@ -81,7 +81,13 @@ func newItem(k *Kind, prefix, name string, raw []byte) *Item {
 		}
 		it.Pinned, it.Widget = string(wire.Canonical(pinned.Bytes())), WidgetOf(definition)
 		it.NeedsTask = definition.Object("execution").String("taskSupport") == "required"
-		it.Schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(definition.Value("inputSchema")) })
+		it.Schema = sync.OnceValue(func() *schema.Schema {
+			compiled := schema.Compile(definition.Value("inputSchema"))
+			if compiled.Flaws != nil {
+				c.options.Log.Warn("parts of a tool's inputSchema cannot be checked, and are left to the app", "tool", name, "flaws", compiled.Flaws)
+			}
+			return compiled
+		})
 	case Templates:
 		it.pattern = sync.OnceValue(func() *regexp.Regexp { return patternOf(name) })
 		it.loosePattern = sync.OnceValue(func() *regexp.Regexp { return loosePatternOf(name) })

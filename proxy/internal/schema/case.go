@@ -83,13 +83,10 @@ func applicable(found schemas, given ...*jsonschema.Schema) schemas {
 		if s == nil || slices.Contains(found, s) {
 			continue
 		}
-		found = applicable(append(found, s), s.Ref, s.RecursiveRef, s.If, s.Then, s.Else)
+		found = applicable(append(found, s), s.Ref, s.If, s.Then, s.Else)
 		found = applicable(found, s.AllOf...)
 		found = applicable(found, s.AnyOf...)
 		found = applicable(found, s.OneOf...)
-		if s.DynamicRef != nil {
-			found = applicable(found, s.DynamicRef.Ref)
-		}
 		for _, dependent := range s.DependentSchemas {
 			found = applicable(found, dependent)
 		}
@@ -115,14 +112,10 @@ func ofMember(described schemas, key string) (found schemas) {
 
 func ofElement(described schemas, i int) (found schemas) {
 	for _, s := range described {
-		tuple, isTuple := s.Items.(schemas)
-		if !isTuple {
-			tuple = s.PrefixItems
-		}
-		if i < len(tuple) {
-			found = append(found, tuple[i])
+		if i < len(s.PrefixItems) {
+			found = append(found, s.PrefixItems[i])
 		} else {
-			found = appendSchema(found, s.Items, s.Items2020, s.AdditionalItems, s.UnevaluatedItems)
+			found = appendSchema(found, s.Items2020, s.UnevaluatedItems)
 		}
 	}
 	return found

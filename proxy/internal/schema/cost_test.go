@@ -7,22 +7,19 @@ import (
 )
 
 func TestBranchesThatRecurCannotMultiplyWithoutEnd(t *testing.T) {
-	s, err := Compile([]byte(`{"oneOf":[
+	s := Compile([]byte(`{"oneOf":[
 		{"properties":{"op":{"const":"and"},"of":{"items":{"$ref":"#"}}}},
 		{"properties":{"op":{"const":"or"},"of":{"items":{"$ref":"#"}}}}]}`))
-	if err != nil {
-		t.Fatal(err)
-	}
 	nested := func(depth int) string {
 		return strings.Repeat(`{"op":"or","of":[`, depth) + strings.Repeat("]}", depth)
 	}
 	wide := `{"op":"or","of":[` + strings.Repeat(nested(2)+",", 2000) + nested(1) + "]}"
 	for _, good := range []string{nested(10), wide} {
-		if err := s.Check([]byte(good)); err != nil {
+		if _, err := s.Check([]byte(good), nil); err != nil {
 			t.Errorf("%.40s: %v", good, err)
 		}
 	}
-	if err := s.Check([]byte(nested(30))); !errors.Is(err, errTooCostly) {
+	if _, err := s.Check([]byte(nested(30)), nil); !errors.Is(err, errTooCostly) {
 		t.Errorf("30 levels: %v", err)
 	}
 }

@@ -5,8 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -19,90 +20,117 @@ const (
 	maxTextRunes = 300
 )
 
-// Apps disagree on formats, and since 2019 the standard takes them as notes.
-var formats = strings.Fields(`date date-time duration email hostname ipv4 ipv6 iri iri-reference json-pointer
-	period relative-json-pointer semver time uri uri-reference uri-template uuid`)
-
-// Schema is a compiled inputSchema.
+// Schema is a compiled inputSchema. It is safe for concurrent use.
 type Schema struct {
-	root    *jsonschema.Schema
+	// Flaws names the first few parts that cannot be checked, and so are left to the app.
+	Flaws []string
+
+	linear  *jsonschema.Schema // lacks the patterns that need backtracking
+	timed   *sync.Pool         // of *timedSchema, if there are such patterns
 	headers []mirror
 	refers  bool // only a schema with references can recur
 }
 
-// Compile never fetches a $ref: one that leaves the schema is an error.
-func Compile(inputSchema []byte) (*Schema, error) {
-	if inputSchema == nil {
-		inputSchema = wire.EmptyObject
+// timedSchema serves one check at a time, so that its patterns can share a time limit.
+type timedSchema struct {
+	root  *jsonschema.Schema
+	timer matchTimer
+}
+
+// Compile makes what it can of valid JSON. It never fetches a $ref.
+func Compile(inputSchema []byte) *Schema {
+	document, _ := jsonschema.UnmarshalJSON(bytes.NewReader(inputSchema)) // a missing one is nil, which allows anything
+	whole := repair(document, true)
+	s := &Schema{Flaws: whole.flaws, headers: findMirrors(wire.ObjectOf(inputSchema), nil), refers: whole.refers}
+	linear := whole
+	if whole.backtracks {
+		linear = repair(document, false)
+		s.timed = &sync.Pool{New: func() any {
+			timed := new(timedSchema)
+			timed.root, _ = compile(whole.document, &timed.timer) // it differs from the other only in patterns that have compiled
+			return timed
+		}}
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(inputSchema))
-	if err != nil {
-		return nil, err
+	var err error
+	if s.linear, err = compile(linear.document, nil); err != nil {
+		s.Flaws = []string{fmt.Sprintf("%.*s", maxTextRunes, strings.Join(strings.Fields(err.Error()), " "))}
 	}
-	root, err := compile(document, jsonschema.Draft2020)
+	return s
+}
+
+// compile takes a repaired document. With an error, it returns a schema that allows anything.
+func compile(document any, timer *matchTimer) (*jsonschema.Schema, error) {
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	compiler.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) { return compilePattern(source, timer) })
+	_ = compiler.AddResource(location, document) // fails only for a second resource
+	root, err := compiler.Compile(location)
 	if err != nil {
-		// Revisions before 2025-11-25 named no dialect, and their apps write draft 7.
-		var olderErr error
-		if root, olderErr = compile(document, jsonschema.Draft7); olderErr != nil {
-			return nil, fmt.Errorf("%.*s", maxTextRunes, strings.Join(strings.Fields(err.Error()), " "))
+		return &jsonschema.Schema{Bool: new(true)}, err
+	}
+	return root, nil
+}
+
+// Check returns the arguments as policy and the app are to see them: less those
+// of the droppable keys that the schema does not name, and with strings converted
+// where it wants another type. Its error says what the caller must mend, and may quote them.
+func (s *Schema) Check(arguments []byte, droppable []string) ([]byte, error) {
+	arguments = withoutUnknown(arguments, s.linear, droppable)
+	if s.timed != nil {
+		timed := s.timed.Get().(*timedSchema)
+		defer s.timed.Put(timed)
+		timed.timer.reset()
+		if checked, err := s.convertAndValidate(timed.root, arguments); !timed.timer.expired {
+			return checked, err
 		}
 	}
-	return &Schema{root: root, headers: findMirrors(wire.ObjectOf(inputSchema), nil), refers: reference.Match(inputSchema)}, nil
+	return s.convertAndValidate(s.linear, arguments)
 }
 
-func compile(document any, draft *jsonschema.Draft) (*jsonschema.Schema, error) {
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(draft)
-	compiler.UseLoader(noLoader{})
-	compiler.UseRegexpEngine(compilePattern)
-	for _, name := range formats {
-		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
+func withoutUnknown(arguments []byte, root *jsonschema.Schema, droppable []string) []byte {
+	if len(droppable) == 0 {
+		return arguments
 	}
-	if err := compiler.AddResource(location, document); err != nil {
-		return nil, err
+	given := wire.ObjectOf(arguments)
+	kept := given.WithoutFunc(func(key []byte) bool {
+		return slices.Contains(droppable, string(key)) &&
+			!slices.ContainsFunc(applicable(nil, root), func(s *jsonschema.Schema) bool { return names(s, string(key)) })
+	})
+	if len(kept) == len(given) {
+		return arguments
 	}
-	return compiler.Compile(location)
+	return kept.Bytes()
 }
 
-type noLoader struct{}
-
-func (noLoader) Load(string) (any, error) {
-	return nil, errors.New("a $ref outside the schema is never fetched")
-}
-
-// compilePattern leaves to the app what only a backtracking engine can match,
-// such as look-ahead: running one would let a caller burn Postern's CPU.
-func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	if compiled, err := regexp.Compile(pattern); err == nil {
-		return compiled, nil
+// convertAndValidate never changes arguments that fit as they are.
+func (s *Schema) convertAndValidate(root *jsonschema.Schema, arguments []byte) ([]byte, error) {
+	err := s.validate(root, arguments)
+	if _, misfit := errors.AsType[*jsonschema.ValidationError](err); misfit {
+		if converted := convert(arguments, root); converted != nil {
+			arguments, err = converted, s.validate(root, converted)
+		}
 	}
-	return uncheckedPattern(pattern), nil
+	if invalid, misfit := errors.AsType[*jsonschema.ValidationError](err); misfit {
+		err = errors.New(strings.Join(problems(nil, invalid), "; "))
+	}
+	return arguments, err
 }
 
-type uncheckedPattern string
-
-func (p uncheckedPattern) String() string        { return string(p) }
-func (uncheckedPattern) MatchString(string) bool { return true }
-
-// Check returns what the caller must mend, if anything. The text may quote the arguments.
-func (s *Schema) Check(arguments []byte) error {
+func (s *Schema) validate(root *jsonschema.Schema, arguments []byte) error {
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(arguments))
 	if err != nil {
 		return err
 	}
 	if s.refers {
-		if err := checkCost(value, s.root, len(arguments)); err != nil {
+		if err := checkCost(value, root, len(arguments)); err != nil {
 			return err
 		}
 	}
-	if err := checkCase(value, []*jsonschema.Schema{s.root}, true); err != nil {
+	if err := checkCase(value, schemas{root}, true); err != nil {
 		return err
 	}
-	var invalid *jsonschema.ValidationError
-	if err := s.root.Validate(value); !errors.As(err, &invalid) {
-		return err
-	}
-	return errors.New(strings.Join(problems(nil, invalid), "; "))
+	return root.Validate(value)
 }
 
 func problems(found []string, invalid *jsonschema.ValidationError) []string {
