@@ -7,7 +7,7 @@ ARG TARGETOS TARGETARCH
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/postern ./cmd/postern \
 	&& mkdir /out/data
 
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /out/postern /usr/bin/postern
 COPY --from=build --chown=65532:65532 /out/data /var/lib/postern
 WORKDIR /var/lib/postern

@@ -76,7 +76,7 @@ func SandboxOf(cfg *config.Config, name string) *sandbox.Sandbox {
 	}
 	return &sandbox.Sandbox{
 		Args: m.Command, Env: m.environment(), Dir: m.Dir, DirNamed: m.dirNamed,
-		Off: m.Sandbox.off, Home: filepath.Join(cfg.DataDir, homesFolder, name), Read: m.Sandbox.Read, Write: m.Sandbox.Write,
+		Off: m.Sandbox.off, DataDir: cfg.DataDir, Home: filepath.Join(cfg.DataDir, homesFolder, name), Read: m.Sandbox.Read, Write: m.Sandbox.Write,
 		Network: sandbox.Network{None: m.Sandbox.Network.word == "none", Hosts: m.Sandbox.Network.hosts}, Own: OwnFiles(cfg),
 	}
 }

@@ -106,7 +106,12 @@ var attempts = map[string]attempt{
 	"truncate": does(func(path, _ string) error { return os.Truncate(path, 0) }),
 	"mkdir":    does(func(path, _ string) error { return os.MkdirAll(path, 0o777) }),
 	"remove":   does(func(path, _ string) error { return os.RemoveAll(path) }),
-	"rename":   does(syscall.Rename),
+	"unlink":   does(func(path, _ string) error { return unix.Unlink(path) }),
+	"stat-from-folder": does(func(folder, path string) error {
+		fd, err := unix.Open(folder, unix.O_DIRECTORY, 0)
+		return errors.Join(err, unix.Fstatat(fd, path, new(unix.Stat_t), 0))
+	}),
+	"rename": does(syscall.Rename),
 	"exchange": does(func(a, b string) error {
 		return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
 	}),

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -42,10 +41,10 @@ func (s *Sandbox) confine(l *Launch, k kernel, granted *grants.Set, o order, log
 			return err
 		}
 		if o.Broker {
-			listener := files[len(files)-1]
-			files = files[:len(files)-1]
+			root, listener := files[len(files)-2], files[len(files)-1]
+			files = files[:len(files)-2]
 			go func() {
-				if err := broker.Serve(life, listener, granted); err != nil {
+				if err := broker.Serve(life, listener, root, granted); err != nil {
 					log.Error("the sandbox can no longer open files for the child", "error", err)
 				}
 			}()
@@ -83,10 +82,7 @@ func newLauncher(abi int, granted []grants.Grant, o order) (*launcher, error) {
 	ours, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
 	defer ours.Close()
 	// The child's variables come with the order, so that none can act on the launcher while it is unconfined.
-	l := &launcher{order: o, cmd: &exec.Cmd{Path: "/proc/self/exe", Args: []string{launcherName}, Env: []string{}, SysProcAttr: &syscall.SysProcAttr{}}}
-	if o.Proxy {
-		withOwnNetwork(l.cmd.SysProcAttr)
-	}
+	l := &launcher{order: o, cmd: &exec.Cmd{Path: "/proc/self/exe", Args: []string{launcherName}, Env: []string{}, SysProcAttr: o.namespaces()}}
 	ruleset, rulesetErr := newRuleset(abi, granted)
 	l.cmd.ExtraFiles = []*os.File{theirs, ruleset}
 	conn, err := net.FileConn(ours)
@@ -96,16 +92,6 @@ func newLauncher(abi int, granted []grants.Grant, o order) (*launcher, error) {
 		return nil, err
 	}
 	return l, nil
-}
-
-func withOwnNetwork(attributes *syscall.SysProcAttr) {
-	attributes.Cloneflags = unix.CLONE_NEWNET
-	if user, group := os.Geteuid(), os.Getegid(); user != 0 {
-		attributes.Cloneflags |= unix.CLONE_NEWUSER
-		attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: user, HostID: user, Size: 1}}
-		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: group, HostID: group, Size: 1}}
-		attributes.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
-	}
 }
 
 func (l *launcher) closeTheirs() {
@@ -127,7 +113,7 @@ func (l *launcher) confined() ([]*os.File, error) {
 	if err := errors.Join(l.control.SetDeadline(time.Now().Add(launchTimeout)), gob.NewEncoder(l.control).Encode(l.order)); err != nil {
 		return nil, cannotConfine(err)
 	}
-	first, rights := []byte{1}, make([]byte, unix.CmsgSpace(4*(len(l.order.Forward)+2)))
+	first, rights := []byte{1}, make([]byte, unix.CmsgSpace(4*(len(l.order.Forward)+3)))
 	_, size, flags, _, err := l.control.ReadMsgUnix(first, rights)
 	if err != nil || flags&unix.MSG_CTRUNC != 0 {
 		return nil, cannotConfine(errors.Join(errors.New("its launcher did not answer"), err))

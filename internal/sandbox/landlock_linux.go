@@ -70,11 +70,14 @@ func newRuleset(abi int, granted []grants.Grant) (*os.File, error) {
 }
 
 func addRule(ruleset uintptr, path string, rights uint64) error {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // it is missing, out of Postern's own reach, or has become a link since it was judged
+		return nil //nolint:nilerr // it is missing, or out of Postern's own reach
 	}
 	defer unix.Close(fd)
+	if name, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); name != path {
+		return err // if nil, a link has come into the path since it was judged
+	}
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		rights &= fileRights

@@ -53,7 +53,7 @@ func launch(control *os.File) error {
 	return CannotStart(&os.PathError{Op: "exec", Path: o.Program, Err: syscall.Exec(o.Program, o.Args, o.Env)})
 }
 
-// confineSelf returns the forwarded ports' listeners, then the proxy's, then the broker's.
+// confineSelf returns the forwarded ports' listeners, then the proxy's, then the broker's root folder and listener.
 func confineSelf(o *order) (forPostern []int, err error) {
 	if o.Proxy {
 		var port int
@@ -61,6 +61,11 @@ func confineSelf(o *order) (forPostern []int, err error) {
 			return nil, fmt.Errorf("its own network cannot be set up: %w", err)
 		}
 		o.Env = throughProxy(o.Env, fmt.Sprint("127.0.0.1:", port))
+	}
+	if o.Cover != "" {
+		if err := cover(o); err != nil {
+			return nil, fmt.Errorf("data_dir cannot be covered: %w", err)
+		}
 	}
 	// Postern may itself have inherited descriptors.
 	if err := unix.CloseRange(controlFD, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
@@ -81,13 +86,17 @@ func confineSelf(o *order) (forPostern []int, err error) {
 		}
 		return forPostern, nil
 	}
+	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
 	var errno unix.Errno
 	// From Linux 5.19, a signal cannot interrupt a call that the broker has begun, which would then be made twice.
 	for _, wait := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
 		var listener uintptr
 		listener, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|wait, uintptr(unsafe.Pointer(&program)))
 		if errno == 0 {
-			return append(forPostern, int(listener)), nil
+			return append(forPostern, root, int(listener)), nil
 		}
 	}
 	return nil, os.NewSyscallError("seccomp", errno)
@@ -112,28 +121,4 @@ func dropPrivileges() error {
 		return errors.Join(err, refused)
 	}
 	return err
-}
-
-// listenOnLoopback brings up a new network's loopback, and returns a listener for each port, and the last one's port.
-func listenOnLoopback(ports []uint16) (listeners []int, lastPort int, err error) {
-	for _, port := range ports {
-		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return nil, 0, err
-		}
-		loopback, _ := unix.NewIfreq("lo") // the name is short enough
-		loopback.SetUint16(unix.IFF_UP)
-		if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback); err != nil {
-			return nil, 0, err
-		}
-		if err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: int(port)}), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
-			return nil, 0, err
-		}
-		address, err := unix.Getsockname(fd)
-		if err != nil {
-			return nil, 0, err
-		}
-		listeners, lastPort = append(listeners, fd), address.(*unix.SockaddrInet4).Port
-	}
-	return listeners, lastPort, nil
 }

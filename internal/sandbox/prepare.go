@@ -49,7 +49,11 @@ func (s *Sandbox) prepareConfined(l *Launch, program string, log *slog.Logger) e
 	if base := filepath.Dir(filepath.Dir(program)); filepath.Base(base) == ".local" {
 		private = append(private, "PYTHONUSERBASE="+base)
 	}
-	return s.confine(l, k, granted, order{Program: program, Args: s.Args, Env: s.environment(private...)}, log)
+	o := order{Program: program, Args: s.Args, Env: s.environment(private...), Home: s.Home, Dir: s.Dir}
+	if k.mounts {
+		o.Cover = s.DataDir
+	}
+	return s.confine(l, k, granted, o, log)
 }
 
 // makeFolders makes HOME, and in it a temporary folder for this start.
@@ -79,6 +83,8 @@ type order struct {
 	Args, Env []string
 	Filter    []instruction
 	Broker    bool
+	// Cover is a folder to mount an empty one over, in the launcher's own view. Only Home shows through.
+	Cover, Home, Dir string
 	// Proxy asks for a listener for the proxy, in the launcher's own network, and Forward for one at each port.
 	Proxy   bool
 	Forward []uint16

@@ -11,7 +11,7 @@ import (
 	"github.com/postern-mcp/postern/internal/sandbox/broker"
 )
 
-// probed keeps only a kernel that offers everything, so that a passing failure weakens no later start.
+// probed keeps only a kernel that has the broker, so that a passing failure weakens no later start.
 var probed sync.Map // probeKey → kernel
 
 type probeKey struct {
@@ -31,12 +31,15 @@ func (s *Sandbox) kernel() (kernel, error) {
 	if key.abi == 0 {
 		return kernel{}, cannotConfine(errors.New("Landlock is not available: it needs Linux 5.13 or later, with landlock among the security modules, and its system calls allowed by the service or container")) //nolint:staticcheck // a name
 	}
-	k, err := probe(key, true)
-	if err != nil {
-		k, err = probe(key, false)
+	var k kernel
+	var err error
+	for _, wanted := range []kernel{{broker: true, mounts: true}, {broker: true}, {mounts: true}, {}} {
+		if k, err = probe(key, wanted); err == nil {
+			break
+		}
 	}
 	if err != nil && key.ownNetwork {
-		if _, other := probe(probeKey{abi: key.abi}, false); other == nil {
+		if _, other := probe(probeKey{abi: key.abi}, kernel{}); other == nil {
 			return k, errors.New("it cannot be held to a list of hosts, because this machine refuses Postern a network namespace. " +
 				"Allow user namespaces (see sandbox.md in the manual), or set sandbox.network to none or open, or set `sandbox: off`")
 		}
@@ -47,9 +50,13 @@ func (s *Sandbox) kernel() (kernel, error) {
 	return k, err
 }
 
-func probe(key probeKey, withBroker bool) (kernel, error) {
-	k := kernel{abi: key.abi}
-	l, err := newLauncher(k.abi, nil, order{Filter: rules{}.compile(), Broker: withBroker, Proxy: key.ownNetwork})
+func probe(key probeKey, wanted kernel) (kernel, error) {
+	k := kernel{abi: key.abi, mounts: wanted.mounts}
+	o := order{Filter: rules{}.compile(), Broker: wanted.broker, Proxy: key.ownNetwork}
+	if k.mounts {
+		o.Cover, o.Home, o.Dir = "/dev", "/dev", "/" // any folder will do, and only the probe sees the cover
+	}
+	l, err := newLauncher(k.abi, nil, o)
 	if err != nil {
 		return k, cannotConfine(err)
 	}
@@ -65,7 +72,7 @@ func probe(key probeKey, withBroker bool) (kernel, error) {
 	for _, file := range files {
 		file.Close()
 	}
-	if err != nil || !withBroker {
+	if err != nil || !wanted.broker {
 		return k, err
 	}
 	// Nothing is at address zero, but the kernel says so only to a process that may look.
@@ -73,7 +80,8 @@ func probe(key probeKey, withBroker bool) (kernel, error) {
 	local := unix.Iovec{Base: &one}
 	local.SetLen(1)
 	_, err = unix.ProcessVMReadv(l.cmd.Process.Pid, []unix.Iovec{local}, []unix.RemoteIovec{{Len: 1}}, 0)
-	k.broker = errors.Is(err, unix.EFAULT)
+	_, openErr := unix.Openat2(-1, "", new(unix.OpenHow)) // which systemd's RestrictSUIDSGID refuses
+	k.broker = errors.Is(err, unix.EFAULT) && errors.Is(openErr, unix.ENOENT)
 	if fd, err := broker.CopyDescriptor(l.cmd.Process.Pid, 0); err == nil {
 		unix.Close(fd)
 		k.connects = k.broker

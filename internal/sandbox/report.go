@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/postern-mcp/postern/internal/sandbox/grants"
 )
@@ -35,6 +38,8 @@ type kernel struct {
 	abi int
 	// broker is whether Postern can take a child's system calls, and connects whether it can also borrow its sockets.
 	broker, connects bool
+	// mounts is whether a child can have a mount namespace.
+	mounts bool
 }
 
 // Report tells of the running child, or else of the one that would start now.
@@ -61,6 +66,9 @@ func (s *Sandbox) report(granted *grants.Set, k kernel) Report {
 	for _, g := range granted.Grants {
 		if g.Write && !g.System {
 			r.Write = append(r.Write, g.Path)
+			if errors.Is(unix.Access(g.Path, unix.W_OK), unix.EROFS) {
+				r.Notes = append(r.Notes, g.Path+" is read-only for Postern itself; under systemd, add it to ReadWritePaths")
+			}
 		} else if !g.System {
 			r.Read = append(r.Read, g.Path)
 		}
@@ -73,7 +81,10 @@ func (s *Sandbox) report(granted *grants.Set, k kernel) Report {
 	} else if r.Network == nil {
 		r.Network = []string{"open"}
 	}
-	r.Gaps = []string{"seeing the size and times of any file", "seeing other processes' command lines"}
+	r.Gaps = []string{"seeing other processes' command lines", "seeing the size and times of any file"}
+	if k.mounts {
+		r.Gaps[1] += " outside data_dir"
+	}
 	if k.abi < abiSignals {
 		r.Gaps = append(r.Gaps, "signalling Postern")
 	}

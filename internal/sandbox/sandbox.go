@@ -27,6 +27,7 @@ type Sandbox struct {
 
 	Off         bool
 	Home        string // in a folder that holds only such homes
+	DataDir     string // has that folder in it
 	Read, Write []string
 	Network     Network
 	Own         grants.Own

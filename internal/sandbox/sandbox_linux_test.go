@@ -55,7 +55,7 @@ func newSandbox(t *testing.T, args ...string) *Sandbox {
 	t.Cleanup(func() { os.RemoveAll(top) })
 	self, err := os.Executable()
 	must(t, err)
-	s := &Sandbox{Args: append([]string{self}, args...), Env: []string{"ROLE=child"}, Dir: top + "/site", Home: top + "/site/data/homes/app"}
+	s := &Sandbox{Args: append([]string{self}, args...), Env: []string{"ROLE=child"}, Dir: top + "/site", DataDir: top + "/site/data", Home: top + "/site/data/homes/app"}
 	for _, name := range ownFiles {
 		write(t, filepath.Join(s.Dir, name), secret)
 	}
@@ -64,23 +64,23 @@ func newSandbox(t *testing.T, args ...string) *Sandbox {
 	}
 	write(t, s.Dir+"/notes.txt", "notes")
 	write(t, s.Dir+"/docs/a.txt", "a")
-	if k, err := s.kernel(); err != nil || !k.connects {
+	if k, err := s.kernel(); err != nil || !k.connects || !k.mounts {
 		missing(t, fmt.Sprint("this machine does not offer the whole sandbox: ", err))
 	}
 	return s
 }
 
-// onEachKernel imitates each version of Landlock that changes the rules, with and without the broker.
+// onEachKernel imitates each version of Landlock that changes the rules, with and without the broker and namespaces.
 func onEachKernel(t *testing.T, test func(*testing.T, kernel)) {
 	newest := landlockABI()
-	for _, abi := range slices.Compact([]int{1, abiMoves, abiTruncate, abiSignals, abiSockets, max(newest, abiSockets)}) {
-		for _, broker := range []bool{true, false} {
-			t.Run(fmt.Sprint("ABI ", abi, " broker ", broker), func(t *testing.T) {
+	for _, abi := range slices.Compact([]int{1, abiMoves, abiTruncate, abiSignals, max(newest, abiSockets)}) {
+		for _, k := range []kernel{{abi, true, true, true}, {abi, true, true, false}, {abi: abi}} {
+			t.Run(fmt.Sprintf("%+v", k), func(t *testing.T) {
 				if abi > newest {
 					t.Skip("this kernel is older")
 				}
 				t.Setenv("POSTERN_LANDLOCK_ABI", fmt.Sprint(abi))
-				test(t, kernel{abi, broker, broker})
+				test(t, k)
 			})
 		}
 	}
@@ -131,7 +131,7 @@ func TestNoRouteLeadsToPosternsFiles(t *testing.T) {
 						c.cannot(route, path)
 					}
 				}
-				c.cannot("remove", name)
+				c.cannot("unlink", name)
 				c.cannot("link", name, "docs/hard")
 				c.cannot("rename", name, "docs/moved")
 				c.cannot("rename", "docs/mine", name)
@@ -141,6 +141,14 @@ func TestNoRouteLeadsToPosternsFiles(t *testing.T) {
 				c.cannot("list", folder)
 				c.cannot("write", folder+"/new.rego")
 				c.cannot("mkdir", folder+"/new")
+			}
+			if k.mounts {
+				c.cannot("stat", "data/postern.db")
+				c.cannot("stat", "$HOME/../../postern.db")
+				c.cannot("stat-from-folder", ".", "data/postern.db")
+			}
+			if told := slices.Contains(s.Report().Gaps, "seeing the size and times of any file"); told == k.mounts {
+				t.Errorf("the report has stat as a gap: %t", told)
 			}
 			for _, folder := range []string{"data", "policy", "tls", "../site"} {
 				c.cannot("rename", folder, folder+"-old")
@@ -330,7 +338,7 @@ func TestTheNetworkIsOpenNoneOrAList(t *testing.T) {
 		for _, network := range []string{"tcp", "mptcp", "udp"} {
 			c.cannot("dial", network, unlisted)
 		}
-		if !k.broker {
+		if !k.mounts {
 			return
 		}
 		s = newSandbox(t)

@@ -91,5 +91,5 @@ func (c *call) openWritable(name string) (int, error) {
 	if name == os.DevNull || !c.grants.Allows(name, grants.Write) {
 		return -1, unix.EACCES
 	}
-	return openExactly(name, unix.O_PATH, 0)
+	return openExactly(name)
 }

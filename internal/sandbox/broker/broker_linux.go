@@ -41,13 +41,15 @@ var (
 // broker serves one child and all that it starts.
 type broker struct {
 	listener   *os.File
+	root       *os.File // in the child's mount namespace
 	grants     *grants.Set
 	connecting chan struct{} // a place for each connect that is under way
 }
 
-// Serve answers the calls that come to a seccomp listener, until ctx ends, and closes the listener.
-func Serve(ctx context.Context, listener *os.File, granted *grants.Set) error {
+// Serve answers the calls that come to a seccomp listener, until ctx ends, and closes both files.
+func Serve(ctx context.Context, listener, root *os.File, granted *grants.Set) error {
 	defer listener.Close()
+	defer root.Close()
 	stopped, stop, err := os.Pipe()
 	if err != nil {
 		return err
@@ -57,7 +59,7 @@ func Serve(ctx context.Context, listener *os.File, granted *grants.Set) error {
 	// From Linux 6.6, the child and the broker then take turns on one processor.
 	_ = unix.IoctlSetInt(int(listener.Fd()), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 
-	b := &broker{listener: listener, grants: granted, connecting: make(chan struct{}, maxConnecting)}
+	b := &broker{listener: listener, root: root, grants: granted, connecting: make(chan struct{}, maxConnecting)}
 	waits := []unix.PollFd{{Fd: int32(listener.Fd()), Events: unix.POLLIN}, {Fd: int32(stopped.Fd())}}
 	for {
 		if _, err := unix.Poll(waits, -1); errors.Is(err, unix.EINTR) {

@@ -133,10 +133,14 @@ func realPath(path string) (string, error) {
 
 func ownDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// openExactly opens what has a name now, and fails if a link has come into the path since it was judged.
-func openExactly(name string, flags int, mode uint32) (int, error) {
+// openExactly takes a handle on what has a name now, and fails if a link has come into the path since it was judged.
+func openExactly(name string) (int, error) {
+	return openExactlyAt(unix.AT_FDCWD, name, unix.O_PATH, 0)
+}
+
+func openExactlyAt(folder int, name string, flags int, mode uint32) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_NOFOLLOW | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
+	fd, err := unix.Openat2(folder, name, &how)
 	if err != nil {
 		return -1, err
 	}

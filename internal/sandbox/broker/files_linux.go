@@ -11,7 +11,7 @@ import (
 
 // The calls in this file are ones that Landlock sees. The broker only adds to what it allows.
 
-// openFlags are those that openat2 accepts, less the two that the filter and openExactly deal with.
+// openFlags are passed on. openat2 refuses the unknown ones that open ignores.
 const openFlags = unix.O_ACCMODE | unix.O_APPEND | unix.O_CREAT | unix.O_DIRECT | unix.O_EXCL | unix.O_NOATIME |
 	unix.O_NONBLOCK | unix.O_SYNC | unix.O_TMPFILE | unix.O_TRUNC
 
@@ -33,7 +33,8 @@ func (c *call) open(arg pathArg, flags int, mode uint64) error {
 	if flags&unix.O_CREAT != 0 || flags&unix.O_TMPFILE == unix.O_TMPFILE {
 		permissions = c.creationMode(mode)
 	}
-	fd, err := openExactly(name, flags&openFlags|unix.O_NONBLOCK|unix.O_NOCTTY, permissions)
+	// A folder must come from the child's own view, or it would lead under the cover on data_dir.
+	fd, err := openExactlyAt(int(c.root.Fd()), "."+name, flags&openFlags|unix.O_NONBLOCK|unix.O_NOCTTY, permissions)
 	if err != nil {
 		return err
 	}
@@ -67,7 +68,7 @@ func (c *call) entry(arg pathArg, follow bool) (entry, error) {
 	if err != nil || !c.grants.Allows(name, grants.Replace) {
 		return entry{}, errToKernel
 	}
-	folder, err := openExactly(filepath.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
+	folder, err := openExactly(filepath.Dir(name))
 	return entry{folder, filepath.Base(name), name}, err
 }
 

@@ -182,8 +182,11 @@ func (p *Proxy) Forward(ctx context.Context, listener net.Listener, port uint16)
 		}
 		go func() {
 			defer child.Close()
-			if host, err := p.dial(ctx, "tcp", fmt.Sprint("localhost:", port)); err == nil {
-				join(ctx, child, child, host, host)
+			for _, loopback := range []string{"127.0.0.1:", "[::1]:"} {
+				if host, err := p.dial(ctx, "tcp", fmt.Sprint(loopback, port)); err == nil {
+					join(ctx, child, child, host, host)
+					return
+				}
 			}
 		}()
 	}

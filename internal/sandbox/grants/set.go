@@ -96,7 +96,8 @@ func (s *Set) leavesOut(g Grant) bool {
 // LeftOut lists Postern's files that are hidden inside a grant.
 func (s *Set) LeftOut() []string {
 	return slices.DeleteFunc(slices.Clone(s.hidden.paths), func(path string) bool {
-		return !exists(path) || !slices.ContainsFunc(s.Grants, func(g Grant) bool { return g.covers(path, Read) })
+		inAnother := slices.ContainsFunc(s.hidden.paths, func(other string) bool { return other != path && within(path, other) })
+		return inAnother || !exists(path) || !slices.ContainsFunc(s.Grants, func(g Grant) bool { return g.covers(path, Read) })
 	})
 }
 
