@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/safetext"
+	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/internal/server"
 )
 
@@ -16,7 +18,7 @@ type checkCommand struct {
 }
 
 func (*checkCommand) Help() string {
-	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. Nothing is started, contacted or written, so this is safe beside a running server.
+	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. It also shows what each stdio child may reach. No upstream is started or contacted and nothing is written, so this is safe beside a running server.
 
 Example:
   postern check --config /etc/postern/postern.yaml`
@@ -36,8 +38,33 @@ func (c *checkCommand) Run() error {
 	for _, replaced := range engine.Current().Replaced() {
 		fmt.Printf("Replaced:  the shipped %s, by %s\n", replaced.Shipped, safetext.Text(replaced.File))
 	}
+	refused := printSandboxes(cfg)
 	if cfg.Auth.Password == "" && len(cfg.Auth.Issuers) == 0 {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}
-	return nil
+	return refused
+}
+
+// printSandboxes shows what each child may reach, and fails if one cannot start on this machine.
+func printSandboxes(cfg *config.Config) (refused error) {
+	for _, name := range cfg.Upstreams.Names() {
+		child := apps.SandboxOf(cfg, name)
+		if child == nil {
+			continue
+		}
+		report := child.Report()
+		if report.Refused != "" {
+			refused = errors.Join(refused, cfg.Mistake(report.Refused, "upstreams", name))
+			continue
+		}
+		fmt.Printf("\nThe child of %s\n", name)
+		printSandbox(report, "  ")
+	}
+	return refused
+}
+
+func printSandbox(report sandbox.Report, indent string) {
+	for _, line := range report.Lines() {
+		fmt.Printf("%s%-13s %s\n", indent, line.Label+":", safetext.Text(line.Text))
+	}
 }

@@ -18,6 +18,7 @@ type commands struct {
 	Demo       demoCommand       `cmd:"" help:"See Postern guard a sample app, with nothing to set up."`
 	Serve      serveCommand      `cmd:"" help:"Run the proxy."`
 	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
+	Status     statusCommand     `cmd:"" help:"Say whether the server runs, and how each upstream is."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
 	Approvals  approvalsCommand  `cmd:"" help:"List the calls that wait for a person, and approve or reject them."`
 	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`

@@ -23,6 +23,7 @@ import (
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/server/connlimit"
+	"github.com/postern-mcp/postern/internal/status"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/telemetry/metrics"
 	"github.com/postern-mcp/postern/internal/telemetry/tracing"
@@ -55,6 +56,8 @@ type Server struct {
 	connections *connlimit.Limiter
 	metrics     *metrics.Metrics // nil unless configured
 	tracer      *tracing.Tracer  // likewise
+
+	upstreamChecks atomic.Pointer[[]status.UpstreamCheck]
 
 	routes   atomic.Pointer[http.Handler]
 	open     atomic.Int64 // all requests
@@ -92,6 +95,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 		s.runSources,
 		s.openConsole,
 		s.openHTTP,
+		s.openStatus,
 	} {
 		if err := open(ctx); err != nil {
 			o.Listener.Close()

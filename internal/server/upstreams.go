@@ -10,6 +10,7 @@ import (
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
+	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy"
 	"github.com/postern-mcp/postern/upstream"
@@ -17,8 +18,9 @@ import (
 )
 
 type runningUpstream struct {
-	entry config.Upstream
-	route proxy.Route
+	entry   config.Upstream
+	sandbox *sandbox.Sandbox // nil unless it is a stdio child
+	route   proxy.Route
 }
 
 // applyUpstreams gives the proxy the configured upstreams, which it closes. An error changes nothing.
@@ -33,6 +35,7 @@ func (s *Server) applyUpstreams(cfg *config.Config) error {
 	}
 	s.proxy.SetRoutes(routes)
 	s.upstreams = next
+	s.showUpstreams()
 	return nil
 }
 
@@ -41,27 +44,33 @@ func (s *Server) buildUpstreams(cfg *config.Config) (next map[string]runningUpst
 	next = map[string]runningUpstream{}
 	for _, name := range cfg.Upstreams.Names() {
 		entry := cfg.Upstreams[name]
-		if running, found := s.upstreams[name]; found && reflect.DeepEqual(running.entry, entry) {
+		if running, found := s.upstreams[name]; found && reflect.DeepEqual(running.entry, entry) && !running.exposes(cfg) {
 			next[name] = running
 			continue
 		}
-		adapter, err := s.newAdapter(name, entry, int(cfg.Limits.ResponseBytes))
+		child := apps.SandboxOf(cfg, name)
+		adapter, err := s.newAdapter(name, entry, child, int(cfg.Limits.ResponseBytes))
 		if err != nil {
 			mistakes = errors.Join(mistakes, cfg.Mistake(err.Error(), "upstreams", name))
 		}
-		next[name] = runningUpstream{entry, proxy.Route{
+		next[name] = runningUpstream{entry, child, proxy.Route{
 			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: entry.App.Secrets(), CallTimeout: entry.CallTimeout,
 		}}
 	}
 	return next, mistakes
 }
 
-func (s *Server) newAdapter(name string, entry config.Upstream, messageBytes int) (upstream.Upstream, error) {
+// exposes reports whether a child can reach a file that a new configuration makes Postern's own.
+func (r runningUpstream) exposes(cfg *config.Config) bool {
+	return r.sandbox != nil && r.sandbox.Exposes(apps.OwnFiles(cfg))
+}
+
+func (s *Server) newAdapter(name string, entry config.Upstream, child *sandbox.Sandbox, messageBytes int) (upstream.Upstream, error) {
 	if entry.Type == config.InboxName {
 		return mcp.InProcess(s.inbox.Server(s.version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: s.log}), nil
 	}
 	return entry.App.(apps.App).New(apps.Env{
-		Name: name, MessageBytes: messageBytes, Store: s.store, Version: s.version, Log: s.log,
+		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Version: s.version, Log: s.log,
 		Mask: s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(entry.App.Secrets())),
 	})
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/sandbox"
 )
 
 // Password signs in to a server whose configuration has no auth of its own.
@@ -106,6 +108,11 @@ var leadingTabs = regexp.MustCompile(`(?m)^\t+`)
 func (s *Server) WriteConfig(config string) {
 	s.t.Helper()
 	config = "\n" + strings.ReplaceAll(leadingTabs.ReplaceAllString(config, ""), "${ADDR}", s.Addr) + "\n"
+	if strings.Contains(config, "command:") {
+		if refused := (&sandbox.Sandbox{Args: []string{"true"}, Dir: s.Dir, Home: s.DataDir + "/homes/any"}).Report().Refused; refused != "" {
+			Missing(s.t, "a child cannot start here: "+refused)
+		}
+	}
 	if !strings.Contains(config, "\nlisten:") {
 		config += "listen: " + s.Addr + "\n"
 	}

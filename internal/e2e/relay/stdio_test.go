@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -37,13 +38,15 @@ func eachChild(t *testing.T, test func(*testing.T, *harness.Server)) {
 	}
 }
 
+var usualVariable = regexp.MustCompile(`(?i)^(PATH|HOME|TMPDIR|TZ|LANG\w*|LC_\w+|\w+_PROXY|SSL_CERT_\w+|\w+_CA(_CERTS|_BUNDLE|INFO))=`)
+
 func TestAChildGetsLittleAndItsLogIsMasked(t *testing.T) {
 	eachChild(t, func(t *testing.T, s *harness.Server) {
 		for _, revision := range harness.Revisions {
 			client := newRawClient(t, s, revision)
 			environment := strings.Split(client.call("environment", `{}`).text(), "\n")
 			environment = slices.DeleteFunc(environment, func(line string) bool {
-				return strings.HasPrefix(line, "PATH=") || strings.HasPrefix(line, "HOME=") || strings.HasPrefix(line, "PWD=") || strings.HasPrefix(line, childVariable)
+				return usualVariable.MatchString(line) || strings.HasPrefix(line, childVariable)
 			})
 			equal(t, "the environment", strings.Join(environment, " "), "API_KEY=[postern:redacted] NODE_ENV=production")
 			equal(t, "what it may ask", client.call("capabilities", `{}`).text(), "false false false")
