@@ -226,6 +226,10 @@ func (x *exchange) serve() {
 	default:
 		err = x.p.forwardMerged(ctx, x.table, &x.request, to)
 	}
+	// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions#graceful-closure
+	if x.method == wire.Listen && x.p.accepting.Err() != nil {
+		_ = to.Receive(ownResult(&x.request, wire.WithMeta(nil, wire.MetaSubscription, x.message.ID))) // it may have been answered already
+	}
 	if _, refused := errors.AsType[*refusal](err); x.method == methodEnd && !refused {
 		x.p.ended.Add(x.session.Key, struct{}{})
 		x.status(http.StatusNoContent)

@@ -162,6 +162,7 @@ func TestADrainRefusesNewCallsAndLetsOthersEnd(t *testing.T) {
 		equal(t, "a new call", modern.call("write", `{}`).Status, http.StatusServiceUnavailable)
 		equal(t, "the call under way", underWay.answer().text(), "done")
 		equal(t, "the streams that have ended", fmt.Sprint(modernNotices.ended(), oldNotices.ended()), "true false")
+		equal(t, "the subscription's last word", string(modernNotices.answer().result.Bytes()), `{"_meta":{"io.modelcontextprotocol/subscriptionId":1},"resultType":"complete"}`)
 		s.EndStreams()
 		equal(t, "the 2025 stream's end", oldNotices.ended(), true)
 	})

@@ -94,11 +94,7 @@ func (b *bus) newServer() *sdk.Server {
 // handler gives a tool's answer both as structured content and as text, with every digit of its numbers.
 func handler[Answer any](run func(context.Context, upstream.Call, []byte) (Answer, error)) sdk.ToolHandler {
 	return func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		var from upstream.Call
-		call, err := json.Marshal(request.Params.Meta[upstream.CallKey])
-		if err == nil {
-			err = json.Unmarshal(call, &from)
-		}
+		from, err := upstream.CallIn(request.Params.Meta)
 		if err != nil {
 			return nil, err
 		}
