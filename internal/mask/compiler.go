@@ -3,7 +3,6 @@ package mask
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -15,16 +14,24 @@ import (
 
 const (
 	cachedMaskers  = 256
-	cachedPatterns = 1024
+	cachedPatterns = 2048
 )
 
 // Compiler makes Maskers and remembers the latest. It is safe for concurrent use.
 type Compiler struct {
-	literals []*pattern
-	broken   error // why a literal cannot be masked
-	seed     maphash.Seed
-	maskers  *lru.Cache[uint64, *compiled]
-	patterns *lru.Cache[string, *pattern]
+	literals  []string
+	learned   []*Learned
+	seed      maphash.Seed
+	byAddress *lru.Cache[lists, *Masker]
+	byContent *lru.Cache[uint64, *compiled]
+}
+
+// lists identifies a decision's masks and filters without reading them. Most
+// calls share a cached decision, and its lists never change.
+type lists struct {
+	mask           *policy.Mask
+	filter         *policy.Filter
+	masks, filters int
 }
 
 // compiled keeps what a Masker was made from, since hashes can collide.
@@ -35,103 +42,88 @@ type compiled struct {
 }
 
 // NewCompiler returns a Compiler whose Maskers always mask the literals, which
-// are upstreams' credentials. Those shorter than [MinLiteral] are ignored.
-func NewCompiler(literals []string) *Compiler {
-	c := &Compiler{seed: maphash.MakeSeed()}
-	c.maskers, _ = lru.New[uint64, *compiled](cachedMaskers) // fails only for a size below 1
-	c.patterns, _ = lru.New[string, *pattern](cachedPatterns)
-	for _, source := range literalPatterns(literals) {
-		p, err := compilePattern(source)
-		if err != nil {
-			// The error would quote the credential.
-			c.broken = errors.New("an upstream's credential is too long to mask; use a shorter one")
-			break
-		}
-		c.literals = append(c.literals, p)
-	}
+// are upstreams' credentials, and whatever has been learned by the time that
+// they run. Values shorter than [MinLiteral] are ignored.
+func NewCompiler(literals []string, learned ...*Learned) *Compiler {
+	c := &Compiler{literals: slices.Clone(literals), learned: learned, seed: maphash.MakeSeed()}
+	c.byAddress, _ = lru.New[lists, *Masker](cachedMaskers) // fails only for a size below 1
+	c.byContent, _ = lru.New[uint64, *compiled](cachedMaskers)
 	return c
 }
 
-// Compile returns the Masker for a decision's masks and filters.
+// Compile returns the Masker for a decision's masks and filters, which must not change afterwards.
 func (c *Compiler) Compile(masks []policy.Mask, filters []policy.Filter) (*Masker, error) {
-	key := c.hash(masks, filters)
-	if hit, ok := c.maskers.Get(key); ok &&
-		slices.EqualFunc(hit.masks, masks, sameMask) && slices.EqualFunc(hit.filters, filters, sameFilter) {
+	address := lists{firstOf(masks), firstOf(filters), len(masks), len(filters)}
+	if masker, ok := c.byAddress.Get(address); ok {
+		return masker, nil
+	}
+	masker, err := c.compile(masks, filters, false)
+	if err == nil {
+		c.byAddress.Add(address, masker)
+	}
+	return masker, err
+}
+
+// ForApprover returns the Masker for what an approver sees of a call. It hides
+// credentials, but not the personal data that the approver has to judge.
+func (c *Compiler) ForApprover(masks []policy.Mask) (*Masker, error) {
+	return c.compile(masks, nil, true)
+}
+
+func (c *Compiler) compile(masks []policy.Mask, filters []policy.Filter, forApprover bool) (*Masker, error) {
+	key := c.hash(masks, filters) << 1
+	if forApprover {
+		key++
+	}
+	if hit, ok := c.byContent.Get(key); ok &&
+		slices.EqualFunc(hit.masks, masks, policy.Mask.Equal) && slices.EqualFunc(hit.filters, filters, sameFilter) {
 		return hit.masker, nil
 	}
-	masker, err := c.build(masks, filters)
+	r, err := newRules(c, masks, filters, forApprover)
 	if err != nil {
 		return nil, err
 	}
-	c.maskers.Add(key, &compiled{slices.Clone(masks), slices.Clone(filters), masker})
+	masker := &Masker{rules: r}
+	c.byContent.Add(key, &compiled{slices.Clone(masks), slices.Clone(filters), masker})
 	return masker, nil
 }
 
-func (c *Compiler) build(masks []policy.Mask, filters []policy.Filter) (*Masker, error) {
-	if c.broken != nil {
-		return nil, c.broken
+func firstOf[T any](list []T) *T {
+	if len(list) == 0 {
+		return nil
 	}
-	m := &Masker{}
-	root := &node{}
-	secrets := slices.Clone(c.literals)
-	var keys []*pattern
-	for _, mask := range masks {
-		var err error
-		switch {
-		case len(mask.Path) > 0:
-			root.descend(mask.Path).masked = true
-			m.paths = root
-		case mask.Pattern != "":
-			secrets, err = c.appendPattern(secrets, mask.Pattern)
-		case mask.Key != "":
-			keys, err = c.appendPattern(keys, mask.Key)
-		default:
-			err = errors.New("a mask is empty; give it a path, a pattern or a key")
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	for _, spec := range filters {
-		f, err := newFilter(spec)
-		if err != nil {
-			return nil, err
-		}
-		end := root.descend(spec.Path)
-		end.filters = append(end.filters, f)
-		m.paths = root
-		if f.required {
-			m.required = append(m.required, f)
-		}
-	}
-	m.secrets, m.keys = newScanner(secrets), newScanner(keys)
-	return m, nil
+	return &list[0]
 }
 
-func (c *Compiler) appendPattern(patterns []*pattern, source string) ([]*pattern, error) {
-	p, ok := c.patterns.Get(source)
+// parsedPatterns is shared by all Compilers, so that a reload parses nothing again.
+var parsedPatterns, _ = lru.New[string, *pattern](cachedPatterns)
+
+// patternOf returns a pattern of the caller's own, to give a kind and a check.
+func patternOf(source string, k kind) (*pattern, error) {
+	p, ok := parsedPatterns.Get(source)
 	if !ok {
 		var err error
 		if p, err = compilePattern(source); err != nil {
 			return nil, fmt.Errorf("a mask is not valid RE2: %w", err)
 		}
-		c.patterns.Add(source, p)
+		parsedPatterns.Add(source, p)
 	}
-	if slices.Contains(patterns, p) {
-		return patterns, nil
-	}
-	return append(patterns, p), nil
+	own := *p
+	own.kind = k
+	return &own, nil
 }
 
 func (c *Compiler) hash(masks []policy.Mask, filters []policy.Filter) uint64 {
 	var sum uint64
 	add := func(texts ...string) {
 		for _, text := range texts {
-			sum = sum*31 + maphash.String(c.seed, text)
+			if sum *= 31; text != "" {
+				sum += maphash.String(c.seed, text)
+			}
 		}
 	}
 	for _, mask := range masks {
-		add(mask.Pattern, mask.Key)
+		add(mask.Pattern, mask.Key, mask.Named, mask.Kind)
 		add(mask.Path...)
 	}
 	for _, f := range filters {
@@ -145,10 +137,6 @@ func (c *Compiler) hash(masks []policy.Mask, filters []policy.Filter) uint64 {
 		}
 	}
 	return sum
-}
-
-func sameMask(a, b policy.Mask) bool {
-	return a.Pattern == b.Pattern && a.Key == b.Key && slices.Equal(a.Path, b.Path)
 }
 
 func sameFilter(a, b policy.Filter) bool {

@@ -3,13 +3,20 @@ package mask
 import (
 	"cmp"
 	"slices"
+	"unique"
 )
+
+// kind says what was masked, for the audit log. The zero kind is that of an edit that masks nothing.
+type kind = unique.Handle[string]
 
 // edit replaces the bytes from start up to end.
 type edit struct {
 	start, end int
 	with       string
+	kind       kind
 }
+
+func redact(start, end int, k kind) edit { return edit{start, end, Placeholder, k} }
 
 // apply returns src with the edits, which are in order and do not overlap.
 func apply(src []byte, edits []edit) []byte {
@@ -47,8 +54,11 @@ func merge(edits []edit) []edit {
 	return merged
 }
 
-// covers reports whether one of the edits, which are in order, replaces a position.
-func covers(edits []edit, position int) bool {
+// covering returns the one of the edits, which are in order, that replaces a position, or nil.
+func covering(edits []edit, position int) *edit {
 	i, _ := slices.BinarySearchFunc(edits, position+1, func(e edit, end int) int { return cmp.Compare(e.end, end) })
-	return i < len(edits) && edits[i].start <= position
+	if i < len(edits) && edits[i].start <= position {
+		return &edits[i]
+	}
+	return nil
 }

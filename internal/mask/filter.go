@@ -50,8 +50,8 @@ func (f *filter) keeps(value []byte) bool {
 	return f.words[string(value)]
 }
 
-// filtersAt returns the filters whose path ends at a place, and notes them as found.
-func (w *walk) filtersAt(at place) (filters []*filter) {
+// filtersAt returns the filters whose path ends at a location, and notes them as found.
+func (w *walk) filtersAt(at location) (filters []*filter) {
 	if !w.filtering {
 		return nil
 	}
@@ -115,13 +115,13 @@ func (d *demand) check(required []*filter) error {
 
 // carrier reads a text block or structuredContent under a required filter.
 // Text without the path may be the same rows in prose, so it is withheld.
-func (r *reader) carrier(at place) {
+func (r *reader) carrier(at location) {
 	start, mark, sightings := r.pos, len(r.edits), r.demand.sightings
 	r.value(at)
 	switch value := r.src[start:r.pos]; {
 	case r.demand.sightings > sightings, string(value) == `""`, string(value) == "null":
 	case at.shape.role == roleText:
-		r.edits = append(r.edits[:mark], edit{start, r.pos, quotedPlaceholder})
+		r.edits = append(r.edits[:mark], edit{start, r.pos, quotedPlaceholder, kindUnfiltered})
 	default:
 		r.demand.unchecked = true
 	}

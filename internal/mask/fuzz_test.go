@@ -56,8 +56,33 @@ func FuzzJSONInText(f *testing.F) {
 		if json.Unmarshal([]byte(asText), &b) != nil || !reflect.DeepEqual(a, b) {
 			t.Errorf("%s\nas a value: %s\n   as text: %s", in, asValue, asText)
 		}
-		if plain, _ := json.Marshal(a); m.secrets.matches(plain) {
+		if plain, _ := json.Marshal(a); m.latest.Load().match(plain) != nil {
 			t.Errorf("%s became %s", in, asValue)
+		}
+	})
+}
+
+// With the shipped masks, nothing panics, and JSON stays JSON as a result and as a text.
+func FuzzShipped(f *testing.F) {
+	for _, name := range []string{"secrets", "ordinary"} {
+		for _, s := range corpus(f, name, 1) {
+			f.Add(s.text)
+		}
+	}
+	m := compile(f, configuredMasks(f, allPersonal))
+	f.Fuzz(func(t *testing.T, text string) {
+		if masked := m.Text(text); json.Valid([]byte(text)) && strings.ContainsAny(text[:1], "{[") && !json.Valid([]byte(masked)) {
+			t.Errorf("%s became %s", text, masked)
+		}
+		for _, in := range []string{`{"structuredContent":` + text + `}`, `{"tools":[{"outputSchema":` + text + `}]}`, textResult(strings.ToValidUTF8(text, ""))} {
+			for _, method := range []string{"tools/call", "tools/list"} {
+				if !jsontext.Value(in).IsValid() {
+					continue
+				}
+				if got, err := m.Result(method, []byte(in)); err == nil && !jsontext.Value(got).IsValid() {
+					t.Errorf("%s became %s", in, got)
+				}
+			}
 		}
 	})
 }

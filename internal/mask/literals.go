@@ -2,15 +2,51 @@ package mask
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // MinLiteral is the length in bytes below which a credential is not masked.
 // Masking a header value such as "1" or "true" would wreck ordinary text.
 const MinLiteral = 6
+
+// Learned holds secrets that become known at run time, such as those in an
+// app's settings. The zero value holds none. It is safe for concurrent use.
+type Learned struct {
+	values  atomic.Pointer[[]string]
+	changes atomic.Uint64
+}
+
+// Set replaces the values. It costs next to nothing if they are the same as before.
+func (l *Learned) Set(values []string) {
+	sorted := slices.Compact(slices.Sorted(slices.Values(values)))
+	if before := l.values.Swap(&sorted); before == nil || !slices.Equal(*before, sorted) {
+		l.changes.Add(1)
+	}
+}
+
+// exactPatterns returns the patterns for the configured and the learned secrets.
+func (c *Compiler) exactPatterns() (patterns []*pattern, _ error) {
+	values := slices.Clip(c.literals)
+	for _, learned := range c.learned {
+		if more := learned.values.Load(); more != nil {
+			values = append(values, *more...)
+		}
+	}
+	for _, source := range literalPatterns(values) {
+		p, err := patternOf(source, kindUpstream)
+		if err != nil {
+			// The error would quote the credential.
+			return nil, errors.New("an upstream's credential is too long to mask; use a shorter one")
+		}
+		patterns = append(patterns, p)
+	}
+	return patterns, nil
+}
 
 // literalPatterns returns patterns for the forms in which apps echo credentials.
 func literalPatterns(literals []string) []string {
@@ -68,7 +104,7 @@ func plainOrURLEscaped(text string) string {
 }
 
 func isAlphanumeric(c byte) bool {
-	return isLetter(c) || '0' <= c && c <= '9'
+	return isLetter(c) || isDigit(c)
 }
 
 func isLetter(c byte) bool {

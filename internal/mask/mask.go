@@ -3,6 +3,11 @@
 // A [Compiler] turns a decision's masks and filters into a [Masker], which
 // changes only the bytes that must change. Its input is valid JSON without
 // repeated keys. JSON carried inside strings is read leniently.
+//
+// Each text is scanned once for the needles of all patterns (scanner.go), and a
+// regular expression runs only where its needle is. The same pass finds the
+// stems of secrets' names, for package named. A reader then follows the JSON in
+// the text, for keys, paths and the strings inside it.
 package mask
 
 import (
@@ -18,11 +23,16 @@ const Placeholder = wire.Placeholder
 // Masker applies one set of masks and filters. It is safe for concurrent use.
 // When nothing matches, its methods return the slice that they were given.
 type Masker struct {
-	secrets  *scanner // patterns and literals, over text
-	keys     *scanner // key masks, over key names
-	paths    *node    // nil without path masks and filters
-	required []*filter
+	*rules
+	counts *Counts
 }
+
+// Counts is how many values of each kind were masked.
+type Counts map[string]int
+
+// Counting returns a Masker that adds what it masks to counts, which may point
+// to a nil map. That Masker is for one goroutine.
+func (m *Masker) Counting(counts *Counts) *Masker { return &Masker{m.rules, counts} }
 
 // MissingPathError says that a result lacks the path of a required filter.
 type MissingPathError struct {
@@ -76,10 +86,12 @@ func (m *Masker) message(json []byte, shape *shape) ([]byte, error) {
 	return w.document(json, shape)
 }
 
-// Value masks free-form JSON, such as arguments. It applies no filters.
+// Value masks free-form JSON that is only shown or recorded, such as arguments.
+// It applies no filters, and masks whatever stands under a name such as "password".
 func (m *Masker) Value(json []byte) ([]byte, error) {
 	w := m.newWalk()
 	defer w.release()
+	w.byNameAlone = true
 	return w.document(json, nil)
 }
 
@@ -88,7 +100,10 @@ func (m *Masker) Text(text string) string {
 	w := m.newWalk()
 	defer w.release()
 	src := []byte(text)
-	w.text(src, place{}, 0, false)
+	if w.text(src, &location{}, 0); w.err != nil {
+		return Placeholder
+	}
+	w.count()
 	if len(w.edits) == 0 {
 		return text
 	}

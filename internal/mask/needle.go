@@ -73,13 +73,15 @@ func (n needle) rarity() float64 {
 				share += 0.15
 			case 'a' <= c && c <= 'z':
 				share += 0.03
+			case isDigit(c): // they come in runs
+				share += 0.03
 			default:
 				share += 0.004
 			}
 		}
 		weight := 1.0
 		if i >= window {
-			weight = 0.25
+			weight = 0.125
 		}
 		bits += weight * max(0.01, -math.Log2(share))
 	}

@@ -1,6 +1,8 @@
 package mask
 
 import (
+	"bytes"
+	"math/bits"
 	"regexp/syntax"
 	"unicode/utf8"
 )
@@ -12,12 +14,16 @@ const outlineReach = 128
 // costs to start a regular expression. The "://" of a plain link is no URL with
 // a password, because there is no "@" before the next space or quote.
 type outline struct {
-	may  lead      // covers every character of a match
+	may  [256]bool // the bytes that a match may hold
 	must [2]uint64 // the ASCII characters that every match has
 }
 
-func outlineOf(re *syntax.Regexp) outline {
-	return outline{leadOf(re), mustHave(re)}
+func outlineOf(re *syntax.Regexp) *outline {
+	o, all := &outline{must: mustHave(re)}, leadOf(re)
+	for b := range o.may {
+		o.may[b] = b >= utf8.RuneSelf || all.ascii.hasASCII(byte(b))
+	}
+	return o
 }
 
 func mustHave(re *syntax.Regexp) [2]uint64 {
@@ -41,19 +47,25 @@ func mustHave(re *syntax.Regexp) [2]uint64 {
 
 // fits is false only if no match can hold text[hit].
 func (o *outline) fits(text []byte, hit int) bool {
-	missing := o.must
-	for _, step := range [...]int{1, -1} {
-		for i, left := hit, outlineReach; 0 <= i && i < len(text); i, left = i+step, left-1 {
-			if c := text[i]; c < utf8.RuneSelf {
-				if !o.may.ascii.hasASCII(c) {
-					break
-				}
-				missing[c/64] &^= 1 << (c % 64)
-			}
-			if left == 0 || missing[0]|missing[1] == 0 {
-				return true
+	if o.must == [2]uint64{} {
+		return true
+	}
+	start, end := hit, hit
+	for first := max(0, hit-outlineReach); start > first && o.may[text[start-1]]; {
+		start--
+	}
+	for last := min(len(text), hit+outlineReach); end < last && o.may[text[end]]; {
+		end++
+	}
+	if hit-start == outlineReach || end-hit == outlineReach {
+		return true
+	}
+	for half := 1; half >= 0; half-- { // "@" is in the upper half, and is missing most often
+		for must := o.must[half]; must != 0; must &= must - 1 {
+			if bytes.IndexByte(text[start:end], byte(64*half+bits.TrailingZeros64(must))) < 0 {
+				return false
 			}
 		}
 	}
-	return false
+	return true
 }

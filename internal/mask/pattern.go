@@ -4,42 +4,66 @@ import (
 	"io"
 	"regexp"
 	"regexp/syntax"
+	"slices"
+	"sync"
 	"unicode/utf8"
 )
 
 // pattern is a regular expression, prepared to run only where its clue is.
 type pattern struct {
-	plain   *regexp.Regexp
-	clue    clue
-	outline outline
-	near    resumable // finds a match that starts within a lead
-	far     resumable // finds the next match, however far
-	secret  []int     // the groups named "secret", as near and far number them
+	source     string
+	clue       clue
+	outline    *outline
+	fitsNumber bool  // it may match in a JSON number
+	secret     []int // the groups named "secret", as near and far number them
+
+	// Most patterns never meet their needle, so these are compiled when first needed.
+	plain func() *regexp.Regexp
+	near  func() (resumable, error) // finds a match that starts within a lead
+	far   func() (resumable, error) // finds the next match, however far
+
+	kind   kind
+	check  matchCheck // nil if every match counts
+	isStem bool       // its needles mark names; see package named
 }
 
 func compilePattern(source string) (*pattern, error) {
-	plain, err := regexp.Compile(source)
-	if err != nil {
-		return nil, err
-	}
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
 		return nil, err
 	}
-	p := &pattern{plain: plain, clue: findClue(tree), outline: outlineOf(tree)}
-	for i, name := range plain.SubexpNames() {
+	p := &pattern{source: source, clue: findClue(tree), outline: outlineOf(tree), fitsNumber: fitsNumber(tree)}
+	for i, name := range tree.CapNames() {
 		if name == "secret" {
 			p.secret = append(p.secret, i+1)
 		}
 	}
-	group := "(" + tree.String() + ")"
-	if p.near, err = newResumable(p.clue.lead.skip() + group); err != nil {
-		return nil, err
-	}
-	if p.far, err = newResumable("(?s:.*?)" + group); err != nil {
-		return nil, err
-	}
+	p.plain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) }) // only parsing can fail
+	p.near = sync.OnceValues(func() (resumable, error) { return newResumable(p.clue.lead.skip() + "(" + tree.String() + ")") })
+	p.far = sync.OnceValues(func() (resumable, error) { return newResumable("(?s:.*?)(" + tree.String() + ")") })
 	return p, nil
+}
+
+// fitsNumber reports whether some match of re has only the characters of a number.
+func fitsNumber(re *syntax.Regexp) bool {
+	switch re.Op {
+	case syntax.OpLiteral:
+		return !slices.ContainsFunc(re.Rune, func(r rune) bool { return r < '-' || r > '9' || r == '/' })
+	case syntax.OpCharClass:
+		for pair := range slices.Chunk(re.Rune, 2) {
+			if pair[0] <= '9' && pair[1] >= '-' {
+				return true
+			}
+		}
+		return false
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(re.Sub, fitsNumber)
+	case syntax.OpStar, syntax.OpQuest:
+		return true
+	case syntax.OpRepeat:
+		return re.Min == 0 || fitsNumber(re.Sub[0])
+	}
+	return !slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return !fitsNumber(sub) })
 }
 
 // resumable is an anchored regular expression that can start in the middle of a
@@ -109,29 +133,35 @@ func (p *pattern) tryNear(edits []edit, in *meter, s *search, hit int) []edit {
 		s.next = len(in.text)
 		return edits
 	}
-	groups, read := p.near.match(in, p.clue.lead.start(in.text, s.next, hit))
+	near, err := p.near()
+	if err != nil { // a pattern at the very limit of RE2's size
+		s.next = len(in.text)
+		return append(edits, redact(0, len(in.text), p.kind))
+	}
+	groups, read := near.match(in, p.clue.lead.start(in.text, s.next, hit))
 	s.work += read + runCost
 	if groups == nil {
 		return edits
 	}
 	s.next = groups[3]
-	return p.appendSecrets(edits, groups)
+	return p.appendSecrets(edits, in.text, groups)
 }
 
 // findAll appends the secrets of every match from a position on. A pattern such
 // as `a(.*b)?` can read to the end for each of many short matches. Rather than
 // take quadratic time, findAll then masks all that is left.
 func (p *pattern) findAll(edits []edit, in *meter, from int) []edit {
+	far, err := p.far()
 	for budget := 32*len(in.text) + 1024; from < len(in.text); {
-		if budget < 0 {
-			return append(edits, edit{from, len(in.text), Placeholder})
+		if budget < 0 || err != nil {
+			return append(edits, redact(from, len(in.text), p.kind))
 		}
-		groups, read := p.far.match(in, from)
+		groups, read := far.match(in, from)
 		if groups == nil {
 			break
 		}
 		budget -= read
-		edits = p.appendSecrets(edits, groups)
+		edits = p.appendSecrets(edits, in.text, groups)
 		if from = groups[3]; groups[2] == from {
 			_, size := utf8.DecodeRune(in.text[from:])
 			from += size
@@ -142,17 +172,25 @@ func (p *pattern) findAll(edits []edit, in *meter, from int) []edit {
 
 // appendSecrets masks the groups named "secret", or the whole match if none
 // took part in it.
-func (p *pattern) appendSecrets(edits []edit, groups []int) []edit {
-	named := false
+func (p *pattern) appendSecrets(edits []edit, text []byte, groups []int) []edit {
+	grouped := false
 	for _, g := range p.secret {
 		start, end := groups[2*g], groups[2*g+1]
-		named = named || start >= 0
-		if start < end {
-			edits = append(edits, edit{start, end, Placeholder})
-		}
+		grouped = grouped || start >= 0
+		edits = p.appendChecked(edits, text, start, end)
 	}
-	if !named && groups[2] < groups[3] {
-		edits = append(edits, edit{groups[2], groups[3], Placeholder})
+	if !grouped {
+		edits = p.appendChecked(edits, text, groups[2], groups[3])
+	}
+	return edits
+}
+
+func (p *pattern) appendChecked(edits []edit, text []byte, start, end int) []edit {
+	if start < end && p.check != nil {
+		start, end = p.check(text, start, end)
+	}
+	if start < end {
+		edits = append(edits, redact(start, end, p.kind))
 	}
 	return edits
 }

@@ -12,9 +12,9 @@ import (
 func plainlyMasked(patterns []*pattern, text string) string {
 	var edits []edit
 	for _, p := range patterns {
-		for _, match := range p.plain.FindAllStringSubmatchIndex(text, -1) {
+		for _, match := range p.plain().FindAllStringSubmatchIndex(text, -1) {
 			var spans [][]int
-			for g, name := range p.plain.SubexpNames() {
+			for g, name := range p.plain().SubexpNames() {
 				if name == "secret" && match[2*g] >= 0 {
 					spans = append(spans, match[2*g:])
 				}
@@ -24,7 +24,7 @@ func plainlyMasked(patterns []*pattern, text string) string {
 			}
 			for _, span := range spans {
 				if span[0] < span[1] {
-					edits = append(edits, edit{span[0], span[1], Placeholder})
+					edits = append(edits, redact(span[0], span[1], p.kind))
 				}
 			}
 		}
@@ -34,14 +34,14 @@ func plainlyMasked(patterns []*pattern, text string) string {
 
 func checkScanner(t *testing.T, s *scanner, patterns []*pattern, text string) (matched bool) {
 	t.Helper()
-	edits, _ := s.find(nil, []byte(text))
+	edits := s.find(nil, []byte(text), s.hits(nil, []byte(text)))
 	got, want := string(apply([]byte(text), merge(edits))), plainlyMasked(patterns, text)
 	var sources []string
 	for _, p := range patterns {
-		sources = append(sources, p.plain.String())
-		matched = matched || p.plain.MatchString(text)
+		sources = append(sources, p.plain().String())
+		matched = matched || p.plain().MatchString(text)
 	}
-	if got != want || s.matches([]byte(text)) != matched {
+	if got != want || (s.match([]byte(text)) != nil) != matched {
 		t.Fatalf("patterns %q on %q:\n got %q\nwant %q (matched: %v)", sources, text, got, want, matched)
 	}
 	return got != text
@@ -96,7 +96,7 @@ func TestScannerEqualsPlainRegexps(t *testing.T) {
 	}
 }
 
-func TestMorePatternsThanLanes(t *testing.T) {
+func TestMorePatternsThanBuckets(t *testing.T) {
 	var patterns []*pattern
 	var text strings.Builder
 	for i := range 150 {
@@ -123,7 +123,8 @@ func TestCostlyTextStillMatchesExactly(t *testing.T) {
 func TestQuadraticPatternMasksTheRest(t *testing.T) {
 	p, _ := compilePattern(`BEGIN(.*END)?`)
 	text := []byte(strings.Repeat("BEGIN x ", 1000))
-	edits, _ := newScanner([]*pattern{p}).find(nil, text)
+	s := newScanner([]*pattern{p})
+	edits := s.find(nil, text, s.hits(nil, text))
 	if len(edits) > 50 || edits[len(edits)-1].end != len(text) {
 		t.Errorf("%d runs, the last up to %d of %d", len(edits), edits[len(edits)-1].end, len(text))
 	}

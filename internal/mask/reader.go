@@ -16,14 +16,17 @@ type reader struct {
 	*walk
 	src     []byte
 	pos     int
-	level   int  // how many strings src is inside
-	isClear bool // no pattern can match in src as it is written
+	level   int   // how many strings src is inside
+	scanned bool  // hits has every needle of src
+	hits    []hit // those that the reader has not passed
 
-	notesJSON bool
-	validJSON []edit // if notesJSON, the parts of the text that are valid JSON and have edits
+	found     []edit // what the text gave as it is written, in order
+	validJSON []edit // the parts of the text that are valid JSON and have some of those
+
+	siblings
 }
 
-func (r *reader) value(at place) {
+func (r *reader) value(at location) {
 	switch r.src[r.pos] {
 	case '{':
 		r.object(at, nil)
@@ -50,52 +53,54 @@ func (r *reader) enter() bool {
 	if r.level == 0 {
 		r.err = errTooDeep
 	}
-	r.edits = append(r.edits, edit{r.pos, len(r.src), Placeholder})
+	r.edits = append(r.edits, redact(r.pos, len(r.src), kindTooDeep))
 	r.pos = len(r.src)
 	return false
 }
 
 // object reads an object and reports whether it was whole.
-func (r *reader) object(at place, v *verdict) (whole bool) {
+func (r *reader) object(at location, v *verdict) (whole bool) {
 	at.shape = at.shape.variant(r.src[r.pos:])
-	if !r.enter() {
+	outer := r.objectStart
+	if r.objectStart = r.pos; !r.enter() {
 		return false
 	}
 	whole = r.members(at, true, v)
-	r.depth--
+	r.objectStart = outer
+	r.leave()
 	return whole
 }
 
-var startsSomething = [256]bool{'"': true, '{': true, '[': true, '}': true, '\\': true}
-
 // members reads the inside of an object or, if not braced, a whole text, which
 // may have been cut from the middle of one.
-func (r *reader) members(at place, braced bool, v *verdict) (closed bool) {
+func (r *reader) members(at location, braced bool, v *verdict) (closed bool) {
 	var renamed keySet
 	for src := r.src; ; {
 		i := r.pos
-		for i < len(src) && !startsSomething[src[i]] {
+		if i < len(src) && src[i] == ',' {
 			i++
+		}
+		if i < len(src) && src[i] != '"' {
+			i = nextStructure(src, i)
 		}
 		if r.pos = i; i == len(src) {
 			return false
 		}
 		switch c := src[i]; {
 		case c == '"':
-			r.member(at, v, &renamed)
+			r.member(&at, v, &renamed)
 		case c == '}' && braced:
 			r.pos++
 			return true
 		case c == '\\':
 			r.skipEscape()
-		case c == '}' || !r.opensJSON():
+		case c != '{' && c != '[' || !r.opensJSON():
 			r.pos++
 		case braced && src[i-1] == '\n' && at.hide == hideNothing:
 			return false // the next of several lines, after one that was cut
 		default:
-			mark := len(r.edits)
-			r.value(at)
-			if !braced && r.notesJSON && len(r.edits) > mark && json.Valid(src[i:r.pos]) {
+			r.value(at.unnamed())
+			if !braced && startsWithin(r.found, i, r.pos) && json.Valid(src[i:r.pos]) {
 				r.validJSON = append(r.validJSON, edit{start: i, end: r.pos})
 			}
 		}
@@ -103,21 +108,22 @@ func (r *reader) members(at place, braced bool, v *verdict) (closed bool) {
 }
 
 // member reads a key and its value, or a string that turns out to stand alone.
-func (r *reader) member(at place, v *verdict, renamed *keySet) {
+func (r *reader) member(at *location, v *verdict, renamed *keySet) {
 	q := scanString(r.src, r.pos)
 	colon := skipSpace(r.src, q.after)
 	if colon == len(r.src) || r.src[colon] != ':' || r.followsCode() {
-		r.value(at)
+		r.value(at.unnamed())
 		return
 	}
 	key, nodes := r.decode(q), len(r.nodes)
-	child := r.underKey(at, key)
-	r.pos = skipSpace(r.src, colon+1)
+	shape, isNamed := at.shape.member(key)
+	child := r.underKey(at, shape, key, !isNamed && r.key(q, key, renamed))
+	if string(key) == "kty" {
+		r.webKey()
+	}
+	r.pos, r.lastKey = skipSpace(r.src, colon+1), q
 	if v != nil {
 		v.see(key, r.src[r.pos:])
-	}
-	if !at.shape.names(key) {
-		r.key(q, key, renamed)
 	}
 	switch {
 	case r.pos == len(r.src) || endsValue(r.src[r.pos]):
@@ -129,17 +135,25 @@ func (r *reader) member(at place, v *verdict, renamed *keySet) {
 	r.nodes = r.nodes[:nodes]
 }
 
+// isClear reports whether a string is known to hold no needle. Strings come in order.
+func (r *reader) isClear(q quoted) bool {
+	for len(r.hits) > 0 && r.hits[0].position < q.start {
+		r.hits = r.hits[1:]
+	}
+	return r.scanned && !q.escaped && (len(r.hits) == 0 || r.hits[0].position >= q.end)
+}
+
 // keySet holds an object's keys that have the placeholder in them.
 type keySet map[string]bool
 
 // key masks secrets in a key, and numbers it if it then equals another.
-func (r *reader) key(q quoted, key []byte, renamed *keySet) {
+func (r *reader) key(q quoted, key []byte, renamed *keySet) (hasStem bool) {
 	mark := len(r.edits)
-	if q.escaped || !r.isClear {
-		r.text(key, place{}, r.level, false)
+	if !r.isClear(q) {
+		hasStem = r.isOneWord(q) || r.text(key, &location{}, r.level)
 	}
 	if len(r.edits) == mark && (len(key) < len(Placeholder) || !bytes.Contains(key, []byte(Placeholder))) {
-		return
+		return hasStem
 	}
 	if *renamed == nil {
 		*renamed = keySet{}
@@ -150,19 +164,22 @@ func (r *reader) key(q quoted, key []byte, renamed *keySet) {
 	}
 	(*renamed)[name+suffix] = true
 	if suffix != "" {
-		r.edits = append(r.edits, edit{len(key), len(key), suffix})
+		r.edits = append(r.edits, edit{start: len(key), end: len(key), with: suffix})
 	}
 	relocate(r.edits[mark:], r.src, q)
+	return hasStem
 }
 
-func (r *reader) array(at place) {
-	if !r.enter() {
+func (r *reader) array(at location) {
+	open, outer, headings := r.pos, r.arrayStart, len(r.headings)
+	if r.arrayStart = open; !r.enter() {
 		return
 	}
+	at.name = at.name.Element()
 	filters := r.filtersAt(at)
 	r.filtered += len(filters)
-	previousEnd, anyKept := 0, false
-	for index := 0; r.nextElement(); index++ {
+	previousEnd, anyKept, index := 0, false, 0
+	for ; r.nextElement(); index++ {
 		start, mark, nodes := r.pos, len(r.edits), len(r.nodes)
 		if index > 0 && !anyKept {
 			r.edits[mark-1].end = start // the comma goes with the element removed before
@@ -173,12 +190,16 @@ func (r *reader) array(at place) {
 			if anyKept {
 				start = previousEnd
 			}
-			r.edits = append(r.edits[:mark], edit{start, r.pos, ""})
+			r.edits = append(r.edits[:mark], edit{start: start, end: r.pos})
 		}
 		previousEnd, r.nodes = r.pos, r.nodes[:nodes]
 	}
 	r.filtered -= len(filters)
-	r.depth--
+	if len(r.headings) > headings || r.columns != nil {
+		r.row(open, index, headings)
+	}
+	r.arrayStart = outer
+	r.leave()
 }
 
 // nextElement moves to an array's next element, or past its end.
@@ -195,43 +216,13 @@ func (r *reader) nextElement() bool {
 }
 
 // element reads an array's element and reports whether the filters keep it.
-func (r *reader) element(at place, filters []*filter) bool {
+func (r *reader) element(at location, filters []*filter) bool {
 	if len(filters) == 0 || r.src[r.pos] != '{' {
 		r.value(at)
 		return len(filters) == 0
 	}
 	v := verdict{filters: filters, passed: make([]bool, len(filters))}
 	return r.object(at, &v) && v.keep()
-}
-
-func (r *reader) str(q quoted, at place) {
-	r.pos = q.after
-	switch raw := r.src[q.start:q.end]; {
-	case len(raw) == 0, at.shape.is(roleOpaque), at.shape.is(roleIcon) && bytes.HasPrefix(raw, []byte("data:")):
-	case at.hide != hideNothing:
-		if string(raw) != Placeholder {
-			r.edits = append(r.edits, edit{q.start, q.end, Placeholder})
-		}
-	case r.isClear && !q.escaped && raw[0] != '[':
-	default:
-		mark := len(r.edits)
-		r.text(r.decode(q), at, r.level, r.isClear && !q.escaped)
-		relocate(r.edits[mark:], r.src, q)
-	}
-}
-
-func (r *reader) word(at place) {
-	start := r.pos
-	if r.src[start] == '\\' {
-		r.skipEscape()
-		return
-	}
-	r.pos = wordEnd(r.src, start)
-	if string(r.src[start:r.pos]) == "null" {
-		r.filtersAt(at) // many apps write an empty list so
-	} else if at.hide == hideLeaves && !at.shape.is(roleOpaque) {
-		r.edits = append(r.edits, edit{start, r.pos, quotedPlaceholder})
-	}
 }
 
 // decode returns what a string stands for, until the next call at this level.

@@ -1,7 +1,10 @@
 package mask
 
 import (
+	"encoding/binary"
+	"maps"
 	"math/bits"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -10,88 +13,123 @@ const window = 4
 
 // scanner looks for the needles of many patterns in one pass.
 //
-// Needles are dealt into 64 lanes. Bit n of table[b][i] says that a needle in
-// lane n may have byte b at offset i, so four look-ups and three ANDs rule a
+// Needles are dealt into 64 buckets. Bit n of table[b][i] says that a needle in
+// bucket n may have byte b at offset i, so four look-ups and three ANDs rule a
 // position out for all needles at once.
 type scanner struct {
 	patterns []*pattern
 	clueless []*pattern // these must read every text whole
 	table    [256][window]uint64
-	short    [window]uint64 // lanes with a needle that may end before offset i
-	lanes    [64][]laneNeedle
+	short    [window]uint64 // buckets with a needle that may end before offset i
+	buckets  [64][]bucketNeedle
 	shortest int // no shorter text holds a needle
+
+	fitsNumbers bool // a pattern may match in a JSON number
 }
 
-type laneNeedle struct {
+type bucketNeedle struct {
 	needle
-	pattern int
+	mask, bits uint64 // what the first eight bytes of every match have in common
+	pattern    int
+}
+
+func newBucketNeedle(n needle, pattern int) bucketNeedle {
+	b := bucketNeedle{needle: n, pattern: pattern}
+	for i, set := range n.chars[:min(8, len(n.chars))] {
+		if len(set.wide) > 0 {
+			break
+		}
+		ones, zeros := byte(0xff), byte(0xff)
+		for c := range byte(utf8.RuneSelf) {
+			if set.hasASCII(c) {
+				ones, zeros = ones&c, zeros&^c
+			}
+		}
+		b.mask, b.bits = b.mask|uint64(ones|zeros)<<(8*i), b.bits|uint64(ones)<<(8*i)
+	}
+	return b
+}
+
+// start is what the table holds of a needle.
+func (n needle) start() (start [2 * window]uint64) {
+	for i, set := range n.chars[:min(window, len(n.chars))] {
+		copy(start[2*i:], set.ascii[:])
+	}
+	return start
 }
 
 func newScanner(patterns []*pattern) *scanner {
 	s := &scanner{shortest: maxNeedleLength + 1}
-	laneOf := map[[window][2]uint64]int{}
+	byStart := map[[2 * window]uint64][]bucketNeedle{}
 	for _, p := range patterns {
+		s.fitsNumbers = s.fitsNumbers || p.fitsNumber
 		if p.clue.rarity == 0 {
 			s.clueless = append(s.clueless, p)
 			continue
 		}
 		for _, n := range p.clue.needles {
-			// Needles that start alike share a lane at no cost.
-			var start [window][2]uint64
-			for i, set := range n.chars[:min(window, len(n.chars))] {
-				start[i] = set.ascii
-			}
-			lane, ok := laneOf[start]
-			if !ok {
-				lane = len(laneOf) % len(s.lanes)
-				laneOf[start] = lane
-			}
-			s.lanes[lane] = append(s.lanes[lane], laneNeedle{n, len(s.patterns)})
-			s.enter(n.chars, 0, 1<<lane)
+			byStart[n.start()] = append(byStart[n.start()], newBucketNeedle(n, len(s.patterns)))
 			s.shortest = min(s.shortest, len(n.chars))
 		}
 		s.patterns = append(s.patterns, p)
 	}
+	// A bucket also answers to every mixture of its needles, so neighbours in sorted order share one.
+	starts := slices.SortedFunc(maps.Keys(byStart), func(a, b [2 * window]uint64) int { return slices.Compare(a[:], b[:]) })
+	for i, start := range starts {
+		bucket := i * len(s.buckets) / len(starts)
+		for _, n := range byStart[start] {
+			s.buckets[bucket] = append(s.buckets[bucket], n)
+			s.enter(n.chars, 0, 1<<bucket)
+		}
+	}
 	for b := range s.table {
-		for i, lanes := range s.short {
-			s.table[b][i] |= lanes
+		for i, buckets := range s.short {
+			s.table[b][i] |= buckets
 		}
 	}
 	return s
 }
 
 // enter adds every encoding of chars to the table, from an offset on.
-func (s *scanner) enter(chars []*charSet, offset int, lane uint64) {
+func (s *scanner) enter(chars []*charSet, offset int, bucket uint64) {
 	if offset >= window {
 		return
 	}
 	if len(chars) == 0 {
 		for i := offset; i < window; i++ {
-			s.short[i] |= lane
+			s.short[i] |= bucket
 		}
 		return
 	}
 	for c := range byte(utf8.RuneSelf) {
 		if chars[0].hasASCII(c) {
-			s.table[c][offset] |= lane
+			s.table[c][offset] |= bucket
 		}
 	}
 	if chars[0].ascii != [2]uint64{} {
-		s.enter(chars[1:], offset+1, lane)
+		s.enter(chars[1:], offset+1, bucket)
 	}
 	for _, r := range chars[0].wide {
 		encoded := []byte(string(r))
 		for i, c := range encoded[:min(len(encoded), window-offset)] {
-			s.table[c][offset+i] |= lane
+			s.table[c][offset+i] |= bucket
 		}
-		s.enter(chars[1:], offset+len(encoded), lane)
+		s.enter(chars[1:], offset+len(encoded), bucket)
 	}
 }
 
 // next returns the first position from i on where a needle may start, and the
-// lanes to look in. There are no lanes at the end of the text.
-func (s *scanner) next(text []byte, i int) (position int, lanes uint64) {
-	var one, two, three uint64 // lanes whose first so many bytes were just read
+// buckets to look in. There are no buckets at the end of the text.
+func (s *scanner) next(text []byte, i int) (position int, buckets uint64) {
+	var one, two, three uint64       // buckets whose first so many bytes were just read
+	for ; len(text)-i >= 4; i += 4 { // one branch for four bytes
+		block := text[i : i+4]
+		a, b, c, d := &s.table[block[0]], &s.table[block[1]], &s.table[block[2]], &s.table[block[3]]
+		if three&a[3]|two&a[2]&b[3]|one&a[1]&b[2]&c[3]|a[0]&b[1]&c[2]&d[3] != 0 {
+			break
+		}
+		one, two, three = d[0], c[0]&d[1], b[0]&c[1]&d[2]
+	}
 	for j, c := range text[i:] {
 		row := &s.table[c]
 		if four := three & row[3]; four != 0 {
@@ -112,9 +150,14 @@ func (s *scanner) next(text []byte, i int) (position int, lanes uint64) {
 // order, until it returns false.
 func (s *scanner) eachHit(text []byte, visit func(pattern, position int) bool) {
 	for i := 0; len(text)-i >= s.shortest; i++ {
-		var lanes uint64
-		for i, lanes = s.next(text, i); lanes != 0; lanes &= lanes - 1 {
-			for _, n := range s.lanes[bits.TrailingZeros64(lanes)] {
+		var buckets uint64
+		for i, buckets = s.next(text, i); buckets != 0; buckets &= buckets - 1 {
+			bucket := s.buckets[bits.TrailingZeros64(buckets)]
+			for k := range bucket {
+				n := &bucket[k]
+				if len(text)-i >= 8 && binary.LittleEndian.Uint64(text[i:])&n.mask != n.bits {
+					continue
+				}
 				if n.isPrefixOf(text[i:]) && s.patterns[n.pattern].outline.fits(text, i) && !visit(n.pattern, i) {
 					return
 				}
@@ -123,29 +166,59 @@ func (s *scanner) eachHit(text []byte, visit func(pattern, position int) bool) {
 	}
 }
 
-// find appends an edit for each secret in text, in no order. It also reports
-// whether the text is clear: no pattern could match in any part of it.
-func (s *scanner) find(edits []edit, text []byte) (_ []edit, isClear bool) {
-	var in *meter
-	var searches []search
-	s.eachHit(text, func(pattern, position int) bool {
-		if in == nil {
-			in, searches = &meter{text: text}, make([]search, len(s.patterns))
+// isPlain is a quick test that a short text, such as most keys, has no needle and no quote.
+func (s *scanner) isPlain(text []byte) bool {
+	var one, two, three, four uint64
+	for _, c := range text {
+		if c == '"' {
+			return false
 		}
-		edits = s.patterns[pattern].tryNear(edits, in, &searches[pattern], position)
+		row := &s.table[c]
+		one, two, three, four = row[0], one&row[1], two&row[2], four|three&row[3]
+	}
+	return four|three&s.short[3]|two&s.short[2]|one&s.short[1] == 0 && len(s.clueless) == 0
+}
+
+// hit is a needle in a text.
+type hit struct {
+	position int
+	pattern  int32
+}
+
+// hits appends those of a text, in order.
+func (s *scanner) hits(hits []hit, text []byte) []hit {
+	s.eachHit(text, func(pattern, position int) bool {
+		hits = append(hits, hit{position, int32(pattern)})
 		return true
 	})
+	return hits
+}
+
+// find appends an edit for each match in a text that has these hits, in no order.
+func (s *scanner) find(edits []edit, text []byte, hits []hit) []edit {
+	var in *meter
+	var searches map[int32]search
+	for _, h := range hits {
+		if p := s.patterns[h.pattern]; !p.isStem {
+			if in == nil {
+				in, searches = &meter{text: text}, map[int32]search{}
+			}
+			progress := searches[h.pattern]
+			edits = p.tryNear(edits, in, &progress, h.position)
+			searches[h.pattern] = progress
+		}
+	}
 	for _, p := range s.clueless {
 		edits = p.findAll(edits, &meter{text: text}, 0)
 	}
-	return edits, in == nil && len(s.clueless) == 0
+	return edits
 }
 
-// matches reports whether any pattern matches in text.
-func (s *scanner) matches(text []byte) (found bool) {
+// match returns a pattern that matches in text, or nil.
+func (s *scanner) match(text []byte) (found *pattern) {
 	for _, p := range s.clueless {
-		if p.plain.Match(text) {
-			return true
+		if p.plain().Match(text) {
+			return p
 		}
 	}
 	var tried []bool
@@ -153,10 +226,11 @@ func (s *scanner) matches(text []byte) (found bool) {
 		if tried == nil {
 			tried = make([]bool, len(s.patterns))
 		}
-		if !tried[pattern] {
-			tried[pattern], found = true, s.patterns[pattern].plain.Match(text)
+		if p := s.patterns[pattern]; !tried[pattern] && p.plain().Match(text) {
+			found = p
 		}
-		return !found
+		tried[pattern] = true
+		return found == nil
 	})
 	return found
 }

@@ -20,7 +20,8 @@ type role uint8
 const (
 	roleStructure  role = iota
 	roleAnswer          // a result in which required filters must find their path
-	roleOpaque          // ids, cursors, enums and binary data: never changed
+	roleOpaque          // ids, cursors and enums: never changed
+	roleBinary          // base64, which changes only if it holds text
 	roleDefinition      // names and schemas: only patterns and literals apply
 	roleIcon            // opaque if it is a data: URI
 	roleText            // a text block's or resource's text
@@ -31,19 +32,15 @@ func (s *shape) is(r role) bool {
 	return s != nil && s.role == r
 }
 
-func (s *shape) member(key []byte) *shape {
+// member returns the shape under a key, and whether the protocol names that key, which must then stay as it is.
+func (s *shape) member(key []byte) (_ *shape, isNamed bool) {
 	if s == nil {
-		return nil
+		return nil, false
 	}
-	if named := s.members[string(key)]; named != nil {
-		return named
+	if own := s.members[string(key)]; own != nil {
+		return own, true
 	}
-	return s.others
-}
-
-// names reports whether the protocol names a key, which must then stay as it is.
-func (s *shape) names(key []byte) bool {
-	return s != nil && s.members[string(key)] != nil
+	return s.others, false
 }
 
 // variant returns the shape for the object that src starts with.
@@ -86,14 +83,15 @@ func answer(parts ...members) *shape {
 
 var (
 	opaque     = &shape{role: roleOpaque}
+	encoded    = &shape{role: roleBinary}
 	definition = &shape{role: roleDefinition}
 	textBody   = &shape{role: roleText}
 	structured = &shape{role: roleStructured}
 
-	icons = object(members{"src": {role: roleIcon}, "mimeType": opaque, "sizes": definition, "theme": opaque})
-	named = members{"name": definition, "title": definition, "icons": icons}
+	icons  = object(members{"src": {role: roleIcon}, "mimeType": opaque, "sizes": definition, "theme": opaque})
+	titled = members{"name": definition, "title": definition, "icons": icons}
 
-	implementation = object(named, members{"version": definition})
+	implementation = object(titled, members{"version": definition})
 	meta           = object(members{
 		"progressToken":                           opaque,
 		"io.modelcontextprotocol/subscriptionId":  opaque,
@@ -102,21 +100,21 @@ var (
 		"io.modelcontextprotocol/serverInfo":      implementation,
 	})
 
-	tool = object(named, members{
+	tool = object(titled, members{
 		"description": definition, "inputSchema": definition, "outputSchema": definition,
 		"annotations": definition, "execution": definition,
 	})
-	prompt   = object(named, members{"description": definition, "arguments": definition})
-	resource = object(named, members{
+	prompt   = object(titled, members{"description": definition, "arguments": definition})
+	resource = object(titled, members{
 		"uri": definition, "uriTemplate": definition, "mimeType": opaque, "size": opaque, "annotations": definition,
 	})
-	contents = object(members{"uri": definition, "mimeType": opaque, "text": textBody, "blob": opaque})
+	contents = object(members{"uri": definition, "mimeType": opaque, "text": textBody, "blob": encoded})
 
 	blockCommon = members{"mimeType": opaque, "annotations": definition}
 	blockKinds  = map[string]members{
 		"text":          {"text": textBody},
-		"image":         {"data": opaque},
-		"audio":         {"data": opaque},
+		"image":         {"data": encoded},
+		"audio":         {"data": encoded},
 		"resource":      {"resource": contents},
 		"resource_link": resource.members,
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,14 +18,37 @@ var shippedPolicy = sync.OnceValues(func() (*policy.Engine, error) { return poli
 func shippedMasks(t testing.TB) []policy.Mask {
 	t.Helper()
 	engine, err := shippedPolicy()
+	return masksOf(t, engine, err)
+}
+
+// configuredMasks returns the masks that a value of the setting "masks" gives.
+func configuredMasks(t testing.TB, setting string) []policy.Mask {
+	t.Helper()
+	engine, err := policy.Load(policy.Options{Settings: []byte(`{"masks":` + setting + `}`)})
+	return masksOf(t, engine, err)
+}
+
+func masksOf(t testing.TB, engine *policy.Engine, err error) []policy.Mask {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 	decision, err := engine.Current().Request(t.Context(), &policy.RequestInput{Method: "tools/call"})
-	if err != nil || len(decision.Masks) < 20 {
+	if err != nil || len(decision.Masks) == 0 {
 		t.Fatalf("the shipped masks: %+v, %v", decision, err)
 	}
 	return decision.Masks
+}
+
+// shippedPatterns returns them without their checks.
+func shippedPatterns(t testing.TB) (patterns []*pattern) {
+	for _, mask := range shippedMasks(t) {
+		if mask.Pattern != "" {
+			p, _ := compilePattern(mask.Pattern)
+			patterns = append(patterns, p)
+		}
+	}
+	return patterns
 }
 
 func TestEveryShippedPatternCanBeSkipped(t *testing.T) {
@@ -41,14 +65,32 @@ func TestEveryShippedPatternCanBeSkipped(t *testing.T) {
 func writeMatch(b *strings.Builder, random *rand.Rand, re *syntax.Regexp) {
 	switch re.Op {
 	case syntax.OpLiteral:
-		b.WriteString(string(re.Rune))
+		if re.Flags&syntax.FoldCase != 0 {
+			b.WriteString(strings.ToLower(string(re.Rune)))
+		} else {
+			b.WriteString(string(re.Rune))
+		}
 	case syntax.OpCharClass:
-		pair := re.Rune[random.IntN(len(re.Rune)/2)*2:]
-		b.WriteRune(pair[0] + random.Int32N(min(pair[1]-pair[0]+1, 200)))
+		var members []rune
+		for pair := range slices.Chunk(re.Rune, 2) {
+			for r := pair[0]; r <= min(pair[1], '~'); r++ {
+				members = append(members, r)
+			}
+		}
+		b.WriteRune(members[random.IntN(len(members))])
 	case syntax.OpAlternate:
 		writeMatch(b, random, re.Sub[random.IntN(len(re.Sub))])
 	case syntax.OpStar, syntax.OpPlus, syntax.OpQuest, syntax.OpRepeat:
-		for range re.Min + random.IntN(3) {
+		times := re.Min + random.IntN(3)
+		switch {
+		case re.Op == syntax.OpPlus:
+			times++
+		case re.Op == syntax.OpQuest:
+			times %= 2
+		case re.Op == syntax.OpRepeat && re.Max >= 0:
+			times = min(times, re.Max)
+		}
+		for range times {
 			writeMatch(b, random, re.Sub[0])
 		}
 	default:
@@ -59,13 +101,13 @@ func writeMatch(b *strings.Builder, random *rand.Rand, re *syntax.Regexp) {
 }
 
 func TestShippedPatternsEqualPlainRegexps(t *testing.T) {
-	s := compile(t, shippedMasks(t)).secrets
+	s := newScanner(shippedPatterns(t))
 	random := rand.New(rand.NewPCG(3, 4))
 	changed := 0
 	for range 300 {
 		var text strings.Builder
 		for range 4 {
-			tree, _ := syntax.Parse(s.patterns[random.IntN(len(s.patterns))].plain.String(), syntax.Perl)
+			tree, _ := syntax.Parse(s.patterns[random.IntN(len(s.patterns))].source, syntax.Perl)
 			writeMatch(&text, random, tree)
 			text.WriteString(pick(random, "", " ", " ", "\n", "é", `"`))
 		}
@@ -128,7 +170,7 @@ func TestShippedMasksFindSecretsAmongOrdinaryText(t *testing.T) {
 		{`b'key:\nsk-ant-` + strings.Repeat("a", 20) + `'`, `b'key:\n█'`},
 		{"?next=%2Fin%3Fid%3DeyJhbGciOiJI.eyJzdWIiOiIx.c2ln&b=1", "?next=%2Fin%3Fid%3D█&b=1"},
 		{"task-ant-colony-optimization-notes", "task-ant-colony-optimization-notes"},
-		{"?auth=Bearer%20pst_" + strings.Repeat("a", 43) + "&b=1", "?auth=Bearer%20█&b=1"},
+		{"?h=Bearer%20pst_" + strings.Repeat("a", 43) + "&b=1", "?h=Bearer%20█&b=1"},
 	} {
 		beside := func(text string) string {
 			return `{"content":[{"type":"text","text":` + quote(prose) + `},{"type":"resource","resource":{"uri":"file:///a","text":` + quote(code+text) + `}}]}`
@@ -166,7 +208,7 @@ func BenchmarkResult(b *testing.B) {
 
 // BenchmarkPlainRegexps is what BenchmarkResult would cost with no scanner.
 func BenchmarkPlainRegexps(b *testing.B) {
-	patterns, text := compile(b, shippedMasks(b)).secrets.patterns, fill(prose, 1<<16)
+	patterns, text := shippedPatterns(b), fill(prose, 1<<16)
 	b.SetBytes(int64(len(text)))
 	for b.Loop() {
 		plainlyMasked(patterns, text)
@@ -177,6 +219,14 @@ func BenchmarkPlainRegexps(b *testing.B) {
 func BenchmarkHostile(b *testing.B) {
 	m := compile(b, append([]policy.Mask{path("a", "*", "b")}, shippedMasks(b)...), threadFilter(false))
 	for _, c := range [][2]string{
+		{"names", "password="},
+		{"judged values", "secret: ${abcdef1} "},
+		{"pairs", `<a key="token" `},
+		{"siblings", `{"name":"token","a":`},
+		{"tables", "a,token\n"},
+		{"blocks", "secret:\n a: b\n"},
+		{"commands", "curl mysql "},
+		{"key lines", "-----END PRIVATE KEY-----aB3"},
 		{"near misses", "-eyJaaaaaaaa"},
 		{"unended keys", "-----BEGIN PRIVATE KEY-----,"},
 		{"all secrets", "A_TOKEN=abcdef "},

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/bits"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -21,18 +22,69 @@ type quoted struct {
 func scanString(src []byte, open int) quoted {
 	q := quoted{start: open + 1}
 	i := nextInString(src, q.start)
-	for i < len(src) && src[i] == '\\' {
-		q.escaped = true
-		if i++; i < len(src) && src[i] != '\n' {
-			i++
-		}
-		i = nextInString(src, i)
+	if i < len(src) && src[i] == '\\' {
+		q.escaped, i = true, closingQuote(src, i)
 	}
 	q.end, q.after = i, i
 	if i < len(src) && src[i] == '"' {
 		q.after++
 	}
 	return q
+}
+
+// closingQuote returns where a string with escapes ends: at a quote, or with its
+// line. It jumps from quote to quote, since most escapes are of other characters.
+func closingQuote(src []byte, i int) int {
+	first, lineChecked := i, i
+	for {
+		near := min(len(src), i+16)
+		for i < near && src[i] != '"' {
+			i++
+		}
+		if i == near {
+			i += len(src[i:]) - len(fromByte(src[i:], '"'))
+		}
+		backslashes := 0
+		for i-backslashes > first && src[i-backslashes-1] == '\\' {
+			backslashes++
+		}
+		closes := i == len(src) || backslashes%2 == 0
+		if closes || i-lineChecked > 256 {
+			if n := bytes.IndexByte(src[lineChecked:i], '\n'); n >= 0 {
+				return lineChecked + n
+			}
+			lineChecked = i
+		}
+		if closes {
+			return i
+		}
+		i++
+	}
+}
+
+// fromByte returns text from the first c on, or nothing.
+func fromByte(text []byte, c byte) []byte {
+	if i := bytes.IndexByte(text, c); i >= 0 {
+		return text[i:]
+	}
+	return nil
+}
+
+// nextStructure returns the position of the next quote, backslash, bracket or bar, eight bytes at a time.
+func nextStructure(src []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(src); i += 8 {
+		word := binary.LittleEndian.Uint64(src[i:])
+		quotes, folded := word^(ones*'"'), (word|ones*0x20)&^highs
+		brackets := (folded + ones*(0x80-'{')) &^ (folded + ones*(0x7f-'}')) &^ word
+		if found := ((quotes-ones)&^quotes | brackets) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(src) && src[i] != '"' && (src[i]|0x20 < '{' || src[i]|0x20 > '}') {
+		i++
+	}
+	return i
 }
 
 // nextInString returns the position of the next quote, backslash or newline.
@@ -54,15 +106,33 @@ func nextInString(src []byte, i int) int {
 
 // unescape appends what the inside of a string stands for.
 func unescape(out, raw []byte) []byte {
-	for {
-		i := nextInString(raw, 0)
-		out = append(out, raw[:i]...)
-		if i == len(raw) {
-			return out
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	n := len(out)
+	out = slices.Grow(out, len(raw))[:n+len(raw)] // no escape is shorter than its character
+	for i := 0; i < len(raw); {
+		if i+8 <= len(raw) { // copy eight bytes, and keep those before a backslash
+			word := binary.LittleEndian.Uint64(raw[i:])
+			binary.LittleEndian.PutUint64(out[n:], word)
+			word ^= ones * '\\'
+			zeros := (word - ones) &^ word & highs
+			if zeros == 0 {
+				i, n = i+8, n+8
+				continue
+			}
+			plain := bits.TrailingZeros64(zeros) / 8
+			i, n = i+plain, n+plain
 		}
-		r, size := readEscape(raw[i:])
-		out, raw = utf8.AppendRune(out, r), raw[i+size:]
+		switch {
+		case raw[i] != '\\':
+			out[n], i, n = raw[i], i+1, n+1
+		case i+1 < len(raw) && shortEscapes[raw[i+1]] != 0:
+			out[n], i, n = shortEscapes[raw[i+1]], i+2, n+1
+		default:
+			r, size := readEscape(raw[i:])
+			i, n = i+size, n+utf8.EncodeRune(out[n:], r)
+		}
 	}
+	return out[:n]
 }
 
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
@@ -116,7 +186,7 @@ func relocate(edits []edit, src []byte, q quoted) {
 		if e.with != Placeholder {
 			e.with = escaper.Replace(e.with)
 		}
-		edits[i] = edit{seek(e.start), seek(e.end), e.with}
+		edits[i] = edit{seek(e.start), seek(e.end), e.with, e.kind}
 	}
 }
 

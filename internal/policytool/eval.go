@@ -135,7 +135,8 @@ func firingsOf(f policy.Finding) (firings []Firing) {
 		add("", "%s keeps %s in [%s]", strings.Join(filter.Path, "."), filter.Field, bytes.Join(keep, []byte(", ")))
 	}
 	for _, mask := range f.Decision.Masks {
-		add("", "%s", cmp.Or(when(mask.Pattern != "", "pattern "+mask.Pattern), when(mask.Key != "", "key "+mask.Key), "path "+strings.Join(mask.Path, ".")))
+		add("", "%s", cmp.Or(when(mask.Pattern != "", "pattern "+mask.Pattern), when(mask.Key != "", "key "+mask.Key),
+			when(mask.Named != "", "values under secrets' names"), "path "+strings.Join(mask.Path, ".")))
 	}
 	return firings
 }
