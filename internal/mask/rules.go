@@ -44,12 +44,9 @@ type learnedScanner struct {
 
 func newRules(c *Compiler, masks []policy.Mask, filters []policy.Filter, forApprover bool) (*rules, error) {
 	r := &rules{compiler: c, forApprover: forApprover}
-	for i, mask := range masks {
-		if mask.Named != "" && !slices.ContainsFunc(masks[:i], mask.Equal) {
-			if err := r.addVocabulary(mask.Named); err != nil {
-				return nil, err
-			}
-		}
+	masks = distinct(masks)
+	if err := r.addVocabularies(masks); err != nil {
+		return nil, err
 	}
 	var keys []*pattern
 	for _, mask := range masks {
@@ -121,12 +118,31 @@ func (r *rules) addPattern(mask policy.Mask) error {
 	return nil
 }
 
-func (r *rules) addVocabulary(source string) (err error) {
-	if r.vocabulary != nil {
-		return errors.New("a call has two named masks; add names with the setting masks.names")
+func distinct(masks []policy.Mask) (once []policy.Mask) {
+	for _, mask := range masks {
+		if !slices.ContainsFunc(once, mask.Equal) {
+			once = append(once, mask)
+		}
 	}
-	if r.vocabulary, err = named.Parse(source, !r.forApprover); err != nil {
-		return err
+	return once
+}
+
+func (r *rules) addVocabularies(masks []policy.Mask) error {
+	for _, mask := range masks {
+		if mask.Named == "" {
+			continue
+		}
+		switch v, err := named.Parse(mask.Named, !r.forApprover); {
+		case err != nil:
+			return err
+		case r.vocabulary == nil:
+			r.vocabulary = v
+		default:
+			r.vocabulary.Add(v)
+		}
+	}
+	if r.vocabulary == nil {
+		return nil
 	}
 	for _, stem := range r.vocabulary.Stems {
 		p, err := patternOf("(?i)"+regexp.QuoteMeta(stem), kind{})

@@ -83,6 +83,12 @@ func TestOwnNames(t *testing.T) {
 	check(t, in, []byte(m.Text(in)), nil, "DOOR_CODE=█\n<doorCode>█</doorCode>\nshareToken: abc123def\nreset: {\"door-code\": \"█\", \"token\": \"█\"}")
 }
 
+// A task keeps its call's masks, and gains those of a later policy.
+func TestMasksOfTwoPoliciesAddUp(t *testing.T) {
+	m := compile(t, append(configuredMasks(t, `{"names": ["pin"], "not_names": ["token"]}`), shippedMasks(t)...))
+	check(t, "", []byte(m.Text("pin=4711 token=abc123def")), nil, "pin=█ token=█")
+}
+
 func TestCounts(t *testing.T) {
 	var counts Counts
 	m := compile(t, append([]policy.Mask{path("ssn")}, shippedMasks(t)...)).Counting(&counts)

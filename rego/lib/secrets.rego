@@ -9,7 +9,7 @@ import data.postern.lib.secret_names
 # What counts as a credential, in a result and in a call's arguments.
 masks := secret_formats.masks | {vocabulary(true, false)}
 
-# A call has one named mask, so the names of credentials and of phone numbers share it.
+# The names of credentials and of phone numbers share one mask, and so one judgement of values.
 vocabulary(credentials, phones) := {"named": object.union(secret_names.judgement, {
 	"stems": array.concat(_stems(credentials), [stem | phones; some stem in personal.phone_stems]),
 	"rules": array.concat([personal.phone_rule | phones], _rules(credentials)),

@@ -37,8 +37,9 @@ type Vocabulary struct {
 	RandomLength int              `json:"random_length"`
 	RandomShare  float64          `json:"random_share"`
 
-	seed  maphash.Seed
-	names [1 << 12]atomic.Pointer[Name] // the latest, by their hash
+	others [][]*rule // the rules of the vocabularies that were added
+	seed   maphash.Seed
+	names  [1 << 12]atomic.Pointer[Name] // the latest, by their hash
 }
 
 type rule struct {
@@ -65,6 +66,12 @@ func Parse(text string, personal bool) (*Vocabulary, error) {
 		slices.Sort(words)
 	}
 	return v, nil
+}
+
+// Add takes in the names of another vocabulary, before the first use. Where the two disagree, the stricter counts.
+func (v *Vocabulary) Add(other *Vocabulary) {
+	v.Stems = slices.Compact(slices.Sorted(slices.Values(append(v.Stems, other.Stems...))))
+	v.others = append(v.others, other.Rules)
 }
 
 // Name is what a name says about the values under it.
@@ -101,8 +108,11 @@ func (v *Vocabulary) Lookup(written []byte) *Name {
 		return n
 	}
 	n := &Name{written: string(written), snake: snakeCase(written)}
-	if i := slices.IndexFunc(v.Rules, func(r *rule) bool { return r.Name.MatchString(n.snake) }); i >= 0 {
-		n.rule = v.Rules[i]
+	for _, rules := range append([][]*rule{v.Rules}, v.others...) {
+		i := slices.IndexFunc(rules, func(r *rule) bool { return r.Name.MatchString(n.snake) })
+		if i >= 0 && (!n.Secret() || rules[i].Least != gradeNone && rules[i].Least < n.Least) {
+			n.rule = rules[i]
+		}
 	}
 	slot.Store(n)
 	return n
