@@ -37,6 +37,7 @@ type Set struct {
 	earlier         []*Set // revisions that are in force as well, oldest first; see overlap.go
 
 	http, login, request, response, inbound, masks *question[*Decision]
+	hasToolLists, forbidden                        *question[bool]
 	hide, restricted                               *question[bool]
 	action                                         *question[Action]
 	annotations                                    *question[json.RawMessage]
@@ -94,16 +95,18 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
 		dropArguments:   p.settings.texts(dropArgumentsKey),
 
-		http:        &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage, isSetRule)},
-		login:       &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, isSetRule)},
-		request:     &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
-		response:    &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage, isSetRule)},
-		inbound:     &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage, isSetRule)},
-		masks:       &question[*Decision]{stage: requestStage, decide: setRules(p.compiler, requestStage, func(name string) bool { return name == "mask" })},
-		hide:        &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
-		restricted:  &question[bool]{stage: listStage, decide: ruleQuery(restrictedRule, flagOf).run},
-		action:      &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
-		annotations: &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
+		http:         &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage, isSetRule)},
+		login:        &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, isSetRule)},
+		request:      &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
+		response:     &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage, isSetRule)},
+		inbound:      &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage, isSetRule)},
+		masks:        &question[*Decision]{stage: requestStage, decide: setRules(p.compiler, requestStage, func(name string) bool { return name == "mask" })},
+		hide:         &question[bool]{stage: listStage, decide: ruleQuery(listStage.ref("hide"), flagOf).run},
+		hasToolLists: &question[bool]{stage: listStage, decide: ruleQuery(hasToolListsRule, flagOf).run},
+		forbidden:    &question[bool]{stage: listStage, decide: ruleQuery(forbiddenRule, flagOf).run},
+		restricted:   &question[bool]{stage: listStage, decide: ruleQuery(restrictedRule, flagOf).run},
+		action:       &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
+		annotations:  &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
 	}
 	for name, module := range p.parsed {
 		if !isShipped(name) {
@@ -185,22 +188,6 @@ func (s *Set) Inbound(ctx context.Context, in *InboundInput) (*Decision, error) 
 // Hide asks postern.list whether to hide an item.
 func (s *Set) Hide(ctx context.Context, in *ListInput) (bool, error) {
 	return askAll(ctx, s, in.document(), func(s *Set) *question[bool] { return s.hide }, either)
-}
-
-// RestrictsByName reports whether a setting, the profile or a rule of the team's
-// own singles out a tool of an upstream, so that it would escape under another name.
-func (s *Set) RestrictsByName(ctx context.Context, upstream Upstream, tool string) (bool, error) {
-	in := &RequestInput{Method: "tools/call", Action: Action{Name: tool}, Tool: Tool{Name: tool}, Upstream: upstream}
-	action, err := s.Action(ctx, in)
-	if err != nil {
-		return true, err
-	}
-	names := func(s *Set) bool { return s.ownStrings[tool] || s.ownStrings[action.Name] }
-	if names(s) || slices.ContainsFunc(s.earlier, names) {
-		return true, nil
-	}
-	in.Action = action
-	return s.restricted.ask(ctx, s, in.listed().document())
 }
 
 // Action takes a request whose action is as the client sent it, and returns what

@@ -37,9 +37,11 @@ var (
 	libRoot     = ast.MustParseRef("data.postern.lib")
 	profileRoot = ast.MustParseRef("data.postern.profile")
 
-	annotationsRule = ast.MustParseRef("data.postern.lib.action.annotations")
-	actionRule      = ast.MustParseRef("data.postern.lib.action.resolved")
-	restrictedRule  = ast.MustParseRef("data.postern.lib.renames.restricted")
+	annotationsRule  = ast.MustParseRef("data.postern.lib.action.annotations")
+	actionRule       = ast.MustParseRef("data.postern.lib.action.resolved")
+	restrictedRule   = ast.MustParseRef("data.postern.lib.renames.restricted")
+	hasToolListsRule = ast.MustParseRef("data.postern.lib.access.has_tool_lists")
+	forbiddenRule    = ast.MustParseRef("data.postern.lib.tools.forbidden")
 )
 
 func newStage(name string, rules ...string) *stage {

@@ -50,7 +50,28 @@ func (v visibility) hides(k *catalog.Kind, it *catalog.Item) (policy.ListInput, 
 	if err != nil {
 		return in, true, policyError(err)
 	}
-	return in, hidden, nil
+	if !hidden && k != catalog.Tools {
+		hidden, err = v.hasNoTool()
+	}
+	return in, hidden || err != nil, err
+}
+
+// hasNoTool reports whether the caller is denied each of the app's tools, which closes its resources and prompts too.
+func (v visibility) hasNoTool() (bool, error) {
+	var listErr error
+	denied, err := v.set.DeniesEveryTool(v.ctx, v.d.Input.Upstream, v.d.Input.Caller, func() (names []string, _ error) {
+		var tools *catalog.List
+		if tools, listErr = v.list(catalog.Tools, v.listens()); listErr == nil {
+			for _, tool := range tools.Items {
+				names = append(names, tool.Name)
+			}
+		}
+		return names, listErr
+	})
+	if err != nil && listErr == nil {
+		err = policyError(err)
+	}
+	return denied, err
 }
 
 // list returns a list to judge by. With anyAge it waits for the app only if the caller has never had one.

@@ -25,6 +25,11 @@ no_tools if {
 	}
 }
 
+# METADATA
+# description: If so, Postern also closes the upstream when lib.tools forbids each tool that it now lists.
+# entrypoint: true
+has_tool_lists if count(_tool_lists) > 0
+
 # A denial that fits the text of a pattern fits every name that the pattern does.
 _denied(wanted) if {
 	some entry in _tool_lists
