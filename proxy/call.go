@@ -53,11 +53,11 @@ func newCallID() string {
 
 // run is the path that every request takes. Progress and questions go to the
 // receiver as they come; the response is in the outcome.
-func (c *call) run(to upstream.Receiver) outcome {
+func (c *call) run(to upstream.Receiver) (out outcome) {
 	c.route.calls.Add(1)
 	defer c.route.calls.Add(-1)
 	if c.p.services.Observer != nil {
-		defer observe(c)()
+		defer observe(c)(&out)
 	}
 
 	// Find what the request names, hide, check the arguments, and ask postern.request.
@@ -86,7 +86,7 @@ func (c *call) run(to upstream.Receiver) outcome {
 
 	// Send it, and put each message that comes back through postern.list, postern.response, filters and masks.
 	review := newReviewer(c, d, to)
-	out := review.finish(c.send(review))
+	out = review.finish(c.send(review))
 	if !out.sent {
 		limits.refund()
 		c.route.lists.Invalidate() // the app may be restarting

@@ -103,10 +103,19 @@ func failureText(of *route, err error, mask func(string) string) string {
 // deliver gives a request its response, whatever happened, unless the error is
 // [upstream.ErrSessionLost]. For any other message the error says why it was not passed on.
 func (o *outcome) deliver(c *call, to upstream.Receiver) error {
+	response, err := o.answer(c)
+	if response.Result != nil || response.Error != nil {
+		_ = to.Receive(response) // a client that has left is no error of the call's
+	}
+	return err
+}
+
+// answer is the response that the sender gets, which is empty if it gets none.
+func (o *outcome) answer(c *call) (wire.Message, error) {
 	response := o.response
 	switch isRequest := wire.IsRequest(c.message); {
 	case o.failure != nil && (!isRequest || errors.Is(o.failure, upstream.ErrSessionLost)):
-		return o.failure
+		return wire.Message{}, o.failure
 	case o.failure != nil && c.wantsToolResult():
 		response = toolError(&c.request, o.failure.text, o.failure.details())
 	case o.failure != nil:
@@ -116,14 +125,11 @@ func (o *outcome) deliver(c *call, to upstream.Receiver) error {
 		}
 		response = internal.Response(c.message.ID)
 	case o.refusal != nil && !isRequest:
-		return o.refusal
+		return wire.Message{}, o.refusal
 	case o.refusal != nil:
 		response = o.refusal.response(&c.request, c.client.ID)
-	case response.Result == nil && response.Error == nil:
-		return nil
 	}
-	_ = to.Receive(response) // a client that has left is no error of the call's
-	return nil
+	return response, nil
 }
 
 // reason says why there is no answer.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
@@ -189,7 +190,9 @@ func (p *Proxy) recordRejection(r *request, rule string, rejection *wire.Error) 
 	finishRecord(&record, time.Now(), audit.OutcomeDenied, rejection.Message)
 	if observer := p.services.Observer; observer != nil {
 		_, end := observer(r.params.Value("_meta"), r.header)
-		end(summaryOf(r, &record))
+		summary := summaryOf(r, &record)
+		summary.ErrorCode = strconv.Itoa(rejection.Code)
+		end(summary)
 	}
 	if err := p.audit("call", &record); err != nil {
 		p.services.Log.Error("a refused request is missing from the audit log", "error", err)

@@ -65,14 +65,18 @@ var ErrTooManyHolds = errors.New("too many calls are waiting for approval")
 // upstream, in both. It must not block.
 type Observer func(meta json.RawMessage, header http.Header) (trace http.Header, end func(Summary))
 
-// Summary is what became of a call. Only policy can put a client's text into it, as the name of a rule.
+// Summary is what became of a call. A client's text gets into it only as RequestID, or if policy names a rule after it.
 type Summary struct {
-	CallID   string
-	Upstream string   // empty if it was refused before one was found
-	Method   string   // "other" for one that Postern does not know
-	Tool     string   // empty unless the upstream lists it
-	Revision string   // empty for one that Postern does not know
-	Outcome  string   // as in the audit log
-	Rules    []string // as in the audit log
-	Listens  bool     // it lasts as long as its client likes
+	CallID    string
+	Upstream  string   // empty if it was refused before one was found
+	Method    string   // "other" for one that Postern does not know
+	Tool      string   // empty unless the upstream lists it
+	Prompt    string   // empty unless the upstream was asked for it
+	Revision  string   // empty for one that Postern does not know
+	RequestID string   // empty for a notification, and for an id that is too long to be just that
+	ErrorCode string   // of the JSON-RPC error that the sender got, if it got one
+	ToolError bool     // the sender got a result with isError
+	Outcome   string   // as in the audit log
+	Rules     []string // as in the audit log
+	Listens   bool     // it lasts as long as its client likes
 }

@@ -2,7 +2,9 @@ package observe
 
 import (
 	"bytes"
+	"context"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
@@ -187,6 +190,39 @@ func TestSpansHaveTheirParentsAndNoContent(t *testing.T) {
 	for _, secret := range []string{"private", harness.Password, collectorKey} {
 		if bytes.Contains(spans.raw, []byte(secret)) {
 			t.Errorf("the collector got %q", secret)
+		}
+	}
+}
+
+func TestSpansFollowTheConventionsForMCP(t *testing.T) {
+	t.Parallel()
+	var spans collector
+	app := newApp(t)
+	app.AddTool(&mcp.Tool{Name: "fail", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{IsError: true}, nil
+	})
+	app.AddPrompt(&mcp.Prompt{Name: "greet"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		return nil, &jsonrpc.Error{Code: -31999, Message: "no greeting"}
+	})
+	s := start(t, harness.Options{Env: exportAtOnce, Config: app.Config() + tracingTo(harness.Serve(t, &spans), "")})
+	for _, tool := range []string{"echo", "fail", "wipe", "absent"} {
+		post(s.Server, tool, "")
+	}
+	s.Post("/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":"request-7","method":"prompts/get","params":{"name":"greet","_meta":{%q:%q,%q:{}}}}`,
+		wire.MetaRevision, wire.Modern, wire.MetaCapabilities), "MCP-Protocol-Version: "+wire.Modern, "Mcp-Method: prompts/get", "Mcp-Name: greet")
+	keys := []string{"jsonrpc.request.id", "gen_ai.operation.name", "gen_ai.tool.name", "gen_ai.prompt.name", "error.type", "rpc.response.status_code"}
+	for name, want := range map[string][]string{
+		"tools/call echo":   {"1", "execute_tool", "echo", "", "", ""},
+		"tools/call fail":   {"1", "execute_tool", "fail", "", "tool_error", ""},
+		"tools/call wipe":   {"1", "execute_tool", "wipe", "", "tool_error", ""},
+		"tools/call":        {"1", "execute_tool", "", "", "-32602", "-32602"},
+		"prompts/get greet": {"request-7", "", "", "greet", "-31999", "-31999"},
+	} {
+		span := spans.await(t, name, 1)
+		for i, key := range keys {
+			if got := attribute(span, key); got != want[i] {
+				t.Errorf("%s: %s is %q, want %q", name, key, got, want[i])
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -21,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
@@ -92,6 +94,9 @@ func (t *Tracer) Begin(meta json.RawMessage, header http.Header) (http.Header, f
 	} else if carrier.IsValid() && carrier.SpanID() != parent.SpanID() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: carrier}))
 	}
+	if header != nil { // else the call is Postern's own
+		options = append(options, trace.WithAttributes(attribute.String("network.transport", "tcp"), attribute.String("network.protocol.name", "http")))
+	}
 	ctx, span := t.tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), parent), "call", options...)
 	onward := http.Header{}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(onward))
@@ -112,24 +117,34 @@ func remote(traceparent, tracestate string) trace.SpanContext {
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
 }
 
-// describe uses the names of OpenTelemetry's conventions for MCP, where they have one.
+// describe follows OpenTelemetry's conventions for an MCP server's span, but for the
+// attributes that would carry an app's data: mcp.resource.uri and the error's message.
+// https://github.com/open-telemetry/semantic-conventions-genai/blob/main/docs/gen-ai/mcp.md#server
 func describe(span trace.Span, call *dispatch.Summary) {
-	span.SetName(strings.TrimSpace(call.Method + " " + call.Tool))
-	for _, field := range []attribute.KeyValue{
-		attribute.String("mcp.method.name", call.Method),
-		attribute.String("mcp.protocol.version", call.Revision),
-		attribute.String("gen_ai.tool.name", call.Tool),
-		attribute.String("postern.upstream", call.Upstream),
-		attribute.String("postern.call_id", call.CallID),
-		attribute.String("postern.outcome", call.Outcome),
-	} {
-		if field.Value.AsString() != "" {
-			span.SetAttributes(field)
+	span.SetName(strings.TrimSpace(call.Method + " " + cmp.Or(call.Tool, call.Prompt)))
+	set := func(key, value string) {
+		if value != "" {
+			span.SetAttributes(attribute.String(key, value))
 		}
 	}
-	switch call.Outcome {
-	case "error", "unknown", "denied":
-		span.SetAttributes(attribute.String("error.type", call.Outcome))
+	set("mcp.method.name", call.Method)
+	set("mcp.protocol.version", call.Revision)
+	set("jsonrpc.request.id", call.RequestID)
+	set("rpc.response.status_code", call.ErrorCode)
+	set("gen_ai.tool.name", call.Tool)
+	set("gen_ai.prompt.name", call.Prompt)
+	if call.Method == wire.CallTool {
+		set("gen_ai.operation.name", "execute_tool")
+	}
+	set("postern.upstream", call.Upstream)
+	set("postern.call_id", call.CallID)
+	set("postern.outcome", call.Outcome)
+	if call.Outcome == audit.OutcomeError || call.Outcome == audit.OutcomeUnknown || call.Outcome == audit.OutcomeDenied {
+		class := cmp.Or(call.ErrorCode, call.Outcome)
+		if call.ToolError {
+			class = "tool_error"
+		}
+		set("error.type", class)
 		span.SetStatus(codes.Error, "")
 	}
 }
