@@ -38,11 +38,26 @@ func (c *checkCommand) Run() error {
 	for _, replaced := range engine.Current().Replaced() {
 		fmt.Printf("Replaced:  the shipped %s, by %s\n", replaced.Shipped, safetext.Text(replaced.File))
 	}
+	for _, name := range cfg.Upstreams.Names() {
+		secrets := apps.SecretsOf(cfg.Upstreams[name], engine.Current())
+		printValues("Masked:", name, secrets.Masked, "")
+		printValues("Unmasked:", name, secrets.Settings, " (taken for settings; list any credential under secrets)")
+		printValues("Unmasked:", name, secrets.TooShort, " (too short to mask; use a longer credential)")
+	}
+	for _, notice := range cfg.Notices {
+		fmt.Println(safetext.Text(notice))
+	}
 	refused := printSandboxes(cfg)
 	if cfg.Auth.Password == "" && len(cfg.Auth.Issuers) == 0 {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}
 	return refused
+}
+
+func printValues(label, upstream string, where []string, remark string) {
+	if len(where) > 0 {
+		fmt.Printf("%-10s %s: %s%s\n", label, upstream, safetext.Text(strings.Join(where, ", ")), remark)
+	}
 }
 
 // printSandboxes shows what each child may reach, and fails if one cannot start on this machine.

@@ -17,6 +17,8 @@ var Types = config.Types{}
 // App is the keys of one upstream: a struct with yaml tags, as package config describes.
 type App interface {
 	config.App
+	// Values lists the configured texts that are credentials, or may be.
+	Values() []Value
 	// New makes the adapter. It reaches no app and starts no child, so that
 	// `postern check` can call it, and drop what it returns.
 	New(Env) (upstream.Upstream, error)

@@ -36,7 +36,7 @@ func TestKeysAndDefaults(t *testing.T) {
 	if web := c.Upstreams["web"].App.(*MCP); web.URL != "https://docs.example.com/mcp/" || web.Transport != "streamable" {
 		t.Errorf("web = %+v", web)
 	}
-	if k := c.Upstreams["kanna"].App.(*Kanna); !k.Attribute || k.Timeout != 5*time.Second || !reflect.DeepEqual(k.Secrets(), []string{"hunter22"}) {
+	if k := c.Upstreams["kanna"].App.(*Kanna); !k.Attribute || k.Timeout != 5*time.Second || k.Password != "hunter22" {
 		t.Errorf("kanna = %+v", k)
 	}
 }

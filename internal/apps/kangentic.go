@@ -15,8 +15,8 @@ type Kangentic struct {
 	ProjectDir string `yaml:"project_dir,path"`
 }
 
-// Secrets is empty: the token changes at each launch, and the upstream masks it itself.
-func (*Kangentic) Secrets() []string { return nil }
+// Values is empty: the token changes at each launch, and the adapter masks it itself.
+func (*Kangentic) Values() []Value { return nil }
 
 // Check implements [config.Section].
 func (k *Kangentic) Check(at config.Position) {

@@ -19,13 +19,8 @@ type Kanna struct {
 	Timeout   time.Duration `yaml:"timeout"`   // for each command; zero leaves it to the adapter
 }
 
-// Secrets lists the password.
-func (k *Kanna) Secrets() []string {
-	if k.Password == "" {
-		return nil
-	}
-	return []string{k.Password}
-}
+// Values implements [App].
+func (k *Kanna) Values() []Value { return []Value{secret("password", k.Password)} }
 
 // Check implements [config.Section].
 func (k *Kanna) Check(at config.Position) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -37,45 +37,37 @@ type MCP struct {
 	Dir     string            `yaml:"dir,path"` // defaults to the file's folder
 	Sandbox Sandbox           `yaml:"sandbox"`
 
+	// These overrule the policy on which values are credentials, by name.
+	Secrets    []string `yaml:"secrets"`
+	NotSecrets []string `yaml:"not_secrets"`
+
 	HungAfter time.Duration `yaml:"hung_after"` // zero leaves it to the adapter
 
-	dirNamed bool
+	dirNamed  bool
+	variables map[string]string
+	roots     []byte // what ca_file holds, so that a reload sees a change to it
 }
 
-var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cred|cookie|sig|code|pin`)
-	plainValue = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,19}|\d{1,8}|(?:/[\w.~ -]{0,32})+(?::(?:/[\w.~ -]{0,32})+)*)$`)
-)
-
-// Secrets lists the values of the headers, the environment and the url's query,
-// and the secrets of oauth and caller_header. A word, number or path under a
-// plain name is left out: masking NODE_ENV's "production" would mangle answers.
-func (m *MCP) Secrets() []string {
-	query := map[string]string{}
-	if u, err := url.Parse(m.URL); err == nil {
-		for name := range u.Query() {
-			query[name] = u.Query().Get(name)
-		}
-	}
-	var secrets []string
-	for _, values := range []map[string]string{m.Headers, m.Env, query} {
-		for name, value := range values {
-			if secretName.MatchString(name) || !plainValue.MatchString(value) {
-				secrets = append(secrets, value)
-			}
-		}
+// Values lists all that the app is given, since any of it may be a credential.
+func (m *MCP) Values() []Value {
+	values := slices.Concat(urlValues(m.URL), namedValues("header", "headers.%s", m.Headers), commandValues(m.Command),
+		namedValues("env", "env.%s", m.Env), namedValues("variable", "${%s}", m.variables))
+	for i := range values {
+		values[i].Secret = hasName(m.Secrets, values[i].Name)
+		values[i].Setting = hasName(m.NotSecrets, values[i].Name)
 	}
 	if m.OAuth != nil {
-		secrets = append(secrets, m.OAuth.ClientSecret)
+		values = append(values, secret("oauth.client_secret", m.OAuth.ClientSecret))
 	}
 	if m.CallerHeader != nil {
-		secrets = append(secrets, m.CallerHeader.Secret)
+		values = append(values, secret("caller_header.secret", m.CallerHeader.Secret))
 	}
 	if len(m.Command) > 0 {
-		secrets = append(secrets, sandbox.InheritedSecrets()...)
+		for _, inherited := range sandbox.InheritedSecrets() {
+			values = append(values, secret("the proxy's password", inherited))
+		}
 	}
-	slices.Sort(secrets)
-	return secrets
+	return values
 }
 
 // Check implements [config.Section].
@@ -97,6 +89,10 @@ func (m *MCP) Check(at config.Position) {
 	default:
 		at.Fail("give the server's url, or the command that starts it")
 	}
+	m.roots, _ = os.ReadFile(m.CAFile) // New reports a failure
+	m.variables = at.Variables()
+	checkNames(m.Values(), m.Secrets, at.Key("secrets"))
+	checkNames(m.Values(), m.NotSecrets, at.Key("not_secrets"))
 }
 
 func refuseKeys(at config.Position, why string, keys ...string) {
@@ -162,8 +158,21 @@ func (m *MCP) checkCommand(at config.Position) {
 // SameAccount reports whether other reaches the same server with the same credentials.
 func (m *MCP) SameAccount(other config.App) bool {
 	o, ok := other.(*MCP)
-	return ok && strings.EqualFold(strings.TrimRight(m.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(m.Secrets(), o.Secrets()) &&
+	return ok && strings.EqualFold(strings.TrimRight(m.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(m.account(), o.account()) &&
 		slices.Equal(m.Command, o.Command) && maps.Equal(m.Env, o.Env) && m.Dir == o.Dir
+}
+
+// A header that is a plain word or number, under a name that is not about signing in, picks no account.
+var plainHeader, signInHeader = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,19}|\d{1,8})$`), regexp.MustCompile(`(?i)key|token|secret|pass|auth|cred|cookie`)
+
+func (m *MCP) account() (texts []string) {
+	for _, v := range m.Values() {
+		if v.Secret || v.Kind == "header" && (signInHeader.MatchString(v.Name) || !plainHeader.MatchString(v.Text)) {
+			texts = append(texts, v.Text)
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }
 
 // New implements [App].

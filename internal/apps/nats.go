@@ -3,6 +3,7 @@ package apps
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type NATS struct {
 
 	PayloadBytes config.Size `yaml:"payload_bytes"` // kept of one message; zero leaves it to the adapter
 	CaptureBytes config.Size `yaml:"capture_bytes"` // kept of one capture; likewise
+
+	roots []byte // see MCP.roots
 }
 
 // NATSLogin is how Postern signs in to the bus on behalf of some callers.
@@ -50,18 +53,19 @@ func (n *NATS) AllLogins() []NATSLogin {
 	return append(slices.Clone(n.Logins), rest)
 }
 
-// Secrets lists every password and token.
-func (n *NATS) Secrets() []string {
-	var secrets []string
-	for _, login := range n.AllLogins() {
-		secrets = append(secrets, login.Password, login.Token)
+// Values implements [App].
+func (n *NATS) Values() []Value {
+	values := []Value{secret("password", n.Password), secret("token", n.Token)}
+	for i, login := range n.Logins {
+		values = append(values, secret(fmt.Sprintf("logins.%d.password", i), login.Password), secret(fmt.Sprintf("logins.%d.token", i), login.Token))
 	}
-	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
+	return values
 }
 
 // Check implements [config.Section].
 func (n *NATS) Check(at config.Position) {
 	n.checkURL(at)
+	n.roots, _ = os.ReadFile(n.CAFile) // New reports a failure
 	if len(n.Subjects) == 0 {
 		at.Key("subjects").Fail(`this is missing; list the subjects that callers may capture, such as ["orders.>"]`)
 	}

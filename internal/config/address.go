@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -125,6 +126,10 @@ func (c *Config) checkPublicURL(root Position) {
 		at.Fail("Let's Encrypt needs a public DNS name, and %s is not one; use such a name, or certificate files", host)
 	}
 	c.PublicURL = origin(u.Scheme, host, u.Port())
+	if path := strings.TrimRight(u.EscapedPath(), "/"); path != "" {
+		c.Notices = append(c.Notices, at.describe(mistake{at.line, at.path, fmt.Sprintf(
+			"the path %s is dropped, and clients are sent to %s/mcp; Postern needs a host's root, so remove the path or give Postern a host name of its own", path, c.PublicURL)}))
+	}
 }
 
 func isPublicName(host string) bool {

@@ -48,6 +48,9 @@ type Config struct {
 	// Location is the zone that Timezone names.
 	Location *time.Location
 
+	// Notices are about what was taken, though perhaps not as it was meant.
+	Notices []string
+
 	lines map[string]int
 	paths map[string]string
 }

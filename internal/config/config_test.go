@@ -19,8 +19,6 @@ type testApp struct {
 	Env     map[string]string `yaml:"env"`
 }
 
-func (*testApp) Secrets() []string { return nil }
-
 func (a *testApp) Check(at Position) {
 	if !at.Key("command").Given() {
 		ParseHTTPURL(a.URL, at.Key("url"))
@@ -114,6 +112,14 @@ func TestDefaults(t *testing.T) {
 	expect(t, "IPv6", mustLoad(t, oneUpstream+`listen: "[::1]:80"`).PublicURL, "http://[::1]")
 }
 
+func TestADroppedPathIsNamed(t *testing.T) {
+	expect(t, "for a bare host", mustLoad(t, oneUpstream+"public_url: https://example.com/").Notices, []string(nil))
+	got := strings.Join(mustLoad(t, oneUpstream+"public_url: https://example.com/postern/").Notices, "\n")
+	if !strings.HasPrefix(got, "p.yaml:3: public_url: the path /postern is dropped, and clients are sent to https://example.com/mcp;") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	t.Setenv("PASSWORD", "open sesame, please")
 	want := mustLoad(t, everything)
@@ -126,7 +132,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"trailing spaces":  strings.ReplaceAll(everything, "90s\n", "90s \t \n"),
 	} {
 		got := mustLoad(t, text)
-		got.lines = want.lines
+		got.lines, got.Notices = want.lines, want.Notices
 		expect(t, name, got, want)
 	}
 }

@@ -185,7 +185,7 @@ func decodeScalar(n *node, at Position, set func(text string) error) {
 	case null:
 		at.Fail("there is no value; give one (in quotes if it starts with # or is ~ or null), or remove the key")
 	case scalar:
-		text, err := expand(n.text)
+		text, err := expand(n.text, at)
 		if err == nil {
 			err = set(text)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,13 +16,14 @@ const maxMistakes = 50
 
 // source is one configuration being read, and the mistakes found in it so far.
 type source struct {
-	file     string
-	dir      string            // where relative paths start
-	lines    map[string]int    // by path
-	paths    map[string]string // the value of each key that names a file or folder
-	flags    map[string]string
-	mistakes []mistake
-	failed   map[string]bool
+	file      string
+	dir       string            // where relative paths start
+	lines     map[string]int    // by path
+	paths     map[string]string // the value of each key that names a file or folder
+	variables []variableUse
+	flags     map[string]string
+	mistakes  []mistake
+	failed    map[string]bool
 
 	types       Types
 	withoutApps bool // skip the keys of each upstream's type, where its secrets are
@@ -49,16 +51,20 @@ func (s *source) err() error {
 			all = append(all, fmt.Errorf("%s: and %d more mistakes", s.file, len(s.mistakes)-i))
 			break
 		}
-		var parts []string
-		if s.file != "" {
-			parts = append(parts, s.file+":"+strconv.Itoa(max(m.line, 1)))
-		}
-		if m.path != "" {
-			parts = append(parts, s.name(m.path))
-		}
-		all = append(all, errors.New(strings.Join(append(parts, m.message), ": ")))
+		all = append(all, errors.New(s.describe(m)))
 	}
 	return errors.Join(all...)
+}
+
+func (s *source) describe(m mistake) string {
+	var parts []string
+	if s.file != "" {
+		parts = append(parts, s.file+":"+strconv.Itoa(max(m.line, 1)))
+	}
+	if m.path != "" {
+		parts = append(parts, s.name(m.path))
+	}
+	return strings.Join(append(parts, m.message), ": ")
 }
 
 // name is what the user calls a key: its flag, where there is no file.
@@ -91,6 +97,17 @@ func (p Position) Given() bool { return p.lines[p.path] > 0 }
 
 // Failed reports whether a mistake has been reported here.
 func (p Position) Failed() bool { return p.failed[p.path] }
+
+// Variables gives the names of the ${VARIABLES} that have been expanded at p or below it, with their values.
+func (p Position) Variables() map[string]string {
+	found := map[string]string{}
+	for _, use := range p.variables {
+		if strings.HasPrefix(use.path+".", p.path+".") {
+			found[use.name] = os.Getenv(use.name)
+		}
+	}
+	return found
+}
 
 // Dir is the folder at which relative paths start.
 func (p Position) Dir() string { return p.dir }

@@ -13,9 +13,6 @@ const InboxName = "inbox"
 // Inbox is the app of that upstream. No file names it.
 type Inbox struct{}
 
-// Secrets lists nothing.
-func (*Inbox) Secrets() []string { return nil }
-
 // Check implements [Section].
 func (*Inbox) Check(Position) {}
 

@@ -13,11 +13,7 @@ import (
 type Types map[string]func() App
 
 // App is a pointer to the keys that belong to one type of upstream.
-type App interface {
-	Section
-	// Secrets lists the credentials among the keys, which are always masked.
-	Secrets() []string
-}
+type App Section
 
 // Upstream is one app behind Postern. Equal entries are [reflect.DeepEqual].
 type Upstream struct {

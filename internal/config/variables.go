@@ -10,9 +10,11 @@ import (
 
 var reference = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
 
+type variableUse struct{ path, name string }
+
 // expand replaces ${NAME} with that variable, and $${ with ${. What a variable
 // holds is not expanded again.
-func expand(text string) (string, error) {
+func expand(text string, at Position) (string, error) {
 	var faults []string
 	expanded := reference.ReplaceAllStringFunc(text, func(match string) string {
 		switch match {
@@ -23,6 +25,7 @@ func expand(text string) (string, error) {
 			return ""
 		}
 		name := match[2 : len(match)-1]
+		at.variables = append(at.variables, variableUse{at.path, name})
 		value, set := os.LookupEnv(name)
 		if !set {
 			faults = append(faults, fmt.Sprintf("the variable %s is not set; export it, or add it to the service's environment", name))

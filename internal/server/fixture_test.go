@@ -207,7 +207,7 @@ type testApp struct {
 }
 
 func (*testApp) Check(config.Position) {}
-func (*testApp) Secrets() []string     { return nil }
+func (*testApp) Values() []apps.Value  { return nil }
 
 func (a *testApp) New(env apps.Env) (upstream.Upstream, error) {
 	server := sdk.NewServer(&sdk.Implementation{Name: a.Label}, nil)

@@ -75,6 +75,9 @@ func (s *Server) openHTTP(context.Context) (err error) {
 			s.failed <- s.http.Serve(s.listener)
 		}
 	}()
+	for _, notice := range s.cfg.Notices {
+		s.log.Warn(notice)
+	}
 	if !s.signIn.Open() {
 		s.log.Warn("every client gets 404; set auth.password, run `postern token create`, or undo `postern off`")
 	}

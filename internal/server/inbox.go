@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/mask"
@@ -34,7 +35,7 @@ func (s *Server) configureInbox() {
 	entries := s.cfg.Upstreams
 	var secrets []string
 	for _, entry := range entries {
-		secrets = append(secrets, entry.App.Secrets()...)
+		secrets = append(secrets, apps.SecretsOf(entry, s.policy.Current()).Texts...)
 	}
 	masks := mask.NewCompiler(secrets)
 	s.inbox.Configure(inbox.Settings{Sources: s.cfg.Sources, PublicURL: s.cfg.PublicURL, Mask: func(upstream, text string) string {

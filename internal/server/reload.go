@@ -115,7 +115,11 @@ func Check(cfg *config.Config) (*policy.Engine, error) {
 // checkReloadable builds the policy and the upstreams, without using them.
 func checkReloadable(cfg *config.Config) (*policy.Engine, error) {
 	engine, policyErr := LoadPolicy(cfg)
-	_, upstreamsErr := (&Server{policy: engine, log: slog.Default()}).buildUpstreams(cfg)
+	judge := engine
+	if judge == nil { // the upstreams' mistakes are still worth naming
+		judge, _ = policy.Load(policy.Options{})
+	}
+	_, upstreamsErr := (&Server{policy: judge, log: slog.Default()}).buildUpstreams(cfg)
 	_, pinnedErr := oauth.ReadPinned(cfg)
 	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr)
 }

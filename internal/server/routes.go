@@ -70,11 +70,14 @@ func (s *Server) unready(ctx context.Context) string {
 	if s.draining.Load() {
 		return "draining"
 	}
-	if _, err := s.signIn.Access(ctx); err != nil {
-		return "the store cannot be read"
+	trouble := "the store cannot be read"
+	_, err := s.signIn.Access(ctx)
+	if err == nil {
+		trouble, err = "the store cannot be written", s.store.Writable(ctx)
 	}
-	if s.store.Writable(ctx) != nil {
-		return "the store cannot be written"
+	if err != nil {
+		s.unreadyLog.Do(func() { s.log.Error("/readyz fails, because "+trouble, "error", err) })
+		return trouble
 	}
 	if s.audit.Ready() != nil {
 		return "the audit log cannot be written"

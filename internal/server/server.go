@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"slices"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/audit"
@@ -59,13 +62,14 @@ type Server struct {
 
 	upstreamChecks atomic.Pointer[[]status.UpstreamCheck]
 
-	routes   atomic.Pointer[http.Handler]
-	open     atomic.Int64 // all requests
-	underWay atomic.Int64 // those that the drain waits for
-	draining atomic.Bool
-	failed   chan error // why the listener stopped
-	watching bool       // the policy's files
-	closers  []func() error
+	routes     atomic.Pointer[http.Handler]
+	open       atomic.Int64 // all requests
+	underWay   atomic.Int64 // those that the drain waits for
+	draining   atomic.Bool
+	failed     chan error     // why the listener stopped
+	watching   bool           // the policy's files
+	unreadyLog rate.Sometimes // anyone may ask /readyz
+	closers    []func() error
 }
 
 // Options is what a server needs.
@@ -81,6 +85,7 @@ type Options struct {
 // Open starts the parts in order, and serves. After a failure, it closes those that had started.
 func Open(ctx context.Context, o Options) (*Server, error) {
 	s := &Server{cfg: o.Config, log: o.Log, listener: o.Listener, version: o.Version, failed: make(chan error, 1)}
+	s.unreadyLog.Interval = time.Minute
 	for _, open := range []func(context.Context) error{
 		s.openPolicy, // first, so that a mistake in it leaves nothing behind
 		s.openObservers,

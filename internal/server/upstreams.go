@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
@@ -44,17 +45,18 @@ func (s *Server) buildUpstreams(cfg *config.Config) (next map[string]runningUpst
 	next = map[string]runningUpstream{}
 	for _, name := range cfg.Upstreams.Names() {
 		entry := cfg.Upstreams[name]
-		if running, found := s.upstreams[name]; found && reflect.DeepEqual(running.entry, entry) && !running.exposes(cfg) {
+		secrets := apps.SecretsOf(entry, s.policy.Current()).Texts
+		if running, found := s.upstreams[name]; found && reflect.DeepEqual(running.entry, entry) && slices.Equal(running.route.Secrets, secrets) && !running.exposes(cfg) {
 			next[name] = running
 			continue
 		}
 		child := apps.SandboxOf(cfg, name)
-		adapter, err := s.newAdapter(name, entry, child, int(cfg.Limits.ResponseBytes))
+		adapter, err := s.newAdapter(name, entry, secrets, child, int(cfg.Limits.ResponseBytes))
 		if err != nil {
 			mistakes = errors.Join(mistakes, cfg.Mistake(err.Error(), "upstreams", name))
 		}
 		next[name] = runningUpstream{entry, child, proxy.Route{
-			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: entry.App.Secrets(), CallTimeout: entry.CallTimeout,
+			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: secrets, CallTimeout: entry.CallTimeout,
 		}}
 	}
 	return next, mistakes
@@ -65,13 +67,13 @@ func (r runningUpstream) exposes(cfg *config.Config) bool {
 	return r.sandbox != nil && r.sandbox.Exposes(apps.OwnFiles(cfg))
 }
 
-func (s *Server) newAdapter(name string, entry config.Upstream, child *sandbox.Sandbox, messageBytes int) (upstream.Upstream, error) {
+func (s *Server) newAdapter(name string, entry config.Upstream, secrets []string, child *sandbox.Sandbox, messageBytes int) (upstream.Upstream, error) {
 	if entry.Type == config.InboxName {
 		return mcp.InProcess(s.inbox.Server(s.version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: s.log}), nil
 	}
 	return entry.App.(apps.App).New(apps.Env{
 		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Version: s.version, Log: s.log,
-		Mask: s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(entry.App.Secrets())),
+		Mask: s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(secrets)),
 	})
 }
 
