@@ -81,6 +81,12 @@ func byHandle(do func(fd int) error) attempt {
 }
 
 var attempts = map[string]attempt{
+	"open-often": does(func(path, times string) (err error) {
+		for range number(times) {
+			err = errors.Join(err, closing(unix.Open(path, unix.O_RDONLY, 0)))
+		}
+		return err
+	}),
 	"echo": func(text, _ string) (string, error) { return text, nil },
 	"read": func(path, _ string) (string, error) {
 		data, err := os.ReadFile(path)
@@ -190,12 +196,12 @@ var kept []net.Listener
 
 // child is a confined copy of the test binary.
 type child struct {
-	t       *testing.T
+	t       testing.TB
 	in      io.Writer
 	answers *bufio.Reader
 }
 
-func start(t *testing.T, s *Sandbox) child {
+func start(t testing.TB, s *Sandbox) child {
 	t.Helper()
 	launch, err := s.Prepare(slog.New(slog.DiscardHandler))
 	if err != nil {

@@ -27,19 +27,19 @@ const secret = "Postern's own"
 
 var ownFiles = []string{"postern.yaml", "postern.env", "policy/live.rego", "tls/key.pem", "data/postern.db", "data/audit/1.jsonl", "data/homes/other/token"}
 
-func must(t *testing.T, errs ...error) {
+func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func write(t *testing.T, path, text string) {
+func write(t testing.TB, path, text string) {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600))
 }
 
-func missing(t *testing.T, reason string) {
+func missing(t testing.TB, reason string) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatal(reason)
@@ -48,7 +48,7 @@ func missing(t *testing.T, reason string) {
 }
 
 // newSandbox has a folder with Postern's files as its Dir, which is not granted.
-func newSandbox(t *testing.T, args ...string) *Sandbox {
+func newSandbox(t testing.TB, args ...string) *Sandbox {
 	t.Helper()
 	top, err := os.MkdirTemp("", "sandbox") // short, for sockets
 	must(t, err)
@@ -427,5 +427,25 @@ func TestEverythingAgainAsAnUnprivilegedUser(t *testing.T) {
 	again.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}, AmbientCaps: []uintptr{unix.CAP_NET_BIND_SERVICE}}
 	if output, err := again.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
+	}
+}
+
+// BenchmarkOpen reports the CPU time of the child and of the broker together.
+func BenchmarkOpen(b *testing.B) {
+	cpu := func(who int) int64 {
+		var usage unix.Rusage
+		must(b, unix.Getrusage(who, &usage))
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	for _, c := range []struct{ name, grant string }{{"off", ""}, {"whole folder", "docs"}, {"folder with Postern's files", "."}} {
+		b.Run(c.name, func(b *testing.B) {
+			s := newSandbox(b, c.grant)
+			s.Off = c.grant == ""
+			before := cpu(unix.RUSAGE_SELF) + cpu(unix.RUSAGE_CHILDREN)
+			b.Cleanup(func() { // once the child has ended
+				b.ReportMetric(float64(cpu(unix.RUSAGE_SELF)+cpu(unix.RUSAGE_CHILDREN)-before)/float64(b.N), "cpu-ns/op")
+			})
+			start(b, s).can("open-often", "docs/a.txt", fmt.Sprint(b.N))
+		})
 	}
 }

@@ -23,8 +23,8 @@ func (r Request) named() (code, data []string) {
 	in.addProgram(r.Program)
 	if r.DirNamed {
 		data = append(data, r.Dir)
-	} else if isProject(r.Dir) {
-		in.found = append(in.found, r.Dir) // for `npm start` or `uv run`
+	} else if isProject(r.Dir) || r.runsModuleInDir() {
+		in.found = append(in.found, r.Dir) // for `npm start`, `uv run` or `python -m`
 	}
 	values := slices.Clone(r.Args)
 	if i := slices.Index(values, "-c"); i >= 0 && i+1 < len(values) && isShell(r.Program) {
@@ -54,6 +54,15 @@ func (r Request) named() (code, data []string) {
 		}
 	}
 	return in.found, data
+}
+
+func (r Request) runsModuleInDir() bool {
+	i := slices.Index(r.Args, "-m")
+	if i < 0 || i+1 == len(r.Args) || isShared(r.Dir) {
+		return false
+	}
+	top, _, _ := strings.Cut(r.Args[i+1], ".")
+	return top != "" && (exists(r.absolute(top)) || exists(r.absolute(top+".py")))
 }
 
 // pathsIn reads one argument or variable: a path, --flag=path, a file: or sqlite: URL, or a list of absolute paths.

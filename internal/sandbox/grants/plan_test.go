@@ -55,6 +55,7 @@ const machine = `
 	site/shared/a
 	site/shared/out -> @/ann/.ssh
 	site/app.db
+	site/served.py
 	disk/a
 	mounted -> disk
 	app/server.js
@@ -72,6 +73,7 @@ func TestWhatACommandIsGranted(t *testing.T) {
 		{command: "node @/code/dist/index.js", reads: "code/dist/index.js code/package.json code/node_modules/a/index.js"},
 		{command: "/bin/sh|-c|exec node '@/code/dist/index.js' @/disk 2>&1", reads: nvm + "bin/node code/package.json", writes: "disk/a"},
 		{command: "x --db=app.db --log new.log --url http://localhost:3000/ /api/v1", writes: "site/app.db site/app.db-wal site/new.log", lacks: "site/notes.txt site/3000"},
+		{command: "python3 -m served", reads: "site/served.py", lacks: "site/postern.yaml"},
 		{command: "x sqlite:///app.db file://@/disk", writes: "site/app.db disk/a"},
 		{command: "x", env: "ROOTS=@/disk,@/out", writes: "disk/a out/other"},
 		{command: "x", env: "PYTHONPATH=@/disk:@/out", reads: "disk/a out/other"},
