@@ -33,9 +33,9 @@ type NATS struct {
 	Logins []NATSLogin `yaml:"logins"`
 
 	PayloadBytes config.Size `yaml:"payload_bytes"` // kept of one message; zero leaves it to the adapter
-	CaptureBytes config.Size `yaml:"capture_bytes"` // kept of one capture; likewise
+	CaptureBytes config.Size `yaml:"capture_bytes"` // kept of one capture; zero leaves it to the adapter
 
-	roots []byte // see MCP.roots
+	roots []byte // what ca_file holds, so that a reload sees a change to it
 }
 
 // NATSLogin is how Postern signs in to the bus on behalf of some callers.

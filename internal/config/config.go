@@ -41,7 +41,7 @@ type Config struct {
 
 	Connections Connections `yaml:"connections"`
 	Metrics     *Metrics    `yaml:"metrics"` // nil for none
-	Tracing     *Tracing    `yaml:"tracing"` // likewise
+	Tracing     *Tracing    `yaml:"tracing"` // nil for none
 
 	// File is where this was read from. It is empty for [Flags].
 	File string

@@ -40,11 +40,11 @@ func LoadPolicy(cfg *config.Config) (*policy.Engine, error) {
 // LocateSettings gives each mistake in policy.settings and policy.replace its line in the file.
 func LocateSettings(cfg *config.Config, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		var placed []error
+		var located []error
 		for _, each := range joined.Unwrap() {
-			placed = append(placed, LocateSettings(cfg, each))
+			located = append(located, LocateSettings(cfg, each))
 		}
-		return errors.Join(placed...)
+		return errors.Join(located...)
 	}
 	if setting, ok := errors.AsType[*policy.SettingError](err); ok {
 		return cfg.SettingMistake(setting.Path, setting.Message)

@@ -58,7 +58,7 @@ type Server struct {
 
 	connections *connlimit.Limiter
 	metrics     *metrics.Metrics // nil unless configured
-	tracer      *tracing.Tracer  // likewise
+	tracer      *tracing.Tracer  // nil unless configured
 
 	upstreamChecks atomic.Pointer[[]status.UpstreamCheck]
 

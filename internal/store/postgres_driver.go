@@ -50,7 +50,7 @@ func (c *connector) pool(size int) *sql.DB {
 	return db
 }
 
-func (c *connector) down() error {
+func (c *connector) recentOutage() error {
 	if last := c.outage.Load(); last.recent() {
 		return last.err
 	}
@@ -58,7 +58,7 @@ func (c *connector) down() error {
 }
 
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	if err := c.down(); err != nil {
+	if err := c.recentOutage(); err != nil {
 		return nil, err
 	}
 	conn, err := c.connect(ctx)
@@ -98,7 +98,7 @@ func (c connection) IsValid() bool { return c.generation == c.from.generation.Lo
 
 // ResetSession pings a connection that has been idle.
 func (c connection) ResetSession(ctx context.Context) error {
-	if c.from.down() != nil || !c.IsValid() {
+	if c.from.recentOutage() != nil || !c.IsValid() {
 		return driver.ErrBadConn
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingPatience)
