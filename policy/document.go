@@ -85,6 +85,7 @@ var fields = []*field{
 	textField("action.name", func(d *document) string { return d.Action.Name }),
 	textField("action.risk", func(d *document) string { return d.Action.Risk }),
 	flagField("action.has_placeholder", func(d *document) bool { return hasPlaceholder(d.Action.Arguments) }),
+	secretsField,
 	uncached(jsonField("action.arguments", func(d *document) []byte { return d.Action.Arguments })),
 	textField("tool.name", func(d *document) string { return d.Tool.Name }),
 	textField("tool.status", func(d *document) string { return d.Tool.Status }),

@@ -89,6 +89,7 @@ type Action struct {
 	Name      string
 	Arguments json.RawMessage
 	Risk      string
+	Secrets   []Secret // in the arguments as they were sent
 }
 
 // Tool is the tool that a request calls, under the upstream's own name.

@@ -30,6 +30,7 @@ type Set struct {
 	maxPendingHolds int
 	maxSourceHolds  int
 	dropArguments   []string
+	hasOwnMasks     bool
 	trial           *Set
 	parts           func() []*part // for Explain
 	replaced        []Replacement
@@ -41,6 +42,7 @@ type Set struct {
 	hide, restricted                               *question[bool]
 	action                                         *question[Action]
 	annotations                                    *question[json.RawMessage]
+	credentials                                    *question[[]Mask]
 }
 
 // loadSet compiles the live policy and its trial. If only the trial is at fault,
@@ -107,10 +109,12 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		restricted:   &question[bool]{stage: listStage, decide: ruleQuery(restrictedRule, flagOf).run},
 		action:       &question[Action]{stage: requestStage, decide: ruleQuery(actionRule, actionOf).run},
 		annotations:  &question[json.RawMessage]{stage: listStage, decide: ruleQuery(annotationsRule, optionalJSON).run},
+		credentials:  &question[[]Mask]{stage: requestStage, decide: ruleQuery(credentialsRule, masksOf).run},
 	}
 	for name, module := range p.parsed {
 		if !isShipped(name) {
 			noteStrings(module, s.ownStrings)
+			s.hasOwnMasks = s.hasOwnMasks || stageOf(module.Package.Path) != nil && slices.ContainsFunc(module.Rules, masksOrFilters)
 		}
 		if pkg := module.Package.Path; pkg.HasPrefix(profileRoot) {
 			s.profiles = append(s.profiles, profileOf(pkg[:len(profileRoot)+1]))
@@ -198,7 +202,7 @@ func (s *Set) Action(ctx context.Context, in *RequestInput) (Action, error) {
 	if err != nil {
 		return Action{}, err
 	}
-	action.Name = cmp.Or(action.Name, in.Action.Name)
+	action.Name, action.Secrets = cmp.Or(action.Name, in.Action.Name), in.Action.Secrets
 	if action.Arguments == nil {
 		action.Arguments = in.Action.Arguments
 	}

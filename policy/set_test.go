@@ -139,10 +139,10 @@ func TestProfileMapsActions(t *testing.T) {
 		in   *RequestInput
 		want Action
 	}{
-		{appCall("send", `{"a": 1}`), Action{"chat.send", []byte(`{"a": 1}`), RiskWrite}},
-		{appCall("command", `{"type": "chat.get", "params": {"n": 1.10}}`), Action{"chat.get", []byte(`{"n":1.10}`), RiskRead}},
-		{appCall("other", `{}`), Action{"other", []byte(`{}`), RiskDestructive}},
-		{call("send", `{}`), Action{"send", []byte(`{}`), RiskWrite}},
+		{appCall("send", `{"a": 1}`), Action{Name: "chat.send", Arguments: []byte(`{"a": 1}`), Risk: RiskWrite}},
+		{appCall("command", `{"type": "chat.get", "params": {"n": 1.10}}`), Action{Name: "chat.get", Arguments: []byte(`{"n":1.10}`), Risk: RiskRead}},
+		{appCall("other", `{}`), Action{Name: "other", Arguments: []byte(`{}`), Risk: RiskDestructive}},
+		{call("send", `{}`), Action{Name: "send", Arguments: []byte(`{}`), Risk: RiskWrite}},
 	} {
 		got, err := set.Action(t.Context(), c.in)
 		must(t, err)

@@ -86,7 +86,8 @@ var shapes = map[string]shape{
 		example: `action := {"name": "…", "arguments": {…}, "risk": "…"} if …`,
 		keys:    map[string]check{"name": isName, "arguments": isObject, "risk": isRisk},
 	},
-	"annotations": {example: `annotations := {…} if …`, whole: isObject},
+	"secret_arguments": {example: `secret_arguments := ["password"] if …`, whole: isCollection},
+	"annotations":      {example: `annotations := {…} if …`, whole: isObject},
 }
 
 // check checks an evaluated value.

@@ -30,7 +30,7 @@ var (
 )
 
 // profileRules are the rules read from a profile, and the stage whose input each sees.
-var profileRules = map[string]*stage{"action": requestStage, "unmasked": requestStage, "annotations": listStage}
+var profileRules = map[string]*stage{"action": requestStage, "unmasked": requestStage, "secret_arguments": requestStage, "annotations": listStage}
 
 var (
 	posternRoot = ast.MustParseRef("data.postern")

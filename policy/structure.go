@@ -72,7 +72,7 @@ func checkProfileRules(compiler *ast.Compiler, modules []*ast.Module) error {
 			name := ruleName(rule)
 			if profileRules[name] == nil && name[0] != '_' && !isTestRule(name) && len(compiler.Graph.Dependents(rule)) == 0 {
 				errs = append(errs, mistakeAt(rule.Location,
-					"nothing reads %q; Postern reads a profile's action, annotations and unmasked, and a helper's name may start with _", name))
+					"nothing reads %q; Postern reads a profile's action, annotations, secret_arguments and unmasked, and a helper's name may start with _", name))
 			}
 		}
 	}

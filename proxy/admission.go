@@ -122,6 +122,12 @@ func (a admission) ask(rounds int) (*policy.Decision, error) {
 	if err != nil {
 		return nil, policyError(err)
 	}
+	if a.canWait() { // the requests that carry arguments of the caller's choice
+		if action.Secrets, err = a.table.masks.Outgoing(a.ctx, a.set, a.arguments()); err != nil {
+			return nil, policyError(err)
+		}
+		a.trail.record.Secrets = action.Secrets
+	}
 	for input.Action, input.Facts = action, nil; ; rounds-- {
 		effects, err := a.set.Request(a.ctx, input)
 		switch {

@@ -80,7 +80,7 @@ func (w waiter) park(rules []policy.Hold) (id string, joined bool, err error) {
 
 // describe returns what the approver sees, and what runs on release.
 func (w waiter) describe(rules []policy.Hold) (*dispatch.HeldRequest, error) {
-	masker, err := w.table.masks.Compile(w.d.Masks, nil) // a filter would keep arguments from the approver
+	masker, err := w.table.masks.ForApprover(w.d.Masks)
 	if err != nil {
 		return nil, err
 	}

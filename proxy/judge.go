@@ -37,7 +37,7 @@ func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Mask
 	}
 	masker, err := j.ask(kind, content)
 	if err == nil {
-		m, err = maskMessage(masker, method, m)
+		m, err = j.mask(masker, method, m)
 	}
 	return m, masker, err
 }
@@ -48,7 +48,7 @@ func (j judge) request(kind string, m wire.Message) (wire.Message, error) {
 	if err != nil {
 		return m, err
 	}
-	return maskMessage(masker, m.Method, m)
+	return j.mask(masker, m.Method, m)
 }
 
 // questions judges each of a 2026 app's inputRequests.
@@ -67,7 +67,12 @@ func (j judge) questions(all wire.Object) (judged wire.Object, err error) {
 	return judged, nil
 }
 
-func maskMessage(masker *mask.Masker, method string, m wire.Message) (_ wire.Message, err error) {
+// mask masks a message, and counts in the call's record what it has masked.
+func (j judge) mask(masker *mask.Masker, method string, m wire.Message) (_ wire.Message, err error) {
+	masker = masker.Counting(&j.trail.record.Masked)
+	if j.set.HasOwnMasks() {
+		masker = masker.ForAnyMasks()
+	}
 	switch {
 	case m.Result != nil:
 		m.Result, err = masker.Result(method, m.Result)

@@ -3,6 +3,8 @@ package audit
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/postern-mcp/postern/policy"
 )
 
 // The outcomes that a [CallRecord] can have.
@@ -49,6 +51,9 @@ type CallRecord struct {
 	Refs         json.RawMessage `json:"refs"`
 	Arguments    json.RawMessage `json:"arguments"` // null where no decision said how to mask them
 	ArgumentsCut bool            `json:"arguments_cut,omitempty"`
+
+	Secrets []policy.Secret `json:"secrets,omitempty"` // the credentials that the arguments carried
+	Masked  map[string]int  `json:"masked,omitempty"`  // how many values of each kind were masked in what came back
 }
 
 // Duration is how long the call took, or zero in a start event.

@@ -24,15 +24,20 @@ const Placeholder = wire.Placeholder
 // When nothing matches, its methods return the slice that they were given.
 type Masker struct {
 	*rules
-	counts *Counts
+	counts   *Counts
+	anyMasks bool
 }
 
 // Counts is how many values of each kind were masked.
-type Counts map[string]int
+type Counts = map[string]int
 
 // Counting returns a Masker that adds what it masks to counts, which may point
 // to a nil map. That Masker is for one goroutine.
-func (m *Masker) Counting(counts *Counts) *Masker { return &Masker{m.rules, counts} }
+func (m *Masker) Counting(counts *Counts) *Masker { return &Masker{m.rules, counts, m.anyMasks} }
+
+// ForAnyMasks returns a Masker that lists output schemas which fit whatever is masked
+// later. It is for a policy whose masks depend on the tool, its arguments or its result.
+func (m *Masker) ForAnyMasks() *Masker { return &Masker{m.rules, m.counts, true} }
 
 // MissingPathError says that a result lacks the path of a required filter.
 type MissingPathError struct {

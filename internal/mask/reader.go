@@ -127,6 +127,8 @@ func (r *reader) member(at *location, v *verdict, renamed *keySet) {
 	}
 	switch {
 	case r.pos == len(r.src) || endsValue(r.src[r.pos]):
+	case shape.is(roleOutputSchema):
+		r.adaptSchema()
 	case r.demand != nil && r.filtered == 0 && (child.shape.is(roleText) || child.shape.is(roleStructured)):
 		r.carrier(child)
 	default:

@@ -18,14 +18,15 @@ type members map[string]*shape
 type role uint8
 
 const (
-	roleStructure  role = iota
-	roleAnswer          // a result in which required filters must find their path
-	roleOpaque          // ids, cursors and enums: never changed
-	roleBinary          // base64, which changes only if it holds text
-	roleDefinition      // names and schemas: only patterns and literals apply
-	roleIcon            // opaque if it is a data: URI
-	roleText            // a text block's or resource's text
-	roleStructured      // structuredContent
+	roleStructure    role = iota
+	roleAnswer            // a result in which required filters must find their path
+	roleOpaque            // ids, cursors and enums: never changed
+	roleBinary            // base64, which changes only if it holds text
+	roleDefinition        // names and schemas: only patterns and literals apply
+	roleOutputSchema      // a definition that masked results must still fit
+	roleIcon              // opaque if it is a data: URI
+	roleText              // a text block's or resource's text
+	roleStructured        // structuredContent
 )
 
 func (s *shape) is(r role) bool {
@@ -101,7 +102,7 @@ var (
 	})
 
 	tool = object(titled, members{
-		"description": definition, "inputSchema": definition, "outputSchema": definition,
+		"description": definition, "inputSchema": definition, "outputSchema": {role: roleOutputSchema},
 		"annotations": definition, "execution": definition,
 	})
 	prompt   = object(titled, members{"description": definition, "arguments": definition})

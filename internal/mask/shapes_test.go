@@ -35,7 +35,7 @@ func TestResultShapes(t *testing.T) {
 		{"an exemption covers one value", "tools/list", `{"nextCursor":{"a":"HIDE"},"requestState":["HIDE"]}`},
 		{"questions", "tools/call", `{"resultType":"input_required","requestState":"KEEP","inputRequests":{"password":{"method":"elicitation/create","params":{"mode":"form","message":"HIDE?","requestedSchema":` + schemaWithSecrets + `}},` +
 			`"b":{"params":{"maxTokens":5,"messages":[{"role":"user","content":{"type":"image","data":"KEEP"}}]},"method":"sampling/createMessage"}}}`},
-		{"tools", "tools/list", `{"tools":[{"name":"get_token","description":"Send {\"password\":\"x\"} or HIDE","icons":[{"src":"data:,KEEP"},{"src":"https://x/HIDE"}],"inputSchema":` + schemaWithSecrets + `,"outputSchema":` + schemaWithSecrets + `}],"nextCursor":"KEEP"}`},
+		{"tools", "tools/list", `{"tools":[{"name":"get_token","description":"Send {\"password\":\"x\"} or HIDE","icons":[{"src":"data:,KEEP"},{"src":"https://x/HIDE"}],"inputSchema":` + schemaWithSecrets + `,"outputSchema":{"description":"HIDE"}}],"nextCursor":"KEEP"}`},
 		{"prompts", "prompts/list", `{"prompts":[{"name":"a","arguments":[{"name":"password","description":"Not HIDE"}]}],"nextCursor":"KEEP"}`},
 		{"resources", "resources/list", `{"resources":[{"name":"a","uri":"x://HIDE"}],"nextCursor":"KEEP"}`},
 		{"contents", "resources/read", `{"contents":[{"uri":"x://a","text":"HIDE"},{"blob":"KEEP","mimeType":"image/png"}]}`},

@@ -25,6 +25,7 @@ type walk struct {
 	*rules
 	secrets     *scanner // patterns, exact values and stems
 	counts      *Counts
+	anyMasks    bool
 	filtering   bool
 	byNameAlone bool    // a value under a certain name is masked without being judged
 	demand      *demand // nil unless required filters must find their path
@@ -43,7 +44,7 @@ var walks = sync.Pool{New: func() any { return new(walk) }}
 
 func (m *Masker) newWalk() *walk {
 	w := walks.Get().(*walk)
-	w.rules, w.counts = m.rules, m.counts
+	w.rules, w.counts, w.anyMasks = m.rules, m.counts, m.anyMasks
 	w.secrets, w.err = m.scanner()
 	return w
 }

@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -42,6 +43,9 @@ func Evaluate(ctx context.Context, set *policy.Set, call *Call) (*Evaluation, er
 		return nil, err
 	}
 	set = set.At(at)
+	if in.Action.Secrets, err = mask.NewCompiler(nil).Outgoing(ctx, set, in.Action.Arguments); err != nil {
+		return nil, policyFailure(err)
+	}
 	if in.Action, err = set.Action(ctx, in); err != nil {
 		return nil, policyFailure(err)
 	}

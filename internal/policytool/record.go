@@ -55,7 +55,7 @@ func (r *record) verdict() Verdict {
 func (r *record) input(profile string) *policy.RequestInput {
 	in := &policy.RequestInput{
 		Method: r.Method, Address: r.Address,
-		Action:   policy.Action{Name: r.Method, Arguments: r.Arguments},
+		Action:   policy.Action{Name: r.Method, Arguments: r.Arguments, Secrets: r.Secrets},
 		Upstream: policy.Upstream{Name: r.Upstream, Profile: profile},
 		Caller: policy.Caller{
 			ID: r.Caller, Via: r.Via, Scopes: r.Scopes, Groups: r.Groups, Marks: r.Marks,
@@ -103,7 +103,7 @@ func (g *gaps) first(fields []string) string {
 
 func (g *gaps) lacks(field string) bool {
 	switch field {
-	case "method", "address", "kind", "item.name", "action.name", "tool.name", "upstream.name", "upstream.profile",
+	case "method", "address", "kind", "item.name", "action.name", "action.secrets", "tool.name", "upstream.name", "upstream.profile",
 		"caller.id", "caller.via", "caller.client.id", "caller.client.name", "time.unix", "time.minute_of_day", "time.weekday":
 		return false
 	case "caller.scopes", "caller.groups", "caller.marks", "tool.status":

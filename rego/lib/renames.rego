@@ -32,6 +32,7 @@ _entries contains entry if {
 	is_object(entry)
 	object.filter(entry, ["allow", "deny", "tools"]) != {}
 	not array.slice(path, 0, 2) in {["flows", "trusted"], ["masks", "unmasked"]}
+	path[0] != "secret_arguments"
 	not entry.risk == "read"
 	match.upstream(entry)
 }

@@ -153,6 +153,27 @@ test_the_placeholder_may_be_searched_for_but_not_written if {
 	denied_by({"action": {"has_placeholder": true}}, {"refuse_placeholder": false}) == set()
 }
 
+_leak := {"action": {"secrets": [{"kind": "github", "argument": "body.text"}]}}
+
+test_outgoing_secrets if {
+	denied_by(_leak, {}) == set()
+	denied_by(_leak, {"outgoing_secrets": "deny"}) == {"outgoing-secret"}
+	denied_by({"action": {"secrets": []}}, {"outgoing_secrets": "deny"}) == set()
+}
+
+test_arguments_that_take_secrets if {
+	every name, rules in {"body": set(), "body.text": set(), "*": set(), "bod": {"outgoing-secret"}} {
+		exempt := [{"tools": ["create"], "arguments": [name]}]
+		denied_by(_leak, {"outgoing_secrets": "deny", "secret_arguments": exempt}) == rules
+	}
+}
+
+test_a_profile_names_arguments_that_take_secrets if {
+	saving := object.union(_leak, {"upstream": {"profile": "kanna"}, "action": {"name": "settings.writeLlmProvider"}})
+	not "outgoing-secret" in denied_by(saving, {"outgoing_secrets": "deny"})
+	"outgoing-secret" in denied_by(object.union(saving, {"action": {"name": "chat.send"}}), {"outgoing_secrets": "deny"})
+}
+
 test_masks_from_settings if {
 	masks := {"defaults": false, "patterns": ["a+"], "keys": ["^b$"], "paths": ["c.*.d"]}
 	effects_of({}, {"masks": masks}).mask == {{"pattern": "a+"}, {"key": "^b$"}, {"path": ["c", "*", "d"]}}
