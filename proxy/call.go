@@ -98,6 +98,9 @@ func (c *call) run(to upstream.Receiver) (out outcome) {
 func (c *call) send(to *reviewer) error {
 	switch {
 	case c.method == methodListen:
+		if err := resubscribe(c); err != nil {
+			return err
+		}
 		return c.route.Upstream.Listen(c.ctx, &c.client, to)
 	case c.method == methodEnd:
 		return c.route.Upstream.End(c.ctx, &c.client)

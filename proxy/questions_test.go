@@ -95,3 +95,24 @@ func TestAStreamFollowsThePolicyAndSignInInForce(t *testing.T) {
 		equal(t, "the stream's end", notices.ended(), true)
 	})
 }
+
+func TestSubscriptionsOutlastARestartOfPostern(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		app := newApp()
+		app.answer("resources/subscribe", `{}`)
+		app.answer("resources/unsubscribe", `{}`)
+		s := start(t, setup{}, app)
+		client := s.connect(wire.Legacy)
+		client.ask("resources/subscribe", `{"uri":"x://kept"}`)
+		client.ask("resources/subscribe", `{"uri":"x://dropped"}`)
+		client.ask("resources/unsubscribe", `{"uri":"x://dropped"}`)
+		s.restart()
+		s.connect(wire.Legacy).listen()
+		equal(t, "subscriptions after another session's stream", len(app.calls("resources/subscribe")), 2)
+		client.listen()
+		again := app.calls("resources/subscribe")[2:]
+		if len(again) != 1 || again[0].params.String("uri") != "x://kept" {
+			t.Errorf("%d subscriptions were repeated", len(again))
+		}
+	})
+}

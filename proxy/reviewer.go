@@ -114,6 +114,9 @@ func (r *reviewer) response(m wire.Message, result wire.Object) (_ wire.Message,
 	case r.method == wire.CallTool && (r.modern() && resultType == "task" || r.asksForTask() && wire.IsObject(result.Get("task"))):
 		return r.judge().newTask(m, result, r.appSession)
 	case m.Error == nil:
+		if err := keepSubscription(r.call); err != nil {
+			return m, err
+		}
 		if m.Result, err = r.adapt(m.Result, result); err != nil {
 			return m, err
 		}

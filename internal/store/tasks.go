@@ -25,7 +25,8 @@ type Task struct {
 
 func taskColumns(t *Task) []any { return []any{&t.Caller, &t.Upstream, &t.Number, &t.Sealed} }
 
-func taskKey(id string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(id))) }
+// hashKey makes a key that PostgreSQL can index of any text.
+func hashKey(id string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(id))) }
 
 // AddTask keeps a task until the given time, in place of any other of that id.
 func (s *Store) AddTask(ctx context.Context, id string, t Task, until time.Time) error {
@@ -34,14 +35,14 @@ func (s *Store) AddTask(ctx context.Context, id string, t Task, until time.Time)
 			SELECT id FROM (SELECT id, count(*) OVER newer AS newer_tasks, sum(size) OVER newer AS newer_bytes
 				FROM tasks WHERE caller = $3 WINDOW newer AS (ORDER BY number DESC)) AS own
 			WHERE newer_tasks >= $4 OR newer_bytes > $5)`,
-			taskKey(id), millis(time.Now()), t.Caller, maxTasksPerCaller, maxTaskBytesPerCaller-len(t.Sealed))
+			hashKey(id), millis(time.Now()), t.Caller, maxTasksPerCaller, maxTaskBytesPerCaller-len(t.Sealed))
 		if err != nil {
 			return err
 		}
 		last, err := queryRow(ctx, tx, oneColumn[int64], `SELECT coalesce(max(number), 0) FROM tasks WHERE caller = $1`, t.Caller)
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `INSERT INTO tasks (id, caller, upstream, number, size, sealed, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-				taskKey(id), t.Caller, t.Upstream, last+1, len(t.Sealed), t.Sealed, millis(until))
+				hashKey(id), t.Caller, t.Upstream, last+1, len(t.Sealed), t.Sealed, millis(until))
 		}
 		return err
 	})
@@ -49,7 +50,7 @@ func (s *Store) AddTask(ctx context.Context, id string, t Task, until time.Time)
 
 // Task returns the task of an id, or ErrNotFound.
 func (s *Store) Task(ctx context.Context, id string) (Task, error) {
-	return queryRow(ctx, s.db, taskColumns, selectTasks+`WHERE id = $1 AND expires_at > $2`, taskKey(id), millis(time.Now()))
+	return queryRow(ctx, s.db, taskColumns, selectTasks+`WHERE id = $1 AND expires_at > $2`, hashKey(id), millis(time.Now()))
 }
 
 // TasksOf returns a caller's tasks at one upstream, or at all for "", whose numbers come after the given one.
