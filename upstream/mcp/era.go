@@ -30,6 +30,8 @@ type era struct {
 	transport      transport
 	modern, legacy bool
 	found          time.Time
+	// settled rules out routine probes: the era is configured, or the probe took this app for a legacy one.
+	settled bool
 }
 
 func (e *era) same(other *era) bool {
@@ -46,7 +48,7 @@ type detector struct {
 func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Message, to upstream.Receiver, attempt func(*era) error) error {
 	e := a.detector.known.Load()
 	handshake := message.Method == wire.Initialize || message.Method == wire.Discover
-	if e == nil || handshake && a.protocol == "" && time.Since(e.found) > eraFreshness {
+	if e == nil || handshake && !e.settled && time.Since(e.found) > eraFreshness {
 		var err error
 		if e, err = a.detect(ctx, from, nil); err != nil {
 			return err
@@ -114,7 +116,7 @@ func (a *app) detect(ctx context.Context, from *upstream.Client, cause *rejectio
 // probe asks the app what it speaks:
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
 func (a *app) probe(ctx context.Context, from *upstream.Client, cause *rejection) (*era, error) {
-	e := &era{transport: a.transport, legacy: true, found: time.Now()}
+	e := &era{transport: a.transport, legacy: true, found: time.Now(), settled: a.protocol != ""}
 	switch transport := a.transport.(type) {
 	case *sseTransport:
 		return e, nil
@@ -137,7 +139,7 @@ func (a *app) probe(ctx context.Context, from *upstream.Client, cause *rejection
 			return nil, err
 		}
 		if slices.Contains(revisions, wire.Modern) {
-			e.modern, e.legacy = true, slices.Min(revisions) < wire.Modern
+			e.modern, e.legacy, e.settled = true, slices.Min(revisions) < wire.Modern, cause.ofHandshake()
 			return e, nil
 		}
 		rejected, wasRejected := errors.AsType[*rejection](err)

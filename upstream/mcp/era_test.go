@@ -72,6 +72,20 @@ func TestAModernAppIsFoundHoweverItAnswersAPing(t *testing.T) {
 	}
 }
 
+func TestAModernAppThatAnswersEverythingIsFoundAndKept(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		app := modernScript()
+		app.answer(wire.Ping, `{}`)
+		app.answer(wire.Initialize, `{"protocolVersion":"2026-07-28"}`)
+		c := overHTTP(t, app.streamable(), Options{}).client(modernClient, "ann", `{}`)
+		c.call("any")
+		time.Sleep(2 * eraFreshness)
+		c.ask(wire.Discover, `{}`)
+		equal(t, "the call's revision", app.got(wire.CallTool)[0].header.Get(wire.HeaderRevision), wire.Modern)
+		equal(t, "handshakes", len(app.got(wire.Initialize)), 1)
+	})
+}
+
 func TestABusyAppKeepsItsEra(t *testing.T) {
 	inBubble(t, "", func(t *testing.T) {
 		app := modernScript()

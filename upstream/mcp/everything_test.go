@@ -55,9 +55,8 @@ func TestTheReferenceServersTaskRunsForEveryClient(t *testing.T) {
 			created := owner.ask(wire.CallTool, call+`,"task":{}}`)
 			task := taskParams(createdTask(created.response))
 			contains(t, stranger.ask(wire.CancelTask, task).text(), "not found")
-			equal(t, "a stranger's list", string(stranger.ask(wire.ListTasks, `{}`).result().Get("tasks")), "[]")
 			owner.Session = created.session
-			contains(t, owner.ask(wire.ListTasks, `{}`).all, createdTask(created.response))
+			contains(t, owner.ask(wire.GetTask, task).all, `"status"`)
 			calls = append(calls, owner.start(wire.TaskResult, task))
 		}
 		for _, call := range calls {

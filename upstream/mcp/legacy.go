@@ -65,7 +65,7 @@ func (a *app) sendInOwnSession(ctx context.Context, e *era, from *upstream.Clien
 		to = a.clients.noting(ctx, from, message, to)
 	}
 	err := a.exchange(ctx, ownTarget(e, from), message, to)
-	if errors.Is(err, upstream.ErrSessionLost) && isTaskMethod(message.Method) && message.Method != wire.ListTasks {
+	if errors.Is(err, upstream.ErrSessionLost) && isTaskMethod(message.Method) {
 		return to.Receive(unknownTask(message)) // the session was the task's, and need not be the client's
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -13,11 +12,8 @@ import (
 	"github.com/postern-mcp/postern/upstream"
 )
 
-const (
-	// Of each caller's tasks with one child, the latest this many can be reached.
-	maxChildTasks = 10_000
-	tasksPerPage  = 100
-)
+// Of each caller's tasks with one child, the latest this many can be reached.
+const maxChildTasks = 10_000
 
 // childTasks keeps the tasks of a legacy child apart by caller, since the child takes all callers for one client:
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/utilities/tasks#task-isolation-and-access-control
@@ -27,7 +23,6 @@ type childTasks struct {
 	tell func(subscriber, wire.Message) bool
 
 	mu        sync.Mutex
-	created   int
 	byID      map[string]*childTask
 	byRequest map[string]*childTask // by the id of the call, which is also its progress token
 	byCaller  map[string]*simplelru.LRU[string, *childTask]
@@ -36,7 +31,6 @@ type childTasks struct {
 
 type childTask struct {
 	id            string // empty until the child has answered the call
-	number        int    // in the order of creation
 	owner         subscriber
 	request       string
 	progressToken []byte
@@ -52,7 +46,8 @@ func newChildTasks(p *process, tell func(subscriber, wire.Message) bool) *childT
 	}
 }
 
-// send takes a call that creates a task, a request about tasks, or the answer to a task's question.
+// send takes a call that creates a task, a request about one, or the answer to its question.
+// The proxy answers tasks/list itself; here it names no task, and is refused.
 func (c *childTasks) send(ctx context.Context, from subscriber, message wire.Message, to upstream.Receiver) error {
 	switch {
 	case wire.IsResponse(message):
@@ -62,8 +57,6 @@ func (c *childTasks) send(ctx context.Context, from subscriber, message wire.Mes
 		return c.process.send(ctx, message, to)
 	case message.Method == wire.CallTool:
 		return c.create(ctx, from, message, to)
-	case message.Method == wire.ListTasks:
-		return c.list(ctx, from.caller, message, to)
 	}
 	box := newMailbox()
 	c.mu.Lock()
@@ -127,8 +120,7 @@ func (c *childTasks) observe(m wire.Message) {
 		owned, _ = simplelru.NewLRU(maxChildTasks, c.forget) // fails only for a size below one
 		c.byCaller[task.owner.caller] = owned
 	}
-	c.created++
-	task.number, c.byID[task.id] = c.created, task
+	c.byID[task.id] = task
 	owned.Add(task.id, task)
 }
 
@@ -192,38 +184,4 @@ func (c *childTasks) closeQuestion(task *childTask, id []byte) {
 	delete(c.asked, string(id))
 	task.questions = slices.DeleteFunc(task.questions, func(question wire.Message) bool { return bytes.Equal(question.ID, id) })
 	task.open--
-}
-
-// list asks for each of the caller's tasks, since the child's own list and its cursors show everyone's.
-func (c *childTasks) list(ctx context.Context, caller string, request wire.Message, to upstream.Receiver) error {
-	after, _ := strconv.Atoi(wire.ObjectOf(request.Params).String("cursor"))
-	c.mu.Lock()
-	var owned []*childTask
-	if tasks := c.byCaller[caller]; tasks != nil {
-		owned = tasks.Values()
-	}
-	c.mu.Unlock()
-	var page [][]byte
-	var result wire.Object
-	for _, task := range owned {
-		if task.number <= after {
-			continue
-		}
-		if len(page) == tasksPerPage {
-			result = result.With("nextCursor", wire.Quote(strconv.Itoa(task.number-1)))
-			break
-		}
-		response, err := c.process.ask(ctx, wire.GetTask, wire.Object{}.With("taskId", wire.Quote(task.id)))
-		if err != nil {
-			return err
-		}
-		if response.Result != nil {
-			page = append(page, response.Result)
-		} else if wire.Code(response) == wire.CodeInvalidParams { // it has expired
-			c.mu.Lock()
-			c.byCaller[caller].Remove(task.id)
-			c.mu.Unlock()
-		}
-	}
-	return to.Receive(wire.Message{ID: request.ID, Result: result.With("tasks", wire.Array(page)).Bytes()})
 }

@@ -97,11 +97,12 @@ func TestAChildsTasksAreKeptApartByCaller(t *testing.T) {
 		anns, bobs := ann.listen(), bob.listen()
 		ann.ask(wire.CallTool, asTask)
 		bob.ask(wire.CallTool, asTask)
-		for _, method := range []string{wire.GetTask, wire.TaskResult, wire.CancelTask} {
+		for _, method := range []string{wire.GetTask, wire.TaskResult, wire.CancelTask, wire.ListTasks} {
 			contains(t, bob.ask(method, taskParams("t1")).text(), "Task not found")
 			equal(t, method+" at the app", len(app.got(method)), 0)
 		}
-		equal(t, "bob's list", string(bob.ask(wire.ListTasks, `{}`).response.Result), `{"tasks":[{"taskId":"t2","status":"working"}]}`)
+
+		contains(t, bob.ask(wire.GetTask, taskParams("t2")).all, "working")
 
 		ann.ignores = true
 		token := app.got(wire.CallTool)[0].params.Object("_meta").Get(wire.MetaProgress)
@@ -140,21 +141,5 @@ func TestAChildsQuestionWaitsForTasksResult(t *testing.T) {
 		got := c.ask(wire.TaskResult, taskParams("t1"))
 		contains(t, got.all, "kept")
 		lacks(t, got.all, "withdrawn")
-	})
-}
-
-func TestAChildsTasksAreListedInPages(t *testing.T) {
-	inBubble(t, "", func(t *testing.T) {
-		app := legacyScript()
-		addLegacyTasks(app, false)
-		c := overStdio(t, app.main, Options{}).client(legacyClient, "ann", `{}`)
-		for range tasksPerPage + 1 {
-			c.ask(wire.CallTool, asTask)
-		}
-		first := c.ask(wire.ListTasks, `{}`).result()
-		equal(t, "the first page", len(wire.Elements(first.Get("tasks"))), tasksPerPage)
-		equal(t, "the second", string(c.ask(wire.ListTasks, `{"cursor":`+string(first.Get("nextCursor"))+`}`).response.Result), `{"tasks":[{"taskId":"t101","status":"working"}]}`)
-		app.on(wire.GetTask, func(r *received) { r.fail(wire.CodeInvalidParams, "expired") })
-		equal(t, "once they have expired", string(c.ask(wire.ListTasks, `{}`).response.Result), `{"tasks":[]}`)
 	})
 }

@@ -32,8 +32,6 @@ func (a *app) sendToModern(ctx context.Context, e *era, from *upstream.Client, m
 		return a.exchange(ctx, dest, message, to)
 	case !wire.IsRequest(message):
 		return nil
-	case message.Method == wire.ListTasks:
-		return to.Receive(wire.Message{ID: message.ID, Result: []byte(`{"tasks":[]}`)})
 	case isTaskMethod(message.Method):
 		return to.Receive(unknownTask(message))
 	}

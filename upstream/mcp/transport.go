@@ -64,7 +64,7 @@ func (a *app) roundTrip(ctx context.Context, dest target, message wire.Message, 
 			return afterStart(to.Receive(m))
 		}
 		m.ID, answered = clientID, true
-		if message.Method == wire.Initialize && m.Error != nil {
+		if message.Method == wire.Initialize && (m.Error != nil || wire.IsModern(wire.ObjectOf(m.Result).String("protocolVersion"))) {
 			return &rejection{response: m} // the app may have become modern
 		}
 		return to.Receive(m)

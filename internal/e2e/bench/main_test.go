@@ -97,6 +97,8 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case id == nil:
 		w.WriteHeader(http.StatusAccepted)
 		return
+	case method == wire.Ping && a.revision == wire.Modern:
+		result = []byte(`{"resultType":"complete"}`)
 	case method == wire.Discover:
 		result = []byte(`{"supportedVersions":["` + a.revision + `"],"capabilities":{"tools":{}}}`)
 	case method == wire.Initialize:
