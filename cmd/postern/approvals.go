@@ -17,11 +17,14 @@ import (
 	"github.com/postern-mcp/postern/internal/safetext"
 )
 
-const recentHolds = 50
+const (
+	recentHolds = 50
+	outcomeWait = 3 * time.Second // for an approved call to end
+)
 
 type approvalsCommand struct {
 	List    approvalsListCommand    `cmd:"" help:"Show the calls that wait, with their rules and arguments."`
-	Approve approvalsApproveCommand `cmd:"" help:"Release a call. The server decides on it again, and runs it once."`
+	Approve approvalsApproveCommand `cmd:"" help:"Release a call. The server decides on it again, and runs it once. Waits three seconds for the outcome."`
 	Reject  approvalsRejectCommand  `cmd:"" help:"Refuse a call, or stop one that would release itself."`
 }
 
@@ -44,7 +47,7 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 			return err
 		case c.JSON || c.Recent:
 			return printRecords(holds, c.JSON, "ID\tSTATE\tCALLER\tUPSTREAM\tCALL\tDECIDED BY\tREASON", func(h approval.HeldCall) []string {
-				return []string{h.ID, string(h.State), safetext.Text(h.Caller), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.DecidedBy, "-")), safetext.Text(h.Reason)}
+				return []string{h.ID, h.Label(), safetext.Text(h.Caller), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.DecidedBy, "-")), safetext.Text(h.Reason)}
 			})
 		case len(holds) == 0:
 			fmt.Println("No call is waiting for approval.")
@@ -100,13 +103,13 @@ type holdID struct {
 type approvalsApproveCommand struct{ holdID }
 
 func (c *approvalsApproveCommand) Run(ctx context.Context) error {
-	return c.decide(ctx, (*approval.Service).Approve, "Approved %s. The server checks it again and runs it once; `postern approvals list --recent` shows the outcome.\n")
+	return c.decide(ctx, (*approval.Service).Approve, "Approved")
 }
 
 type approvalsRejectCommand struct{ holdID }
 
 func (c *approvalsRejectCommand) Run(ctx context.Context) error {
-	return c.decide(ctx, (*approval.Service).Reject, "Rejected %s. It will not run.\n")
+	return c.decide(ctx, (*approval.Service).Reject, "Rejected")
 }
 
 func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, context.Context, string, string) (approval.HeldCall, error), done string) error {
@@ -118,7 +121,13 @@ func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, con
 		case err != nil:
 			return fmt.Errorf("hold %s: %s", strings.TrimSpace(c.ID), safetext.Text(err.Error()))
 		}
-		fmt.Printf(done, safetext.Text(fmt.Sprintf("%s on %s, for %s", hold.Name(), hold.Upstream, hold.Caller)))
+		if later, err := service.Watch(ctx, hold.ID, outcomeWait); err == nil {
+			hold = later
+		}
+		fmt.Println(safetext.Text(fmt.Sprintf("%s %s on %s, for %s. %s", done, hold.Name(), hold.Upstream, hold.Caller, hold.Summary())))
+		if !hold.State.Ended() {
+			fmt.Println("`postern approvals list --recent` shows the outcome.")
+		}
 		return nil
 	})
 }

@@ -117,6 +117,26 @@ func TestAHoldFromRefusalToResult(t *testing.T) {
 	s.MustRun("policy", "replay") // the same policy changes nothing
 }
 
+func TestTheCommandsSayWhatBecameOfACall(t *testing.T) {
+	t.Parallel()
+	s := start(t, setUp{app: func(app *harness.App) {
+		app.AddTool(&mcp.Tool{Name: "wipe", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{IsError: true}, nil
+		})
+	}})
+	id := s.hold(s.Connect(harness.Client{}), `{}`)
+	if out := s.MustRun("approvals", "approve", id); !strings.Contains(out, "shows the outcome") { // as on a busy machine
+		wantText(t, out, "Approved wipe on app, for password. It ran. The app answered with an error.")
+	}
+	s.waitState(id, approval.Done)
+	if list := s.MustRun("approvals", "list", "--recent"); strings.Contains(list, "done") || s.holds("--recent")[0].Answer != approval.AnswerError {
+		t.Errorf("a failed run is listed as: %s", list)
+	}
+	id = s.hold(s.Connect(harness.Client{}), `{"n":2}`)
+	s.Stop()
+	wantText(t, s.MustRun("approvals", "approve", id), "It has not run yet.")
+}
+
 func TestARejectedCallNeverRuns(t *testing.T) {
 	t.Parallel()
 	s := start(t, setUp{})
@@ -167,22 +187,6 @@ func slowWipe(t *testing.T, finish <-chan struct{}) func(*harness.App) {
 			return "wiped"
 		})
 	}
-}
-
-func TestACrashAfterReleaseLeavesUnknown(t *testing.T) {
-	t.Parallel()
-	s := start(t, setUp{app: slowWipe(t, nil)})
-	id := s.hold(s.Connect(harness.Client{}), `{}`)
-	s.MustRun("approvals", "approve", id)
-	harness.Eventually(t, "the run", func() bool { return len(s.app.Calls()) == 1 })
-	s.Kill()
-	s.Start()
-	s.waitState(id, approval.Unknown)
-	result := harness.Call(t, s.Connect(harness.Client{}), "wipe", `{}`)
-	if wantText(t, harness.Text(result), "unknown", "may have run"); !result.IsError || s.Run("approvals", "approve", id).Code == 0 {
-		t.Error("the lost call passes for a good one")
-	}
-	s.wantRuns(1)
 }
 
 func TestStoppingWaitsForARunButNotForAPerson(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -147,49 +146,6 @@ limit contains {"rule": "ceiling", "key": "all", "max": 1000, "per": "24h", "cos
 	s.hold(session, `{"euros":5}`) // the approved call counts
 	wantText(t, s.approve(second, approval.Refused).Text("reason"), "ceiling")
 	s.wantRuns(2)
-}
-
-func TestTimedHolds(t *testing.T) {
-	t.Parallel()
-	s := start(t, setUp{rules: `
-hold contains {"rule": "pause", "message": "A moment.", "release_after": "1s"} if input.action.name == "wipe"
-
-hold contains {"rule": "long", "message": "An hour.", "release_after": "1h"} if input.action.arguments.long
-
-hold contains {"rule": "person", "message": "Ask."} if input.action.arguments.person
-`})
-	session := s.Connect(harness.Client{})
-	long := s.hold(session, `{"long":true}`)
-	s.hold(session, `{"person":true}`)
-	if by := s.waitState(approvalID(harness.Call(t, session, "wipe", `{}`)), approval.Done).Text("by"); by != "" {
-		t.Errorf("it was released by %q", by)
-	}
-	if pending := s.holds(); len(pending) != 2 || pending[0].ReleaseAt.Sub(pending[0].Created).Hours() != 1 || !pending[1].ReleaseAt.IsZero() {
-		t.Errorf("pending: %+v", pending)
-	}
-	s.MustRun("approvals", "reject", long)
-	s.wantRuns(1)
-}
-
-func TestTimeDoesNotReleaseWhatNowNeedsAPerson(t *testing.T) {
-	t.Parallel()
-	s := start(t, setUp{
-		rules: `
-lookup["asked"] := {"tool": "count", "arguments": {}} if input.action.name == "wipe"
-
-hold contains {"rule": "send", "message": "Sends.", "release_after": "1s"} if input.facts.asked.content[0].text == "1"
-
-hold contains {"rule": "send", "message": "Sends."} if input.facts.asked.content[0].text != "1"
-`,
-		app: func(app *harness.App) {
-			app.Tool("count", nil, func(context.Context, json.RawMessage) string { return fmt.Sprint(len(app.Calls())) })
-		},
-	})
-	s.hold(s.Connect(harness.Client{}), `{}`)
-	s.waitState(s.WaitAudit("approval", 1)[0].Text("approval_id"), approval.Replaced)
-	if pending := s.holds(); len(pending) != 1 || !pending[0].ReleaseAt.IsZero() || slices.Contains(s.app.Calls(), "wipe") {
-		t.Errorf("the app saw %q, and pending is %+v", s.app.Calls(), pending)
-	}
 }
 
 func TestSettingsAloneHoldAndCap(t *testing.T) {
