@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/safetext"
@@ -18,14 +19,26 @@ func (s *Service) announce(ctx context.Context, h HeldCall) {
 	}
 	title := "Approval needed: "
 	if !h.ReleaseAt.IsZero() {
-		title = fmt.Sprintf("Runs in %s unless stopped: ", h.ReleaseAt.Sub(h.Created))
+		title = fmt.Sprintf("Runs in %s unless stopped: ", time.Until(h.ReleaseAt).Round(time.Second))
 	}
 	announcement := notify.Announcement{
 		Event: "hold", ID: h.ID, Title: title + h.Name(), Text: text.String(),
 		Link: s.settings.Load().PublicURL + "/console/approvals/" + h.ID,
+		Sent: func() { s.noteAnnounced(context.WithoutCancel(ctx), h.ID) },
 	}
 	if h.Ref != "" {
 		s.parts.Owner.Describe(ctx, h, &announcement)
 	}
 	s.parts.Announce(announcement)
+}
+
+func (s *Service) noteAnnounced(ctx context.Context, id string) {
+	_, _ = s.change(ctx, id, func(r *record, now time.Time) error { // or else it is announced twice
+		if r.State != Pending {
+			return errMovedOn
+		}
+		r.Unannounced = false
+		r.schedule(now)
+		return nil
+	})
 }

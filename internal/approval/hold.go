@@ -17,6 +17,8 @@ const (
 	holdLasts   = 24 * time.Hour
 	resultLasts = 30 * time.Minute
 	recordLasts = 7 * 24 * time.Hour
+	// The webhook's own attempts, which a crash forgets, take less than this.
+	announceAgainAfter = 5 * time.Minute
 	// An ended hold's arguments are dropped with its result, unless they are this small.
 	maxRecordedArguments = 64 << 10
 )
@@ -96,6 +98,7 @@ func (h *HeldCall) Name() string {
 type details struct {
 	HeldCall
 	Attended    bool   `json:"attended,omitempty"`
+	Unannounced bool   `json:"unannounced,omitempty"` // the webhook has yet to take it
 	SealedReply string `json:"sealed_reply,omitempty"`
 }
 
@@ -129,6 +132,22 @@ func (h *HeldCall) ruleNames() []string {
 		names[i] = rule.Rule
 	}
 	return names
+}
+
+// deadline is when a pending hold releases itself or expires.
+func (r *record) deadline() time.Time {
+	if r.ReleaseAt.IsZero() {
+		return r.Expires
+	}
+	return r.ReleaseAt
+}
+
+// schedule sets when a pending hold is next due. The pauses between announcements double.
+func (r *record) schedule(now time.Time) {
+	again := now.Add(max(announceAgainAfter, now.Sub(r.Created)))
+	if r.row.Due = r.deadline(); r.Unannounced && again.Before(r.row.Due) {
+		r.row.Due = again
+	}
 }
 
 func (r *record) approve(by string, now time.Time) {

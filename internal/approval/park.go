@@ -114,13 +114,14 @@ func newRecord(held *dispatch.HeldRequest, now time.Time) *record {
 	for _, rule := range call.Approval.Rules {
 		h.Rules = append(h.Rules, Rule{rule.Rule, rule.Message})
 	}
-	row := &store.HoldRow{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Due: h.Expires, Arguments: string(held.Action.Arguments)}
+	row := &store.HoldRow{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Arguments: string(held.Action.Arguments)}
 	var delay time.Duration
 	if delay, h.Draft = termsOf(call.Approval.Rules); 0 < delay && delay < holdLasts {
 		h.ReleaseAt = now.Add(delay)
-		row.Due = h.ReleaseAt
 	}
-	return &record{details{HeldCall: h, Attended: held.Attended}, row}
+	r := &record{details{HeldCall: h, Attended: held.Attended, Unannounced: !h.Draft}, row}
+	r.schedule(now)
+	return r
 }
 
 // termsOf gives a delay only if every rule has one, and a draft only if every rule says so.

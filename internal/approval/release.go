@@ -119,6 +119,11 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 		switch {
 		case errors.Is(err, errForget):
 			failed = errors.Join(failed, s.store.DeleteHold(ctx, found.ID))
+		case err == nil && State(row.State) == Pending:
+			h, err := s.holdOf(&row)
+			if failed = errors.Join(failed, err); err == nil {
+				s.announce(ctx, h)
+			}
 		case err == nil && State(row.State) == Running:
 			s.running.Add(1)
 			s.runningHere.Store(row.ID, nil)
@@ -142,6 +147,8 @@ func (r *record) advance(now time.Time) error {
 	// One approved at the last moment still runs.
 	case !r.State.Ended() && !now.Before(r.Expires) && (r.State == Pending || now.Sub(r.Decided) > resultLasts):
 		r.end(Expired, "", now)
+	case r.State == Pending && r.Unannounced && now.Before(r.deadline().Add(-time.Millisecond)):
+		r.schedule(now)
 	case r.State == Pending && r.ReleaseAt.IsZero():
 		return errMovedOn // Due is rounded down, so it has a moment left
 	case r.State == Pending:

@@ -31,6 +31,16 @@ type world struct {
 	runFor time.Duration
 	runs   atomic.Int64
 	owned  atomic.Int64 // of the runs, those through the owner
+
+	announced   atomic.Int64
+	webhookDown atomic.Bool
+}
+
+func (w *world) announce(a notify.Announcement) {
+	if !w.webhookDown.Load() {
+		w.announced.Add(1)
+		a.Sent()
+	}
 }
 
 func (w *world) do(context.Context, dispatch.Request) dispatch.Outcome {
@@ -63,7 +73,7 @@ func (w *world) serve() (s *Service, stop func()) {
 	if err != nil {
 		w.Fatal(err)
 	}
-	end := s.Start(Parts{Do: w.do, Owner: w, Callers: anyCaller{}, Announce: func(notify.Announcement) {}, Log: slog.New(slog.DiscardHandler)})
+	end := s.Start(Parts{Do: w.do, Owner: w, Callers: anyCaller{}, Announce: w.announce, Log: slog.New(slog.DiscardHandler)})
 	stop = func() { _ = end() }
 	w.Cleanup(stop)
 	return s, stop
@@ -78,11 +88,11 @@ func (w *world) after(stop func(), pause time.Duration) (*Service, func()) {
 	return s, stop
 }
 
-func (w *world) park(s *Service, key, ref string, rule policy.Hold) string {
+func (w *world) park(s *Service, key, ref string, rules ...policy.Hold) string {
 	w.Helper()
 	id, _, err := s.Park(w.Context(), &dispatch.HeldRequest{
 		Key: key, MaxPending: 20, Attended: ref == "", Action: policy.Action{Arguments: []byte(`{}`)},
-		Call: dispatch.Request{Caller: policy.Caller{ID: "me"}, Ref: ref, Reply: &policy.Reply{Text: key}, Approval: &dispatch.Approval{Rules: []policy.Hold{rule}}},
+		Call: dispatch.Request{Caller: policy.Caller{ID: "me"}, Ref: ref, Reply: &policy.Reply{Text: key}, Approval: &dispatch.Approval{Rules: rules}},
 	})
 	if err != nil {
 		w.Fatal(err)
@@ -159,6 +169,58 @@ func TestServersShareARunByItsLease(t *testing.T) {
 		if outcome, err := late.Await(w.Context(), id); err != nil || string(outcome.Result) != `{"n":1}` || w.runs.Load() != 1 {
 			w.Errorf("%d runs gave %+v, %v", w.runs.Load(), outcome, err)
 		}
+	})
+}
+
+func TestACallWhoseServerDiesIsUnknownAndNotRunAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, stop := w.serve()
+		id := w.park(s, "k", "", shortly)
+		stop()
+		if _, err := s.change(w.Context(), id, func(r *record, now time.Time) error {
+			r.approve("someone", now)
+			return r.advance(now) // it takes the call, and never renews its lease
+		}); err != nil {
+			w.Fatal(err)
+		}
+		s, _ = w.after(stop, leaseLasts)
+		outcome, err := s.Await(w.Context(), id)
+		if _, late := s.Approve(w.Context(), id, "someone"); err != nil || late == nil || outcome.Status != dispatch.Unknown || w.runs.Load() > 0 {
+			w.Errorf("%d runs gave %+v, %v", w.runs.Load(), outcome, err)
+		}
+	})
+}
+
+func TestTimeReleasesAHoldOnlyOnceEveryRuleAgrees(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, _ := w.serve()
+		longer := w.park(s, "longer", "", shortly, policy.Hold{Rule: "long", ReleaseAfter: time.Minute})
+		asks := w.park(s, "asks", "", shortly, policy.Hold{Rule: "ask"})
+		time.Sleep(59 * time.Second)
+		w.want(s, longer, Pending)
+		time.Sleep(2 * time.Second)
+		if w.want(s, asks, Pending); w.want(s, longer, Done).DecidedBy != "" || w.runs.Load() != 1 {
+			w.Errorf("there were %d runs, or a person is named", w.runs.Load())
+		}
+	})
+}
+
+func TestAHoldIsAnnouncedUntilTheWebhookHasIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.webhookDown.Store(true)
+		s, stop := w.serve()
+		asks, timed := w.park(s, "k", "", policy.Hold{Rule: "ask"}), w.park(s, "t", "", policy.Hold{Rule: "pause", ReleaseAfter: time.Hour})
+		w.park(s, "d", "", policy.Hold{Rule: "quiet", Draft: true})
+		_, stop = w.after(stop, announceAgainAfter)
+		w.webhookDown.Store(false)
+		_, stop = w.after(stop, 2*announceAgainAfter)
+		s, stop = w.after(stop, 40*time.Minute)
+		if w.want(s, timed, Pending); w.announced.Load() != 2 {
+			w.Errorf("there were %d announcements of two holds and a draft", w.announced.Load())
+		}
+		s, _ = w.after(stop, 5*time.Minute)
+		w.want(s, timed, Done)
+		w.want(s, asks, Pending)
 	})
 }
 

@@ -30,12 +30,14 @@ var backoff = []time.Duration{time.Second, 5 * time.Second, 30 * time.Second, 2 
 // Announcement is one message. Its Title and Text may hold anyone's text: each
 // format shows that as plain text, and cuts what is too long.
 type Announcement struct {
-	Event  string // "hold" or "message"
+	Event  string // "hold", "message" or "trouble"
 	ID     string // of what is announced
 	Title  string
 	Text   string
 	Link   string  // a page to open, which must change nothing
 	Action *Action // optional
+	// Sent, if set, is called once the webhook has taken what was queued, or at once if there is none.
+	Sent func()
 }
 
 // Action is a button that sends one POST. Whoever serves URL makes it single-use. Slack cannot show it.
@@ -91,6 +93,7 @@ func (n *Notifier) Configure(webhook Webhook) { n.webhook.Store(&webhook) }
 // Announce queues an announcement and returns at once.
 func (n *Notifier) Announce(a Announcement) {
 	if n.webhook.Load().URL == "" {
+		a.sent()
 		return
 	}
 	if n.waiting.Add(1) > maxQueued {
@@ -135,9 +138,17 @@ func (n *Notifier) attempt(ctx context.Context, d delivery) {
 		return
 	}
 	if err != nil {
-		n.log.Error("the webhook failed, and is not told again; check notify in the configuration", "about", d.Event, "id", d.ID, "error", err)
+		n.log.Error("the webhook failed, and Postern gives up for now; check notify in the configuration", "about", d.Event, "id", d.ID, "error", err)
+	} else {
+		d.sent()
 	}
 	n.waiting.Add(-1)
+}
+
+func (a *Announcement) sent() {
+	if a.Sent != nil {
+		a.Sent()
+	}
 }
 
 func (n *Notifier) pauseLeft() time.Duration {

@@ -120,7 +120,7 @@ func TestRetries(t *testing.T) {
 	} {
 		h := hook{statuses: c.statuses}
 		log := deliver(t, &h, Webhook{URL: "http://hook.test/private"}, planted)
-		if len(h.got) != c.attempts || strings.Contains(log, "not told again") != c.givesUp || strings.Contains(log, "private") {
+		if len(h.got) != c.attempts || strings.Contains(log, "gives up for now") != c.givesUp || strings.Contains(log, "private") {
 			t.Errorf("%s: %d attempts, and the log says:\n%s", name, len(h.got), log)
 		}
 	}
