@@ -119,6 +119,7 @@ var fields = []*field{
 	textField("reply.thread.level", func(d *document) string { return d.Reply.Thread.Level }),
 	flagField("reply.thread.allow_auto", func(d *document) bool { return d.Reply.Thread.AllowAuto }),
 	flagField("reply.thread.declined", func(d *document) bool { return d.Reply.Thread.Declined }),
+	flagField("reply.thread.outdated", func(d *document) bool { return d.Reply.Thread.Outdated }),
 
 	textField("source", func(d *document) string { return d.inbound.Source }),
 	textField("thread", func(d *document) string { return d.inbound.Thread }),

@@ -55,6 +55,7 @@ type Thread struct {
 	Level     string // "off", "suggest", "approve" or "auto"
 	AllowAuto bool
 	Declined  bool // a person has undone or rejected a proposal since its last incoming message
+	Outdated  bool // it has, or may have, a message that neither the proposal nor its approver has seen
 }
 
 // InboundInput is what postern.inbound sees of one message that a source brings.

@@ -76,7 +76,7 @@ func TestInboundAndReply(t *testing.T) {
 	wantEqual(t, len(decide(t, set, in).Holds), 0)
 	in.Reply.Confidence = 0.79
 	wantEqual(t, decide(t, set, in).Holds[0].Message,
-		`{"by":"agent","confidence":0.79,"source":"chats","text":"ok","thread":{"allow_auto":true,"declined":false,"key":"42","level":"auto"}}`)
+		`{"by":"agent","confidence":0.79,"source":"chats","text":"ok","thread":{"allow_auto":true,"declined":false,"key":"42","level":"auto","outdated":false}}`)
 	in.Reply.Confidence = math.NaN()
 	_, err := set.Request(t.Context(), in)
 	wantError(t, err, "input.reply.confidence")

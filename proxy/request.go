@@ -98,6 +98,7 @@ func (r *request) client(callID string) upstream.Client {
 		Call: upstream.Call{
 			ID: callID, Revision: r.revision, Caller: r.caller.ID, Subject: r.caller.Subject, Email: r.caller.Email,
 			ClientID: r.caller.Client.ID, ClientName: r.caller.Client.Name, Attributes: r.caller.Attributes,
+			Via: r.caller.Via, Groups: r.caller.Groups, Scopes: r.caller.Scopes, Address: r.address,
 		},
 		Key: r.session.Key, Capabilities: []byte(r.session.Capabilities), Info: []byte(r.session.Info), Session: r.session.Upstream,
 	}

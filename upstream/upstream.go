@@ -81,6 +81,12 @@ type Call struct {
 	ClientID   string          `json:"client_id,omitempty"`
 	ClientName string          `json:"client_name,omitempty"`
 	Attributes json.RawMessage `json:"attributes,omitempty"`
+
+	// With these too, the inbox can ask later whether the caller could still sign in.
+	Via     string   `json:"via,omitempty"`
+	Groups  []string `json:"groups,omitempty"`
+	Scopes  []string `json:"scopes,omitempty"`
+	Address string   `json:"address,omitempty"`
 }
 
 // ReportKey is the _meta key of a result under which an adapter that runs in

@@ -50,12 +50,30 @@ type Source struct {
 	// SendingTools are the upstream's tools that clients may not call. The reply tool is among them.
 	SendingTools []string      `yaml:"sending_tools"`
 	Keep         time.Duration `yaml:"keep"`
+
+	// AppDigest stays the same when the upstream is only renamed.
+	AppDigest string
 }
 
 // Subscribe reads resources when the app says that they have changed.
 type Subscribe struct {
-	URIs   []string      `yaml:"uris"`
-	Resync time.Duration `yaml:"resync"` // zero for never
+	URIs    []string      `yaml:"uris"`
+	Resync  time.Duration `yaml:"resync"` // zero for never
+	CatchUp *CatchUp      `yaml:"catch_up"`
+}
+
+// CatchUp is a tool that pages through the messages that a resource leaves out.
+type CatchUp struct {
+	When           jsonpath.Path   `yaml:"when"` // to true, in a resource that has left some out
+	Tool           string          `yaml:"tool"`
+	Arguments      json.RawMessage `yaml:"arguments"`
+	CursorArgument string          `yaml:"cursor_argument"`
+	CursorPath     jsonpath.Path   `yaml:"cursor_path"` // in the tool's answer, and in the resource
+}
+
+// Poll is the same tool, as a poll would call it.
+func (c *CatchUp) Poll() *Poll {
+	return &Poll{Tool: c.Tool, Arguments: c.Arguments, CursorArgument: c.CursorArgument, CursorPath: c.CursorPath}
 }
 
 // Poll calls a tool again and again.
@@ -74,6 +92,10 @@ type Paths struct {
 	Thread jsonpath.Path `yaml:"thread"`
 	Sender jsonpath.Path `yaml:"sender"`
 	Text   jsonpath.Path `yaml:"text"`
+
+	Title    jsonpath.Path `yaml:"title"`    // of the thread
+	Kind     jsonpath.Path `yaml:"kind"`     // of the thread, such as dm or group
+	Sequence jsonpath.Path `yaml:"sequence"` // a number that goes up by one with each message
 }
 
 // Levels lists the levels that the source's threads can have.
@@ -105,7 +127,7 @@ func (s *Source) Check(at Position) {
 	case s.Poll != nil:
 		s.Poll.complete(at.Key("poll"))
 	default:
-		s.Subscribe.complete(at.Key("subscribe"))
+		s.Subscribe.complete(s.Paths, at.Key("subscribe"))
 	}
 
 	s.Action = cmp.Or(s.Action, ActionNotify)
@@ -144,11 +166,18 @@ func (s *Source) presetZalo() {
 			s.Subscribe.URIs = []string{"zalo://inbox"}
 		}
 		s.Subscribe.Resync = cmp.Or(s.Subscribe.Resync, 5*time.Minute)
+		if s.Subscribe.CatchUp == nil && slices.Equal(s.Subscribe.URIs, []string{"zalo://inbox"}) {
+			s.Subscribe.CatchUp = &CatchUp{When: "hasMore", Tool: "zalo_get_messages", Arguments: []byte(`{"limit":100}`), CursorArgument: "since", CursorPath: "cursor"}
+		}
 	}
 	p := s.Paths
+	if s.Poll == nil || wire.ObjectOf(s.Poll.Arguments).Get("threadId") == nil { // the numbers count all threads
+		p.Sequence = cmp.Or(p.Sequence, "_cursor")
+	}
 	s.Paths = Paths{
 		Items: cmp.Or(p.Items, "messages"), Key: cmp.Or(p.Key, "id"),
 		Thread: cmp.Or(p.Thread, "threadId"), Sender: cmp.Or(p.Sender, "senderName"), Text: cmp.Or(p.Text, "text"),
+		Title: cmp.Or(p.Title, "threadName"), Kind: cmp.Or(p.Kind, "threadType"), Sequence: p.Sequence,
 	}
 	s.Action = cmp.Or(s.Action, ActionNewChat)
 	s.Reply = cmp.Or(s.Reply, &Reply{})
@@ -161,12 +190,18 @@ func (s *Source) presetZalo() {
 	s.SendingTools = append(s.SendingTools, "zalo_send_*", "zalo_react", "zalo_mark_read")
 }
 
-func (s *Subscribe) complete(at Position) {
+func (s *Subscribe) complete(paths Paths, at Position) {
 	if len(s.URIs) == 0 || len(s.URIs) > maxURIs {
 		at.Key("uris").Fail("list 1 to %d resources, such as [zalo://inbox]", maxURIs)
 	}
 	if s.Resync != 0 {
 		checkInterval(s.Resync, at.Key("resync"))
+	}
+	if c := s.CatchUp; c != nil {
+		c.Poll().complete(at.Key("catch_up"))
+		if c.When == "" || c.CursorPath == "" || len(s.URIs) > 1 || paths.Items == "" {
+			at.Key("catch_up").Fail("this needs when, cursor_argument and cursor_path, one resource in uris, and paths.items")
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ const (
 	kannaStart = `{"projectId": "{{project}}", "content": "{{prompt}}", "wait": false, "idempotencyKey": "{{id}}"}`
 
 	defaultInstruction = "A message has arrived from the source {{source}}. Read it, and decide whether it needs an answer."
-	proposeHint        = "To answer, call inbox_propose_reply with source {{source}}, thread {{thread}}, your text, and your confidence from 0 to 1. " +
+	proposeHint        = "To answer, call inbox_propose_reply with source {{source}}, thread {{thread}}, answers {{number}}, your text, and your confidence from 0 to 1. " +
 		"Postern decides whether it is sent. Do not send it in any other way."
 	ownToolsHint = "A reply belongs in the thread {{thread}} of the source {{source}}. Send one only when the user gives you its text."
 )
@@ -76,13 +76,16 @@ func (r *Reply) complete(paths Paths, at Position) {
 		at.Key("tool").Fail("this is missing; name the tool that sends a message")
 	}
 	r.Template = parseArguments(string(r.Arguments), at.Key("arguments"), "reply.text", "message.FIELD")
+	if r.Template != nil && r.Template.UsesFieldOf("message") && paths.Thread == "" {
+		at.Key("arguments").Fail("all messages are in one thread, so a reply would go to whoever wrote last; set paths.thread to the field that tells recipients apart")
+	}
 	if r.IDPath != "" && paths.Key == "" {
 		at.Key("id_path").Fail("the id is compared with each item's key; set paths.key, or remove this")
 	}
 }
 
 func parseProse(text string, at Position) template.Text {
-	parsed, err := template.ParseText(text, "source", "thread", "sender", "message.FIELD")
+	parsed, err := template.ParseText(text, "source", "thread", "sender", "number", "message.FIELD")
 	if err != nil {
 		at.Fail("%v", err)
 	}

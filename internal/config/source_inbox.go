@@ -1,6 +1,9 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -30,6 +33,9 @@ func (c *Config) completeSources(at Position) {
 		s, here := c.Sources[name], at.Key("sources").Key(name)
 		c.checkUpstreamName(s.Upstream, here.Key("upstream"))
 		c.refuseTwins(s, at)
+		if keys, err := json.Marshal(c.Upstreams[s.Upstream].App); err == nil {
+			s.AppDigest = fmt.Sprintf("%.4x", sha256.Sum256(keys)) // too short to tell anything of a secret
+		}
 		if s.Handler != nil {
 			if s.Handler.Upstream == "" {
 				s.Handler.Upstream = c.onlyKanna()

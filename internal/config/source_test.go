@@ -13,8 +13,8 @@ func TestThePresetFillsInWhatIsLeftOut(t *testing.T) {
 sources:
   chats: {upstream: app, preset: Zalo, autonomy: off, paths: {sender: threadName}, handler: {project: p1}, guardrails: {per_day: 5}}`)
 	s := c.Sources["chats"]
-	expect(t, "subscribe", s.Subscribe, &Subscribe{[]string{"zalo://inbox"}, 5 * time.Minute})
-	expect(t, "paths", s.Paths, Paths{"messages", "id", "threadId", "threadName", "text"})
+	expect(t, "subscribe", s.Subscribe, &Subscribe{[]string{"zalo://inbox"}, 5 * time.Minute, &CatchUp{"hasMore", "zalo_get_messages", []byte(`{"limit":100}`), "since", "cursor"}})
+	expect(t, "paths", s.Paths, Paths{"messages", "id", "threadId", "threadName", "text", "threadName", "threadType", "_cursor"})
 	expect(t, "the rest", []string{s.Action, s.Handler.Upstream, s.Handler.Tool, s.Autonomy}, []string{"new_chat", "k", "send_message", "off"})
 	expect(t, "upstreams", c.Upstreams.Names(), []string{"app", "inbox", "k"})
 	expect(t, "settings", string(c.Policy.Settings), `{"inbox":{"guardrails":{"links":true},"sources":{"chats":{"upstream":"app",`+
@@ -31,20 +31,22 @@ func TestPolicyCommandsNeedNoVariablesOfASource(t *testing.T) {
 func TestMistakesInSources(t *testing.T) {
 	const poll = "upstream: app\n    poll: {tool: list}\n    "
 	for keys, want := range map[string]string{
-		"upstream: ap\n    poll: {tool: list}":                         `sources.s.upstream: name one of the upstreams; did you mean "app"?`,
-		"upstream: app":                                                "exactly one of subscribe and poll",
-		"upstream: app\n    subscribe: {}":                             "subscribe.uris: list 1 to 100",
-		"upstream: app\n    subscribe: {uris: [a], resync: 4s}":        "subscribe.resync: expected between 5s and 1h",
-		"upstream: app\n    poll: {tool: list, every: 3601s}":          "poll.every: expected between 5s and 1h",
-		"upstream: app\n    poll: {tool: list, cursor_path: next}":     "go together",
-		"upstream: app\n    preset: zalo":                              "handler.project: this is missing",
-		poll + "preset: zallo":                                         `did you mean "zalo"?`,
-		poll + "paths: {items: \"$.messages[*]\"}":                     "paths.items: expected keys and list indexes",
-		poll + "action: run_in_chat":                                   "handler.chat: this is missing",
-		poll + "handler: {chat: c}":                                    "the action notify has no handler",
-		poll + "autonomy: approve":                                     "autonomy: approve needs a tool to send with",
-		poll + "autonomy: auto":                                        "autonomy: auto needs a tool to send with",
-		poll + "keep: 59m":                                             "keep: keep messages for 1h",
+		"upstream: ap\n    poll: {tool: list}":                              `sources.s.upstream: name one of the upstreams; did you mean "app"?`,
+		"upstream: app":                                                     "exactly one of subscribe and poll",
+		"upstream: app\n    subscribe: {}":                                  "subscribe.uris: list 1 to 100",
+		"upstream: app\n    subscribe: {uris: [a], resync: 4s}":             "subscribe.resync: expected between 5s and 1h",
+		"upstream: app\n    poll: {tool: list, every: 3601s}":               "poll.every: expected between 5s and 1h",
+		"upstream: app\n    poll: {tool: list, cursor_path: next}":          "go together",
+		"upstream: app\n    subscribe: {uris: [a], catch_up: {tool: list}}": "subscribe.catch_up: this needs when",
+		"upstream: app\n    preset: zalo":                                   "handler.project: this is missing",
+		poll + "preset: zallo":                                              `did you mean "zalo"?`,
+		poll + "paths: {items: \"$.messages[*]\"}":                          "paths.items: expected keys and list indexes",
+		poll + "action: run_in_chat":                                        "handler.chat: this is missing",
+		poll + "handler: {chat: c}":                                         "the action notify has no handler",
+		poll + "autonomy: approve":                                          "autonomy: approve needs a tool to send with",
+		poll + "autonomy: auto":                                             "autonomy: auto needs a tool to send with",
+		poll + "keep: 59m":                                                  "keep: keep messages for 1h",
+		poll + `reply: {tool: send, arguments: {t: "{{reply.text}}", to: "{{message.from}}"}}`: "set paths.thread",
 		poll + "reply: {tool: send}":                                   "reply.arguments: expected the tool's arguments",
 		poll + "reply: {tool: send, arguments: {text: hi}}":            "no argument carries the text",
 		poll + "reply: {tool: send, arguments: {text: \"{{text}}\"}}":  "there is no placeholder {{text}}",

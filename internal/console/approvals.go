@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/htmlpage"
+	"github.com/postern-mcp/postern/internal/inbox"
 )
 
 const (
@@ -44,6 +45,12 @@ func (v *visit) pendingHolds() (int, error) {
 type shownHold struct {
 	*approval.HeldCall
 	TooLong bool
+	InInbox *inbox.HeldReply
+}
+
+// RunsByItself reports whether its time will release it.
+func (h shownHold) RunsByItself() bool {
+	return !h.ReleaseAt.IsZero() && (h.InInbox == nil || !h.InInbox.Outdated)
 }
 
 // holdTones gives colours to the labels of holds. Only a call that has succeeded is green.
@@ -94,7 +101,7 @@ func (v *visit) approvals() error {
 		if err != nil {
 			return err
 		}
-		shown := shownHold{&h, len(h.Arguments) > maxListedArguments}
+		shown := shownHold{&h, len(h.Arguments) > maxListedArguments, v.Inbox.HeldReply(v.ctx, &h)}
 		if shown.TooLong {
 			h.Arguments = nil
 		}
@@ -121,7 +128,7 @@ func (v *visit) approval() error {
 	if err != nil {
 		return err
 	}
-	return v.show(approvalView, shownHold{HeldCall: &h})
+	return v.show(approvalView, shownHold{HeldCall: &h, InInbox: v.Inbox.HeldReply(v.ctx, &h)})
 }
 
 // verdicts are the buttons on a hold.

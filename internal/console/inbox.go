@@ -1,10 +1,10 @@
 package console
 
 import (
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -18,6 +18,7 @@ const (
 	inboxPath       = home + "/inbox"
 	threadsPerPage  = 50
 	messagesPerPage = 30
+	sendWait        = 2 * time.Second // after that, the thread shows the outcome by itself
 )
 
 var (
@@ -48,6 +49,14 @@ type inboxPage struct{}
 func (inboxPage) Tone(state string) string           { return inboxTones[state] }
 func (inboxPage) Clip(text string, runes int) string { return inbox.Clip(text, runes) }
 func (inboxPage) Path(source, key string) string     { return inbox.ThreadPath(source, key) }
+
+// ReplyState is a reply's state, but not "sent" for one that only an agent was asked to send.
+func (inboxPage) ReplyState(r *store.Reply) string {
+	if r.Progress.Note == inbox.GivenToHandler {
+		return "delegated"
+	}
+	return r.State
+}
 
 // Unescaped writes \u0026 as & and so on, which is the same JSON and easier to read.
 func (inboxPage) Unescaped(raw []byte) ([]byte, error) { return jsontext.AppendFormat(nil, raw) }
@@ -93,11 +102,14 @@ func (v *visit) showThread() error {
 	page := struct {
 		inboxPage
 		*inbox.ThreadView
-		Here, Nonce, Draft string
-	}{ThreadView: thread, Here: inbox.ThreadPath(thread.Source, thread.Key), Nonce: rand.Text()}
+		Here, Draft string
+		Again       string // the reply that the draft would repeat
+	}{ThreadView: thread, Here: inbox.ThreadPath(thread.Source, thread.Key)}
 	for _, event := range thread.Events {
 		if event.Reply != nil && event.Reply.ID == v.query("edit") {
 			page.Draft = event.Reply.Content.Text
+		} else if event.Reply != nil && event.Reply.ID == v.query("again") {
+			page.Draft, page.Again = event.Reply.Content.Text, event.Reply.ID
 		}
 	}
 	return v.show(threadView, page)
@@ -105,22 +117,38 @@ func (v *visit) showThread() error {
 
 func (v *visit) actOnThread() error {
 	name, key, by := v.r.PathValue("source"), v.threadKey(), v.session.ID
-	var said string
+	reviewed, _ := strconv.ParseInt(v.field("reviewed"), 10, 64) // there is no message 0
+	decide := func(verdict approval.State) (store.Reply, error) {
+		return v.Inbox.Decide(v.ctx, v.field("hold"), verdict, by, reviewed, sendWait)
+	}
+	back := inbox.ThreadPath(name, key)
+	var said notice
+	var reply store.Reply
 	var err error
 	switch v.field("do") {
 	case "reply":
-		said, err = v.sendReply(name, key)
+		var repeat bool
+		reply, repeat, err = v.Inbox.Send(v.ctx, name, key, v.field("text"), by, v.field("again"))
+		if said = noticeOf(&reply); repeat {
+			back += "&again=" + reply.ID
+			said = notice{Tone: "warn", Text: "Not sent a second time: the thread has this text from " + v.ago(reply.Created) + ", marked " + reply.State + "."}
+		}
 	case "send":
-		said, err = "The reply is approved.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Approved, by)
+		reply, err = decide(approval.Approved)
+		said = noticeOf(&reply)
 	case "discard":
-		said, err = "The reply is discarded.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Rejected, by)
+		said.Text = "The reply is discarded."
+		_, err = decide(approval.Rejected)
 	case "undo":
-		said, err = "Undone. The reply will not be sent.", v.Inbox.Decide(v.ctx, v.field("hold"), approval.Cancelled, by)
+		said.Text = "Undone. The reply will not be sent."
+		_, err = decide(approval.Cancelled)
 	case "autonomy":
-		said, err = "Saved.", v.Inbox.SetAutonomy(v.ctx, name, key, v.field("level"), v.field("allow_auto") != "", by)
+		said.Text, err = "Saved.", v.Inbox.SetAutonomy(v.ctx, name, key, v.field("level"), v.field("allow_auto") != "", by)
 	case "deliver":
 		seq, _ := strconv.ParseInt(v.field("message"), 10, 64) // there is no message 0
-		said, err = "The message will be delivered again.", v.Inbox.DeliverAgain(v.ctx, name, seq, by)
+		said, err = notice{Tone: "warn", Text: "The message will be delivered again."}, v.Inbox.DeliverAgain(v.ctx, name, seq, by)
+	case "dismiss":
+		back, said.Text, err = inboxPath, "Dismissed.", v.Inbox.Dismiss(v.ctx, name, key, by)
 	default:
 		return v.notFound()
 	}
@@ -129,18 +157,18 @@ func (v *visit) actOnThread() error {
 	} else if err != nil {
 		return err
 	}
-	return v.done(inbox.ThreadPath(name, key), "%s", said)
+	return v.leave(back, said)
 }
 
-func (v *visit) sendReply(name, key string) (said string, err error) {
-	reply, err := v.Inbox.Send(v.ctx, name, key, v.field("text"), v.session.ID, v.field("nonce"))
+// noticeOf says what has become of a reply that a person has sent or approved.
+func noticeOf(r *store.Reply) notice {
 	switch {
-	case err != nil:
-		return "", err
-	case reply.State == store.ReplySent:
-		return "Sent. " + reply.Progress.Note, nil
-	case reply.Open():
-		return "The reply is " + reply.State + ".", nil
+	case r.State == store.ReplySent && r.Progress.Note == inbox.GivenToHandler:
+		return notice{Tone: "warn", Text: r.Progress.Note}
+	case r.State == store.ReplySent:
+		return notice{Text: "Sent. " + r.Progress.Note}
+	case r.Open():
+		return notice{Tone: "warn", Text: "The reply had not been sent when this page was loaded. The thread shows how it goes on."}
 	}
-	return "", inbox.Refusal("The reply is marked " + reply.State + ". " + reply.Progress.Note)
+	return notice{Tone: "bad", Text: "The reply is marked " + r.State + ". " + r.Progress.Note}
 }

@@ -119,8 +119,8 @@ func (v *visit) notFound() error {
 
 // notice is what the next page says of the last action.
 type notice struct {
-	Text   string `json:"t"`
-	Failed bool   `json:"f"`
+	Text string `json:"t"`
+	Tone string `json:"c"` // "warn" or "bad"; green if empty
 }
 
 // done ends an action: it sends the browser to a page, which says what happened.
@@ -130,7 +130,7 @@ func (v *visit) done(path, format string, args ...any) error {
 
 // failed is done for an action that changed nothing.
 func (v *visit) failed(path, format string, args ...any) error {
-	return v.leave(path, notice{Text: fmt.Sprintf(format, args...), Failed: true})
+	return v.leave(path, notice{Text: fmt.Sprintf(format, args...), Tone: "bad"})
 }
 
 func (v *visit) leave(path string, n notice) error {

@@ -102,6 +102,7 @@ func (w *worker) deliver(ctx context.Context, m *store.Message) (err error) {
 		return nil
 	})
 	if err != nil || m.State != store.MessageDelivering {
+		w.announceUnconfirmed(c, m)
 		return err
 	}
 	outcome := w.callHandler(ctx, c, m)
@@ -110,8 +111,12 @@ func (w *worker) deliver(ctx context.Context, m *store.Message) (err error) {
 
 func (w *worker) callHandler(ctx context.Context, c *conversation, m *store.Message) dispatch.Outcome {
 	if c.entry.Action == config.ActionNotify {
+		title := cmp.Or(m.Content.Sender, "A message")
+		if to := c.audience(m.Content); !to.Direct && c.entry.Paths.Thread != "" {
+			title += ", to " + to.Title + ","
+		}
 		err := w.parts.Notify(ctx, notify.Announcement{
-			Event: "message", ID: m.Delivery.ID, Title: cmp.Or(m.Content.Sender, "A message") + " in " + w.name, Text: m.Content.Text,
+			Event: "message", ID: m.Delivery.ID, Title: title + " in " + w.name, Text: m.Content.Text,
 			Link: w.settings.Load().PublicURL + ThreadPath(w.name, m.Thread),
 		})
 		if err != nil {
@@ -151,6 +156,7 @@ func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome dispatc
 	if err != nil {
 		return err
 	}
+	defer in.announceUnconfirmed(c, m)
 	return in.endAttempt(ctx, m, func(m *store.Message) {
 		d := &m.Delivery
 		switch m.State, d.Error = store.MessagePending, textOf(failure); {
@@ -160,8 +166,11 @@ func (in *Inbox) conclude(ctx context.Context, m *store.Message, outcome dispatc
 			m.State = store.MessageHeld
 		case news.neverArrived:
 			d.ID, d.MaybeArrived = "", time.Time{}
-		case d.MaybeArrived.IsZero() && (outcome.Status == dispatch.Unknown || news.mayHaveArrived):
+		case !d.MaybeArrived.IsZero() || c.entry.Action == config.ActionNotify: // a webhook may get a message twice
+		case outcome.Status == dispatch.Unknown || news.mayHaveArrived:
 			d.MaybeArrived = d.Began
+		case c.usesKanna():
+			d.ID = "" // the next attempt may go to another chat, and Kanna refuses one key for two requests
 		}
 		if m.State == store.MessagePending && !d.MaybeArrived.IsZero() && !c.knowsRepeats() {
 			m.State = store.MessageUnconfirmed

@@ -53,7 +53,7 @@ func show(content store.MessageContent) shownMessage {
 
 func (c *conversation) values(m *store.Message) wire.Object {
 	return wire.Object{}.With("source", wire.Quote(c.Source)).With("thread", wire.Quote(c.Key)).
-		With("sender", wire.Quote(m.Content.Sender)).With("message", m.Content.Raw)
+		With("sender", wire.Quote(m.Content.Sender)).With("number", wire.Quote(fmt.Sprint(m.Seq))).With("message", m.Content.Raw)
 }
 
 func (c *conversation) messagePrompt(m *store.Message) string {

@@ -5,50 +5,12 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/store"
 )
-
-// Release implements [approval.Owner]. For a reply it first checks
-// that nothing has overtaken it, and has policy see the thread as it is now.
-func (in *Inbox) Release(ctx context.Context, call dispatch.Request) dispatch.Outcome {
-	id, isReply := strings.CutPrefix(call.Ref, replyRef)
-	if !isReply || call.Reply == nil {
-		return in.parts.Do(ctx, call)
-	}
-	unattended := call.Approval.By == ""
-	c, err := in.conversation(ctx, call.Reply.Source, call.Reply.Thread.Key)
-	if err == nil && unattended && c.entry.Disabled {
-		err = Refusal("Its source has been disabled.")
-	}
-	if err == nil && unattended {
-		now := *call.Reply
-		now.Thread, err = in.forPolicy(ctx, c)
-		call.Reply = &now
-	}
-	if err == nil {
-		err = in.withdrawOutdated(ctx, c)
-	}
-	if err == nil {
-		_, err = in.move(ctx, id, "", store.ReplySending, store.ReplyProgress{})
-	}
-	if errors.Is(err, store.ErrSpent) || errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrNotFound) {
-		err = Refusal("The reply has been withdrawn.")
-	}
-	if refusal, refused := errors.AsType[Refusal](err); refused {
-		return dispatch.Outcome{Status: dispatch.Denied, Rules: []string{"withdrawn"}, Message: refusal.Error()}
-	} else if err != nil {
-		in.parts.Log.Error("a released reply is not sent, because the store failed", "reply_id", id, "error", err)
-		return dispatch.Outcome{Status: dispatch.NotSent, Message: "Postern's database failed. Postern's log has the cause."}
-	}
-	outcome := in.transmit(ctx, call)
-	if _, err := in.record(context.WithoutCancel(ctx), c, id, outcome); err != nil {
-		in.parts.Log.Error("a reply's outcome could not be stored yet", "reply_id", id, "error", err)
-	}
-	return outcome
-}
 
 // holdEnded hears of each end at least once.
 func (in *Inbox) holdEnded(ctx context.Context, h approval.HeldCall) (err error) {
@@ -75,10 +37,14 @@ func (in *Inbox) heldReplyEnded(ctx context.Context, id string, h *approval.Held
 	case approval.Expired:
 		_, err = in.move(ctx, id, "", store.ReplyExpired, store.ReplyProgress{Note: "Nobody decided on it in time."})
 	default:
-		var c *conversation
-		if c, err = in.conversation(ctx, h.Reply.Source, h.Reply.Thread.Key); err == nil {
-			_, err = in.record(ctx, c, id, outcomeOf(h))
+		r, c, err := in.replyAndThread(ctx, id)
+		if err == nil {
+			r, err = in.record(ctx, c, id, outcomeOf(h))
 		}
+		if err == nil && (r.State == store.ReplyFailed || r.State == store.ReplyUnconfirmed) {
+			in.announceUnsent(ctx, &r)
+		}
+		return err
 	}
 	return err
 }
@@ -100,33 +66,50 @@ func (in *Inbox) holdOf(ctx context.Context, replyID string) (*approval.HeldCall
 	return &holds[0], nil
 }
 
-func (in *Inbox) undoHold(ctx context.Context, replyID, by string) error {
-	h, err := in.holdOf(ctx, replyID)
-	if h == nil {
-		return err
-	}
-	_, err = in.parts.Approvals.Undo(ctx, h.ID, by)
-	if _, tooLate := errors.AsType[*approval.DecidedError](err); tooLate {
-		return nil // Release refuses it
-	}
-	return err
-}
+const errTooLate = Refusal("Too late: that reply no longer waits. The thread shows what became of it.")
 
 // Decide takes a person's verdict on a reply's hold, which is [approval.Approved], [approval.Rejected] or [approval.Cancelled].
-func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.State, by string) error {
-	decide := in.parts.Approvals.Reject
+// They have seen the thread's messages up to the Seq reviewed. It returns the reply as it then is, having waited up to patience for it to be sent.
+func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.State, by string, reviewed int64, patience time.Duration) (store.Reply, error) {
+	h, err := in.parts.Approvals.Get(ctx, holdID)
+	id, isReply := strings.CutPrefix(h.Ref, replyRef)
+	if errors.Is(err, approval.ErrNotFound) || err == nil && (!isReply || h.State.Ended()) {
+		return store.Reply{}, errTooLate
+	} else if err != nil {
+		return store.Reply{}, err
+	}
 	switch verdict {
 	case approval.Approved:
-		decide = in.parts.Approvals.Approve
+		if _, err = in.parts.Store.ChangeReply(ctx, id, func(r *store.Reply) error {
+			r.Progress.Reviewed = max(r.Progress.Reviewed, reviewed)
+			return nil
+		}); err == nil {
+			_, err = in.parts.Approvals.Approve(ctx, h.ID, by)
+		}
 	case approval.Cancelled:
-		decide = in.parts.Approvals.Undo
+		_, err = in.parts.Approvals.Undo(ctx, h.ID, by)
+	default:
+		_, err = in.parts.Approvals.Reject(ctx, h.ID, by)
 	}
-	h, err := decide(ctx, holdID, by)
-	if _, tooLate := errors.AsType[*approval.DecidedError](err); tooLate || errors.Is(err, approval.ErrNotFound) {
-		return Refusal("Too late: that reply no longer waits. The thread shows what became of it.")
+	if _, late := errors.AsType[*approval.DecidedError](err); late || errors.Is(err, store.ErrSpent) {
+		err = errTooLate
 	}
-	if err != nil || !h.State.Ended() {
-		return err
+	if err == nil {
+		h, err = in.parts.Approvals.Watch(ctx, h.ID, patience)
 	}
-	return in.holdEnded(ctx, h) // so that the next page shows it
+	if err != nil {
+		return store.Reply{}, err
+	}
+	switch h.State {
+	case approval.Replaced:
+		return store.Reply{}, Refusal("Nothing was sent: there is a new reason to ask you, which the thread shows.")
+	case approval.Rejected, approval.Cancelled:
+		err = in.holdEnded(ctx, h) // so that the next page shows it
+	case approval.Refused, approval.Failed:
+		return store.Reply{}, Refusal("Nothing was sent. " + h.Reason)
+	}
+	if err != nil {
+		return store.Reply{}, err
+	}
+	return in.parts.Store.Reply(ctx, id)
 }

@@ -30,6 +30,8 @@ type Parts struct {
 	Policy    *policy.Engine
 	Do        func(context.Context, dispatch.Request) dispatch.Outcome
 	Approvals *approval.Service
+	Callers   approval.Callers
+	Announce  func(notify.Announcement)                        // must not block
 	Notify    func(context.Context, notify.Announcement) error // returns once the webhook has it
 	Audit     dispatch.Auditor
 	Log       *slog.Logger
@@ -77,7 +79,7 @@ func Open(ctx context.Context, parts Parts) (*Inbox, error) {
 	return in, nil
 }
 
-// Configure replaces the settings. Sources that have changed are restarted, and those that are gone forgotten.
+// Configure replaces the settings. Sources that have changed are restarted, and those that are gone retired.
 func (in *Inbox) Configure(settings Settings) {
 	in.settings.Store(&settings)
 	signal(in.changed)

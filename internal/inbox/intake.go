@@ -27,18 +27,21 @@ type inboundEvent struct {
 
 // Take implements [source.Sink]. An item on which policy cannot decide is left
 // unseen, to come again with the next read, and holds up none of the others.
-func (w *worker) Take(ctx context.Context, items []source.Item, next source.Bookmark) error {
-	seen, err := w.seen(ctx, items)
+func (w *worker) Take(ctx context.Context, batch source.Batch) error {
+	seen, err := w.Seen(ctx, batch.Items)
 	if err != nil {
 		return err
 	}
-	intake := store.Intake{Source: w.name, Holder: w.parts.Holder}
+	intake := store.Intake{Source: w.name, Holder: w.parts.Holder, ForgetKeys: batch.KeysReused}
+	if batch.KeysReused {
+		clear(seen)
+	}
 	var undecided error
-	for _, item := range items {
+	for _, item := range batch.Items {
 		stale, known := seen[item.Key]
 		if !known {
 			admitted, err := w.admit(ctx, &item)
-			if err != nil && item.Key == "" {
+			if err != nil && (item.Key == "" || batch.KeysReused) {
 				return err // only the bookmark could tell the others from it
 			} else if err != nil {
 				undecided = cmp.Or(undecided, err)
@@ -54,9 +57,10 @@ func (w *worker) Take(ctx context.Context, items []source.Item, next source.Book
 		}
 	}
 	if intake.Bookmark = w.bookmark; undecided == nil {
-		if intake.Bookmark, err = json.Marshal(next); err != nil {
+		if intake.Bookmark, err = json.Marshal(batch.Next); err != nil {
 			return err
 		}
+		intake.Gap = store.Gap{Text: batch.Gap, Found: time.Now()}
 	}
 	if len(intake.Messages)+len(intake.Keys) > 0 || !bytes.Equal(intake.Bookmark, w.bookmark) {
 		if err := w.parts.Store.FileMessages(ctx, intake); err != nil {
@@ -64,18 +68,24 @@ func (w *worker) Take(ctx context.Context, items []source.Item, next source.Book
 		}
 		w.bookmark = intake.Bookmark
 	}
+	if len(intake.Messages) > 0 {
+		signal(w.due)
+	}
+	if intake.Gap.Text != "" {
+		w.announceGap(intake.Gap.Text)
+	}
 	return undecided
 }
 
-// seen first waits for the replies that are on their way: the app may list one before it has told us its id.
-func (w *worker) seen(ctx context.Context, items []source.Item) (map[string]bool, error) {
+// Seen implements [source.Sink]. It first waits for the replies that are on their way: the app may list one before it has told us its id.
+func (w *worker) Seen(ctx context.Context, items []source.Item) (map[string]bool, error) {
 	began := time.Now()
 	for len(items) > 0 && w.entry.Reply != nil && w.entry.Reply.IDPath != "" {
 		sending, err := w.parts.Store.RepliesIn(ctx, w.name, store.ReplySending)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(sending, func(r store.Reply) bool { return r.Progress.Since.Before(began) && !abandoned(&r) }) {
+		if !slices.ContainsFunc(sending, func(r store.Reply) bool { return !r.Progress.Since.After(began) && !abandoned(&r) }) {
 			break
 		}
 		pause(ctx, sendingPoll)

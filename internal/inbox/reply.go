@@ -20,8 +20,13 @@ const (
 	// MaxReplyBytes bounds the text of a reply.
 	MaxReplyBytes = 32 << 10
 
+	// GivenToHandler is the note of a reply that counts as sent once an agent has been asked to send it.
+	GivenToHandler = "It was given to the handler's chat, whose agent sends it."
+
 	sendTimeout    = time.Minute
 	abandonedAfter = sendTimeout + 10*time.Second
+	// For this long, a person's same text is taken for a slip even if the thread has had another message.
+	repeatWindow = 10 * time.Minute
 
 	byPerson  = "person" // input.reply.by; no caller has this id
 	ruleOff   = "autonomy-off"
@@ -40,30 +45,39 @@ type replyEvent struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
-// Send sends a person's own reply. Another with the same nonce and text, as from a form that is posted twice, is not sent.
-func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, nonce string) (store.Reply, error) {
+// Send sends a person's own reply. If the thread has just been sent the same text, as by Back and Send or from a second device,
+// it returns that reply as a repeat. To send the text once more, name that reply's id as again.
+func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, again string) (_ store.Reply, repeat bool, err error) {
 	c, err := in.conversation(ctx, sourceName, thread)
 	if err != nil {
-		return store.Reply{}, err
+		return store.Reply{}, false, err
 	}
 	if off, err := in.parts.Store.Off(ctx); err != nil {
-		return store.Reply{}, err
+		return store.Reply{}, false, err
 	} else if off {
-		return store.Reply{}, Refusal("Postern is off, so nothing was sent. Switch it on in the Overview, or run `postern on`.")
+		return store.Reply{}, false, Refusal("Postern is off, so nothing was sent. Switch it on in the Overview, or run `postern on`.")
 	}
-	reply, _, err := in.answer(ctx, c, store.ReplyContent{By: by, Text: text}, nonce)
-	return reply, err
+	confirmed := false // the earlier replies come newest first, and a confirmation covers those before its own
+	return in.answer(ctx, c, store.ReplyContent{By: by, Text: text, Answers: c.Latest}, func(earlier store.Reply) bool {
+		confirmed = confirmed || earlier.ID == again
+		left := earlier.State != store.ReplyCancelled && (earlier.State != store.ReplyWaiting || !earlier.Content.Proposed)
+		return left && !confirmed && (earlier.Content.Answers == c.Latest || time.Since(earlier.Progress.Since) < repeatWindow)
+	})
 }
 
-// propose takes an agent's reply. The same text again is a repeat, until the thread has another message.
-func (in *Inbox) propose(ctx context.Context, c *conversation, text, by string, confidence float64) (_ store.Reply, repeat bool, err error) {
+// propose takes an agent's reply. The same text in answer to the same message is a repeat.
+func (in *Inbox) propose(ctx context.Context, c *conversation, by agent, content store.ReplyContent) (_ store.Reply, repeat bool, err error) {
 	if c.entry.Disabled {
 		return store.Reply{}, false, Refusal("This source is disabled.")
 	}
-	return in.answer(ctx, c, store.ReplyContent{By: by, Proposed: true, Confidence: confidence, Text: text}, fmt.Sprint(c.Latest))
+	content.By, content.Proposed = by.Caller.ID, true
+	if content.SealedAgent, err = in.sealAgent(ctx, by); err != nil {
+		return store.Reply{}, false, err
+	}
+	return in.answer(ctx, c, content, func(earlier store.Reply) bool { return earlier.Content.Answers >= content.Answers })
 }
 
-func (in *Inbox) answer(ctx context.Context, c *conversation, content store.ReplyContent, occasion string) (_ store.Reply, repeat bool, err error) {
+func (in *Inbox) answer(ctx context.Context, c *conversation, content store.ReplyContent, repeats func(earlier store.Reply) bool) (_ store.Reply, repeat bool, err error) {
 	id, text := rand.Text(), strings.TrimSpace(strings.ReplaceAll(content.Text, "\r\n", "\n"))
 	call, err := in.replyCall(ctx, c, id, text)
 	if err != nil {
@@ -76,21 +90,21 @@ func (in *Inbox) answer(ctx context.Context, c *conversation, content store.Repl
 	call.Ref = replyRef + id
 	call.Reply = &policy.Reply{Source: c.Source, By: byPerson, Confidence: 1, Text: text, Thread: thread}
 	if content.Proposed {
-		call.Reply.By, call.Reply.Confidence = content.By, content.Confidence
+		call.Reply.By, call.Reply.Confidence, call.Reply.Thread.Outdated = content.By, content.Confidence, content.Answers < c.Latest
 	}
 
 	ctx = context.WithoutCancel(ctx) // whoever hangs up now must still find the outcome
 	content.Text = in.settings.Load().Mask(call.Upstream, text)
 	now := time.Now()
 	reply, err := in.parts.Store.AddReply(ctx, store.Reply{
-		ID: id, Source: c.Source, Thread: c.Key, Digest: source.KeyOf(fmt.Sprintf("%t %q %s", content.Proposed, occasion, text)),
+		ID: id, Source: c.Source, Thread: c.Key, Digest: source.KeyOf(text),
 		Created: now, State: store.ReplySending, Progress: store.ReplyProgress{Since: now}, Content: content,
-	})
+	}, repeats)
 	if err != nil || reply.ID != id {
 		return reply, true, err
 	}
 	if !content.Proposed {
-		if err := in.withdrawOutdated(ctx, c); err != nil {
+		if err := in.withdrawOvertaken(ctx, c); err != nil {
 			return reply, false, errors.Join(err, in.parts.Store.DeleteReply(ctx, id))
 		}
 	}
@@ -154,7 +168,7 @@ func (in *Inbox) record(ctx context.Context, c *conversation, id string, outcome
 	case failure != nil:
 		state = store.ReplyFailed
 	case tool == nil:
-		progress.Note = "It was given to the handler's chat, whose agent sends it."
+		progress.Note = GivenToHandler
 		if err := in.noteChat(ctx, c, outcome); err != nil {
 			return store.Reply{}, err
 		}
@@ -170,7 +184,7 @@ func (in *Inbox) record(ctx context.Context, c *conversation, id string, outcome
 		return reply, nil
 	}
 	if err == nil && (state == store.ReplyWaiting || state == store.ReplySent) {
-		err = in.withdrawOutdated(ctx, c)
+		err = in.withdrawOvertaken(ctx, c)
 	}
 	return reply, err
 }
@@ -192,51 +206,4 @@ func (in *Inbox) move(ctx context.Context, id, from, to string, progress store.R
 		}
 	}
 	return r, err
-}
-
-// withdrawOutdated ends each waiting proposal that a later reply has overtaken, unless a person has approved it.
-func (in *Inbox) withdrawOutdated(ctx context.Context, c *conversation) error {
-	replies, err := in.parts.Store.Replies(ctx, c.Source, c.Key, time.Now().Add(time.Hour), lookBack)
-	if err != nil {
-		return err
-	}
-	var later *store.Reply
-	for _, r := range replies {
-		switch {
-		case later != nil && r.State == store.ReplyWaiting && r.Content.Proposed:
-			err = errors.Join(err, in.withdraw(ctx, &r, later))
-		case later == nil && (!r.Content.Proposed || r.State == store.ReplyWaiting || r.State == store.ReplySent):
-			later = &r
-		}
-	}
-	return err
-}
-
-func (in *Inbox) withdraw(ctx context.Context, r, later *store.Reply) error {
-	if h, err := in.holdOf(ctx, r.ID); err != nil || h != nil && h.DecidedBy != "" {
-		return err
-	}
-	state, note := store.ReplyReplaced, "A later proposal took its place."
-	if !later.Content.Proposed {
-		state, note = store.ReplyCancelled, later.Content.By+" replied instead."
-	}
-	if _, err := in.move(ctx, r.ID, store.ReplyWaiting, state, store.ReplyProgress{Note: note}); errors.Is(err, store.ErrSpent) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return in.undoHold(ctx, r.ID, later.Content.By)
-}
-
-// abandoned reports whether the server that was sending a reply must have stopped.
-func abandoned(r *store.Reply) bool { return time.Since(r.Progress.Since) > abandonedAfter }
-
-func (in *Inbox) settleAbandoned(ctx context.Context, sourceName string) error {
-	sending, err := in.parts.Store.RepliesIn(ctx, sourceName, store.ReplySending)
-	for _, r := range sending {
-		if err == nil && abandoned(&r) {
-			_, err = in.move(ctx, r.ID, store.ReplySending, store.ReplyUnconfirmed, store.ReplyProgress{Note: "The server stopped while it was being sent."})
-		}
-	}
-	return err
 }

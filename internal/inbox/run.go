@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"sync"
 	"time"
-
-	"github.com/postern-mcp/postern/internal/store"
 )
 
 const upkeepEvery = 30 * time.Second
@@ -59,28 +57,12 @@ func (in *Inbox) keepUp(ctx context.Context) error {
 	known, err := in.parts.Store.Sources(ctx)
 	for _, row := range known {
 		if entry := in.settings.Load().Sources[row.Name]; entry != nil {
-			err = errors.Join(err, in.parts.Store.PruneInbox(ctx, row.Name, time.Now().Add(-entry.Keep)), in.settleAbandoned(ctx, row.Name))
+			err = errors.Join(err, in.parts.Store.PruneInbox(ctx, row.Name, time.Now().Add(-entry.Keep)), in.keepUpReplies(ctx, row.Name))
 		} else if (*in.workers.Load())[row.Name] == nil {
-			err = errors.Join(err, in.forget(ctx, row.Name))
+			err = errors.Join(err, in.retire(ctx, row, known))
 		}
 	}
 	return err
-}
-
-// forget leaves a source alone while a server with another configuration still runs it.
-func (in *Inbox) forget(ctx context.Context, source string) error {
-	waiting, err := in.parts.Store.RepliesIn(ctx, source, store.ReplyWaiting)
-	if err != nil {
-		return err
-	}
-	forgotten, err := in.parts.Store.ForgetSource(ctx, source, in.parts.Holder, time.Now())
-	if !forgotten || err != nil {
-		return err
-	}
-	for _, reply := range waiting {
-		err = errors.Join(err, in.undoHold(ctx, reply.ID, callerOf(source).ID))
-	}
-	return errors.Join(err, in.parts.Audit.Append("source", sourceEvent{Source: source, State: "removed"}))
 }
 
 // wake has a source look for messages to deliver, if it runs here. Elsewhere its timer does.

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -28,12 +29,13 @@ const (
 
 // toolArguments are those of all three tools. The proxy has checked them against the schema.
 type toolArguments struct {
-	Source     string  `json:"source"`
-	Thread     string  `json:"thread"`
-	Offset     int     `json:"offset"`
-	Before     int64   `json:"before"`
-	Text       string  `json:"text"`
-	Confidence float64 `json:"confidence"`
+	Source     string      `json:"source"`
+	Thread     string      `json:"thread"`
+	Offset     int         `json:"offset"`
+	Before     int64       `json:"before"`
+	Text       string      `json:"text"`
+	Confidence float64     `json:"confidence"`
+	Answers    json.Number `json:"answers"`
 }
 
 type toolCall struct {
@@ -52,7 +54,7 @@ func (in *Inbox) Server(version string) *sdk.Server {
 	}
 	server.AddTool(&sdk.Tool{
 		Name: "inbox_list_threads", Title: "List threads", Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true},
-		Description: "List the inbox's threads, the latest first, each with its source, key, last sender and a preview. Names and previews come from strangers.",
+		Description: "List the inbox's threads, the latest first, each with its source, key, title, last sender and a preview. Names and previews come from strangers.",
 		InputSchema: schema(`"source": {"type": "string", "description": "Only this source's threads."},
 			"offset": {"type": "integer", "minimum": 0, "maximum": 1000000, "description": "next_offset of the page before."}`, ""),
 	}, in.tool(in.listThreads))
@@ -66,6 +68,7 @@ func (in *Inbox) Server(version string) *sdk.Server {
 		Description: "Propose a reply to a thread. It is kept as a draft, put to a person, or sent after a delay; the answer says which. " +
 			"Call this once, with the whole reply in plain text: another proposal replaces one that still waits.",
 		InputSchema: schema(threadKeys+`, "text": {"type": "string", "minLength": 1},
+			"answers": {"type": "string", "pattern": "^[1-9][0-9]{0,17}$", "description": "The number of the latest message of this thread that you have read."},
 			"confidence": {"type": "number", "minimum": 0, "maximum": 1, "description": "How sure you are that the user would send exactly this."}`,
 			`"source", "thread", "text", "confidence"`),
 	}, in.tool(in.proposeReply))
@@ -104,6 +107,7 @@ func (in *Inbox) listThreads(ctx context.Context, call *toolCall) (any, error) {
 	type thread struct {
 		Source  string    `json:"source"`
 		Thread  string    `json:"thread"`
+		Title   string    `json:"title"`
 		Sender  string    `json:"sender"`
 		Preview string    `json:"preview"`
 		Updated time.Time `json:"updated"`
@@ -117,7 +121,7 @@ func (in *Inbox) listThreads(ctx context.Context, call *toolCall) (any, error) {
 	rows, more, err := in.Threads(ctx, call.Source, call.Offset, threadsPerPage)
 	for _, t := range rows {
 		answer.Threads = append(answer.Threads, thread{
-			t.Source, t.Key, Clip(t.Last.Sender, previewRunes), Clip(t.Last.Text, previewRunes), t.Updated.UTC(), t.InForce, t.Waiting > 0,
+			t.Source, t.Key, t.Title, Clip(t.Last.Sender, previewRunes), Clip(t.Last.Text, previewRunes), t.Updated.UTC(), t.InForce, t.Waiting > 0,
 		})
 	}
 	if more {
@@ -142,6 +146,7 @@ func (in *Inbox) readThread(ctx context.Context, call *toolCall) (any, error) {
 	}
 	type event struct {
 		Time    time.Time     `json:"time"`
+		Number  string        `json:"number,omitempty"`
 		Message *shownMessage `json:"untrusted_message,omitempty"`
 		Reply   *ownReply     `json:"our_reply,omitempty"`
 	}
@@ -150,10 +155,11 @@ func (in *Inbox) readThread(ctx context.Context, call *toolCall) (any, error) {
 		return nil, err
 	}
 	answer := struct {
+		Title  string  `json:"title"`
 		Level  string  `json:"level"`
 		Events []event `json:"events"`
 		Older  int64   `json:"older,omitempty"`
-	}{view.InForce, make([]event, len(view.Events)), view.Older}
+	}{view.Title, view.InForce, make([]event, len(view.Events)), view.Older}
 	for i, e := range view.Events {
 		if answer.Events[i].Time = e.At().UTC(); e.Reply != nil {
 			answer.Events[i].Reply = &ownReply{e.Reply.Content.Text, e.Reply.State, e.Reply.Progress.Note}
@@ -161,7 +167,7 @@ func (in *Inbox) readThread(ctx context.Context, call *toolCall) (any, error) {
 		}
 		shown := show(e.Message.Content)
 		shown.Sender, shown.Text = Clip(shown.Sender, previewRunes), Clip(shown.Text, maxShownRunes)
-		answer.Events[i].Message = &shown
+		answer.Events[i].Number, answer.Events[i].Message = fmt.Sprint(e.Message.Seq), &shown
 	}
 	return answer, nil
 }
@@ -175,12 +181,23 @@ type proposalAnswer struct {
 	Next      string    `json:"next"`
 }
 
+func agentOf(from *upstream.Call) agent {
+	return agent{Address: from.Address, Caller: policy.Caller{
+		ID: from.Caller, Subject: from.Subject, Email: from.Email, Attributes: from.Attributes,
+		Via: from.Via, Groups: from.Groups, Scopes: from.Scopes, Client: policy.Client{ID: from.ClientID, Name: from.ClientName},
+	}}
+}
+
 func (in *Inbox) proposeReply(ctx context.Context, call *toolCall) (any, error) {
 	c, err := in.conversation(ctx, call.Source, call.Thread)
 	if err != nil {
 		return nil, err
 	}
-	reply, repeat, err := in.propose(ctx, c, call.Text, call.from.Caller, call.Confidence)
+	content := store.ReplyContent{Text: call.Text, Confidence: call.Confidence, Answers: c.Latest}
+	if read, err := call.Answers.Int64(); err == nil {
+		content.Answers = min(read, c.Latest)
+	}
+	reply, repeat, err := in.propose(ctx, c, agentOf(&call.from), content)
 	if err != nil {
 		return nil, err
 	}
@@ -203,6 +220,11 @@ func (in *Inbox) proposeReply(ctx context.Context, call *toolCall) (any, error) 
 			answer.Rules = append(answer.Rules, rule.Rule+": "+rule.Message)
 		}
 	}
-	answer.Next = strings.TrimSpace(answer.Next + " There is nothing more to do; do not propose it again.")
+	if content.Answers < c.Latest {
+		answer.Next += " The thread has a later message: read it, and propose another reply if this one no longer fits."
+	} else {
+		answer.Next += " There is nothing more to do; do not propose it again."
+	}
+	answer.Next = strings.TrimSpace(answer.Next)
 	return answer, err
 }

@@ -3,9 +3,11 @@ package inbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
@@ -20,6 +22,7 @@ type SourceView struct {
 	Name        string
 	Entry       *config.Source
 	Undelivered int
+	Gap         store.Gap
 }
 
 // Sources lists the configured sources by name.
@@ -30,8 +33,11 @@ func (in *Inbox) Sources(ctx context.Context) ([]SourceView, error) {
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		view := SourceView{Name: name, Entry: entries[name]}
 		for _, row := range rows {
-			if row.Name == name && row.LeaseUntil.After(time.Now()) {
-				view.SourceStatus, view.Undelivered = row.Status, row.Undelivered
+			if row.Name != name {
+				continue
+			}
+			if view.Undelivered, view.Gap = row.Undelivered, row.Gap; row.LeaseUntil.After(time.Now()) {
+				view.SourceStatus = row.Status
 			}
 		}
 		view.State = cmp.Or(view.State, source.Connecting)
@@ -40,35 +46,61 @@ func (in *Inbox) Sources(ctx context.Context) ([]SourceView, error) {
 	return views, err
 }
 
-// Waiting counts the replies that wait for a person or for their delay.
+// Waiting counts what needs a person: replies that wait, threads with trouble, and sources that have a gap or do not work.
 func (in *Inbox) Waiting(ctx context.Context) (count int, err error) {
-	for name := range in.settings.Load().Sources {
-		waiting, err := in.parts.Store.RepliesIn(ctx, name, store.ReplyWaiting)
-		if err != nil {
-			return 0, err
+	sources, err := in.Sources(ctx)
+	for _, s := range sources {
+		waiting, errWaiting := in.parts.Store.RepliesIn(ctx, s.Name, store.ReplyWaiting)
+		troubled, errTroubled := in.parts.Store.TroubledThreads(ctx, s.Name)
+		if count, err = count+len(waiting)+troubled, errors.Join(err, errWaiting, errTroubled); s.NeedsAttention() {
+			count++
 		}
-		count += len(waiting)
 	}
-	return count, nil
+	return count, err
+}
+
+// NeedsAttention reports whether messages are being lost or held up.
+func (s SourceView) NeedsAttention() bool {
+	return s.Gap.Text != "" || s.State == source.Error || s.State == source.Retrying || s.Undelivered > 0 && s.DeliveryError != ""
+}
+
+// HeldReply is what an approver must know of a reply, beyond its call.
+type HeldReply struct {
+	Recipient, ThreadPath string
+	Outdated              bool // the thread has had a message since
+}
+
+// HeldReply returns nil for a call that is no reply.
+func (in *Inbox) HeldReply(ctx context.Context, h *approval.HeldCall) *HeldReply {
+	if id, isReply := strings.CutPrefix(h.Ref, replyRef); isReply {
+		if r, c, err := in.replyAndThread(ctx, id); err == nil {
+			return &HeldReply{in.titleOf(ctx, c), ThreadPath(c.Source, c.Key), r.Open() && c.outdates(&r)}
+		}
+	}
+	return nil
 }
 
 // ThreadRow is a thread in a list.
 type ThreadRow struct {
 	store.ThreadSummary
+	Audience
 	InForce string // the level
 }
 
-// Threads lists the threads of one source, or of all for "", the latest first.
+// Threads lists the threads of one source, or of all for "": those with trouble, and then the latest first.
 func (in *Inbox) Threads(ctx context.Context, sourceName string, offset, limit int) (rows []ThreadRow, more bool, err error) {
 	entries := in.settings.Load().Sources
 	if sourceName != "" && entries[sourceName] == nil {
 		return nil, false, Refusal("There is no such source.")
 	}
-	found, err := in.parts.Store.Threads(ctx, sourceName, offset, limit+1)
+	names := []string{sourceName}
+	if sourceName == "" {
+		names = slices.Collect(maps.Keys(entries))
+	}
+	found, err := in.parts.Store.Threads(ctx, names, offset, limit+1)
 	for _, t := range found[:min(len(found), limit)] {
-		if entry := entries[t.Source]; entry != nil {
-			rows = append(rows, ThreadRow{t, (&conversation{t.Thread, entry}).level()})
-		}
+		c := &conversation{t.Thread, entries[t.Source]}
+		rows = append(rows, ThreadRow{t, c.audience(t.Last), c.level()})
 	}
 	return rows, len(found) > limit, err
 }
@@ -78,16 +110,18 @@ type ThreadView struct {
 	store.Thread
 	Entry   *config.Source
 	InForce string // the level
-	Sender  string // of the last message on the page
-	Events  []Event
-	Older   int64 // "before" for the page before this one, or zero
+	Audience
+	Events    []Event
+	LastShown int64 // the Seq of the last message on the page
+	Older     int64 // "before" for the page before this one, or zero
 }
 
 // Event is a message or a reply.
 type Event struct {
-	Message *store.Message
-	Reply   *store.Reply
-	Hold    *approval.HeldCall // of a reply that waits
+	Message  *store.Message
+	Reply    *store.Reply
+	Hold     *approval.HeldCall // of a reply that waits
+	Outdated bool               // it waits, and the thread has had a message since
 }
 
 // At is when it came or was written.
@@ -109,6 +143,11 @@ func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int6
 		return nil, err
 	}
 	view := &ThreadView{Thread: c.Thread, Entry: c.entry, InForce: c.level()}
+	var last store.MessageContent
+	if len(messages) > 0 {
+		last, view.LastShown = messages[0].Content, messages[0].Seq
+	}
+	view.Audience = c.audience(last)
 	from, until := time.Time{}, time.Now().Add(time.Hour)
 	if len(messages) > limit {
 		messages = messages[:limit]
@@ -118,7 +157,7 @@ func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int6
 		until = next.Received
 	}
 	for _, m := range slices.Backward(messages) {
-		view.Sender, view.Events = m.Content.Sender, append(view.Events, Event{Message: &m})
+		view.Events = append(view.Events, Event{Message: &m})
 	}
 	replies, err := in.parts.Store.Replies(ctx, sourceName, key, until, max(limit, lookBack))
 	if err != nil {
@@ -127,6 +166,7 @@ func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int6
 	for _, r := range replies {
 		event := Event{Reply: &r}
 		if r.State == store.ReplyWaiting {
+			event.Outdated = c.outdates(&r)
 			if event.Hold, err = in.holdOf(ctx, r.ID); err != nil {
 				return nil, err
 			}
@@ -146,6 +186,7 @@ type threadEvent struct {
 	Level       *string `json:"level,omitempty"`
 	AllowAuto   *bool   `json:"allow_auto,omitempty"`
 	Redelivered int64   `json:"redelivered,omitempty"`
+	Dismissed   bool    `json:"dismissed,omitempty"`
 }
 
 // SetAutonomy stores a person's choice for a thread. The level "" follows the source's.
@@ -161,4 +202,18 @@ func (in *Inbox) SetAutonomy(ctx context.Context, sourceName, key, level string,
 		return err
 	}
 	return in.parts.Store.SetThreadAutonomy(ctx, sourceName, key, level, allowAuto)
+}
+
+// Dismiss notes that a person has seen a thread's trouble or, for the key "", a source's gap.
+func (in *Inbox) Dismiss(ctx context.Context, sourceName, key, by string) error {
+	if in.settings.Load().Sources[sourceName] == nil || !isKey(key) {
+		return ErrNotFound
+	}
+	if err := in.parts.Audit.Append("thread", threadEvent{Source: sourceName, Thread: key, By: by, Dismissed: true}); err != nil {
+		return err
+	}
+	if key == "" {
+		return in.parts.Store.DismissGap(ctx, sourceName)
+	}
+	return in.parts.Store.DismissTrouble(ctx, sourceName, key)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,11 +27,12 @@ var errOff = errors.New("`postern off` has stopped it")
 // worker runs one source for as long as this server holds its lease.
 type worker struct {
 	*Inbox
-	name  string
-	entry *config.Source
-	due   chan struct{} // there may be messages to deliver
-	stop  context.CancelFunc
-	done  chan struct{}
+	name    string
+	entry   *config.Source
+	due     chan struct{} // there may be messages to deliver
+	demands chan func()
+	stop    context.CancelFunc
+	done    chan struct{}
 
 	bookmark []byte // as it is stored; only the goroutine that reads the source uses it
 
@@ -39,7 +41,7 @@ type worker struct {
 }
 
 func (in *Inbox) startWorker(ctx context.Context, name string, entry *config.Source) *worker {
-	w := &worker{Inbox: in, name: name, entry: entry, due: make(chan struct{}, 1), done: make(chan struct{})}
+	w := &worker{Inbox: in, name: name, entry: entry, due: make(chan struct{}, 1), demands: make(chan func(), 1), done: make(chan struct{})}
 	ctx, w.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(w.done)
@@ -73,14 +75,18 @@ func (w *worker) lease(ctx context.Context) (bool, error) {
 
 // runWhileLeased takes the lease if it is free, and works until that is lost or the off switch is turned.
 func (w *worker) runWhileLeased(ctx context.Context) error {
+	if ready, err := w.inherit(ctx); !ready {
+		return err
+	}
 	held, err := w.lease(ctx)
 	if !held {
 		return err
 	}
 	off, err := w.parts.Store.Off(ctx)
-	if err == nil {
-		err = w.resume(ctx)
+	if err != nil {
+		return err
 	}
+	from, err := w.resume(ctx)
 	if err != nil {
 		return err
 	}
@@ -94,11 +100,10 @@ func (w *worker) runWhileLeased(ctx context.Context) error {
 	case off:
 		w.Report(source.Disabled, errOff)
 	default:
-		var from source.Bookmark
-		_ = json.Unmarshal(w.bookmark, &from) // one that cannot be read starts afresh
 		work.Go(func() { source.Run(leased, w.entry, w, w, from) })
 		work.Go(func() { w.deliverAll(leased) })
 	}
+	var passedOn int64
 	for renew, look := time.Tick(renewEvery), time.Tick(checkEvery); ; {
 		select {
 		case <-ctx.Done():
@@ -111,17 +116,43 @@ func (w *worker) runWhileLeased(ctx context.Context) error {
 			if now, err := w.parts.Store.Off(ctx); now != off || err != nil {
 				return err
 			}
+			passedOn = w.passOnDemand(ctx, passedOn)
 		}
 	}
 }
 
-// resume picks up from whichever server ran the source last.
-func (w *worker) resume(ctx context.Context) error {
-	rows, err := w.parts.Store.Sources(ctx)
-	if at := slices.IndexFunc(rows, func(row store.Source) bool { return row.Name == w.name }); at >= 0 {
-		w.bookmark, w.status = rows[at].Bookmark, rows[at].Status
+// passOnDemand has the source read if a server has asked for that since the last demand, whose number it returns.
+func (w *worker) passOnDemand(ctx context.Context, last int64) int64 {
+	ticket, done, err := w.parts.Store.DemandedReads(ctx, w.name)
+	if err != nil || ticket <= max(done, last) {
+		return last
 	}
-	return err
+	select {
+	case w.demands <- func() { _ = w.parts.Store.ConfirmRead(ctx, w.name, ticket) }: // or else the reply that asked waits for a person
+		return ticket
+	default:
+		return last
+	}
+}
+
+// Demands implements [source.Sink].
+func (w *worker) Demands() <-chan func() { return w.demands }
+
+// resume picks up from whichever server ran the source last.
+func (w *worker) resume(ctx context.Context) (from source.Bookmark, err error) {
+	rows, err := w.parts.Store.Sources(ctx)
+	at := slices.IndexFunc(rows, func(row store.Source) bool { return row.Name == w.name })
+	if at < 0 {
+		return from, err
+	}
+	w.bookmark, w.status = rows[at].Bookmark, rows[at].Status
+	_ = json.Unmarshal(w.bookmark, &from) // one that cannot be read starts afresh
+	if was := w.status.Identity; was.Upstream == w.entry.Upstream || was.App == "" || was.App != w.entry.AppDigest {
+		return from, nil
+	}
+	// The upstream has only been renamed, so the cursor holds.
+	from.Origin = strings.Replace(from.Origin, w.status.Identity.Upstream, w.entry.Upstream, 1)
+	return from, w.Take(ctx, source.Batch{Next: from})
 }
 
 // Ask implements [source.App].
@@ -145,12 +176,13 @@ type sourceEvent struct {
 	Source string `json:"source"`
 	State  string `json:"state"`
 	Error  string `json:"error,omitempty"`
+	Was    string `json:"was,omitempty"` // its name before
 }
 
 // Report implements [source.Sink]. Each poll, read and reconnection is also a new chance for a failed delivery.
 func (w *worker) Report(state string, trouble error) {
 	before, after := w.setStatus(func(status *store.SourceStatus) {
-		status.State, status.Error = state, textOf(trouble)
+		status.State, status.Error, status.Removed, status.Identity = state, textOf(trouble), time.Time{}, identityOf(w.entry)
 		if trouble != nil && state != source.Disabled {
 			status.LastError, status.LastErrorAt = status.Error, time.Now().Truncate(time.Minute)
 		}
@@ -167,7 +199,7 @@ func (w *worker) Report(state string, trouble error) {
 		w.parts.Log.Info("source is "+state, "source", w.name)
 	}
 	if before.State != after.State {
-		if err := w.parts.Audit.Append("source", sourceEvent{w.name, state, after.Error}); err != nil {
+		if err := w.parts.Audit.Append("source", sourceEvent{Source: w.name, State: state, Error: after.Error}); err != nil {
 			w.parts.Log.Error("a source's change of state is missing from the audit log", "error", err)
 		}
 	}

@@ -47,41 +47,10 @@ type Delivery struct {
 	Declined bool `json:"declined,omitempty"`
 }
 
-// Thread is one conversation of a source.
-type Thread struct {
-	Source    string
-	Key       string
-	Latest    int64 // the Seq of its last message
-	Updated   time.Time
-	Level     string // empty for the source's own
-	AllowAuto bool
-	Chat      Chat
-}
-
-// Chat is a thread's chat with the handler.
-type Chat struct {
-	Project string `json:"place,omitempty"` // UPSTREAM/PROJECT
-	ID      string `json:"id,omitempty"`
-}
-
-// ThreadSummary is a thread in a list.
-type ThreadSummary struct {
-	Thread
-	Last    MessageContent // empty if it is no longer kept
-	Waiting int            // replies
-}
-
-const (
-	selectMessages = `SELECT source, seq, thread, received_at, state, delivery, content FROM inbox_messages `
-	threadFields   = `t.source, t.thread, t.latest, t.updated_at, t.autonomy, t.allow_auto, t.chat`
-)
+const selectMessages = `SELECT source, seq, thread, received_at, state, delivery, content FROM inbox_messages `
 
 func messageColumns(m *Message) []any {
 	return []any{&m.Source, &m.Seq, &m.Thread, (*millis)(&m.Received), &m.State, jsonColumn{&m.Delivery}, jsonColumn{&m.Content}}
-}
-
-func threadColumns(t *Thread) []any {
-	return []any{&t.Source, &t.Key, &t.Latest, (*millis)(&t.Updated), &t.Level, &t.AllowAuto, jsonColumn{&t.Chat}}
 }
 
 func insertMessage(ctx context.Context, tx *sql.Tx, m *Message) error {
@@ -156,39 +125,17 @@ func (s *Store) ChangeMessage(ctx context.Context, source string, seq int64, cha
 		if err := change(&m); err != nil {
 			return err
 		}
+		if m.State == MessageUnconfirmed && was != m.State {
+			err = setTrouble(ctx, tx, source, m.Thread, deliveryUnconfirmed)
+		} else if was == MessageUnconfirmed && was != m.State {
+			_, err = tx.ExecContext(ctx, `UPDATE inbox_threads SET trouble = '' WHERE source = $1 AND thread = $2 AND trouble = $3 AND NOT EXISTS
+				(SELECT 1 FROM inbox_messages WHERE source = $1 AND thread = $2 AND state = $4 AND seq <> $5)`, source, m.Thread, deliveryUnconfirmed, was, seq)
+		}
+		if err != nil {
+			return err
+		}
 		return once(execCount(ctx, tx, `UPDATE inbox_messages SET state = $1, delivery = $2 WHERE source = $3 AND seq = $4 AND state = $5`,
 			m.State, jsonColumn{m.Delivery}, source, seq, was))
 	})
 	return m, err
-}
-
-// Thread returns one thread.
-func (s *Store) Thread(ctx context.Context, source, key string) (Thread, error) {
-	return queryRow(ctx, s.db, threadColumns, `SELECT `+threadFields+` FROM inbox_threads t WHERE source = $1 AND thread = $2`, source, key)
-}
-
-// Threads lists the threads of one source, or of all for "", the latest first.
-func (s *Store) Threads(ctx context.Context, source string, offset, limit int) ([]ThreadSummary, error) {
-	return queryRows(ctx, s.db, func(t *ThreadSummary) []any { return append(threadColumns(&t.Thread), jsonColumn{&t.Last}, &t.Waiting) },
-		`SELECT `+threadFields+`,
-		        coalesce((SELECT content FROM inbox_messages m WHERE m.source = t.source AND m.seq = t.latest), '{}'),
-		        (SELECT count(*) FROM inbox_replies r WHERE r.source = t.source AND r.thread = t.thread AND r.state = $2)
-		 FROM (SELECT * FROM inbox_threads WHERE source = $1 OR $1 = '' ORDER BY updated_at DESC, latest DESC, source LIMIT $3 OFFSET $4) t
-		 ORDER BY t.updated_at DESC, t.latest DESC, t.source`, source, ReplyWaiting, limit, offset)
-}
-
-// SetThreadAutonomy stores what a person has chosen for a thread.
-func (s *Store) SetThreadAutonomy(ctx context.Context, source, key, level string, allowAuto bool) error {
-	allowed := 0
-	if allowAuto {
-		allowed = 1
-	}
-	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_threads SET autonomy = $1, allow_auto = $2 WHERE source = $3 AND thread = $4`, level, allowed, source, key)
-	return err
-}
-
-// SetThreadChat stores a thread's chat.
-func (s *Store) SetThreadChat(ctx context.Context, source, key string, chat Chat) error {
-	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_threads SET chat = $1 WHERE source = $2 AND thread = $3`, jsonColumn{chat}, source, key)
-	return err
 }

@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
+	"slices"
 	"time"
 )
 
@@ -24,7 +24,7 @@ type Reply struct {
 	ID       string
 	Source   string
 	Thread   string
-	Digest   string // the same for a repeat
+	Digest   string // of the text
 	Created  time.Time
 	State    string
 	Progress ReplyProgress
@@ -37,6 +37,9 @@ type ReplyContent struct {
 	Proposed   bool    `json:"proposed,omitempty"`
 	Confidence float64 `json:"confidence,omitempty"`
 	Text       string  `json:"text"`
+	// Answers is the Seq of the last message that its author had seen.
+	Answers     int64  `json:"answers,omitempty"`
+	SealedAgent string `json:"agent,omitempty"` // the credentials with which it was proposed
 }
 
 // ReplyProgress goes with a reply's state.
@@ -44,6 +47,8 @@ type ReplyProgress struct {
 	Since  time.Time `json:"since"`
 	CallID string    `json:"call_id,omitempty"`
 	Note   string    `json:"note,omitempty"`
+	// Reviewed is the Seq of the last message on the page where a person approved it.
+	Reviewed int64 `json:"reviewed,omitempty"`
 	// Echo is the key under which the source will find the sent message. It then counts as seen.
 	Echo string `json:"echo,omitempty"`
 }
@@ -57,14 +62,18 @@ func replyColumns(r *Reply) []any {
 	return []any{&r.ID, &r.Source, &r.Thread, &r.Digest, (*millis)(&r.Created), &r.State, jsonColumn{&r.Progress}, jsonColumn{&r.Content}}
 }
 
-// AddReply stores r and returns it, unless it repeats a reply that has not failed,
-// been replaced or expired: then it returns that one. Within a thread, Created only grows.
-func (s *Store) AddReply(ctx context.Context, r Reply) (stored Reply, err error) {
+// AddReply stores r and returns it, unless it repeats a reply of its thread that has its Digest and has not
+// failed, been replaced or expired: then it returns the latest such. Within a thread, Created only grows.
+func (s *Store) AddReply(ctx context.Context, r Reply, repeats func(earlier Reply) bool) (stored Reply, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
-		stored, err = queryRow(ctx, tx, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND digest = $3 AND state NOT IN ($4, $5, $6)`,
-			r.Source, r.Thread, r.Digest, ReplyFailed, ReplyReplaced, ReplyExpired)
-		if !errors.Is(err, ErrNotFound) {
+		alike, err := queryRows(ctx, tx, replyColumns, selectReplies+`WHERE source = $1 AND thread = $2 AND digest = $3 AND state NOT IN ($4, $5, $6)
+			ORDER BY created_at DESC LIMIT 100`, r.Source, r.Thread, r.Digest, ReplyFailed, ReplyReplaced, ReplyExpired)
+		if err != nil {
 			return err
+		}
+		if at := slices.IndexFunc(alike, repeats); at >= 0 {
+			stored = alike[at]
+			return nil
 		}
 		last, err := queryRow(ctx, tx, oneColumn[int64], `SELECT coalesce(max(created_at), 0) FROM inbox_replies WHERE source = $1 AND thread = $2`, r.Source, r.Thread)
 		if err != nil {
@@ -104,6 +113,15 @@ func (s *Store) ChangeReply(ctx context.Context, id string, change func(*Reply) 
 		}
 		was := r.State
 		if err := change(&r); err != nil {
+			return err
+		}
+		switch r.State {
+		case ReplyFailed, ReplyUnconfirmed:
+			err = setTrouble(ctx, tx, r.Source, r.Thread, "reply "+r.State)
+		case ReplySent:
+			_, err = tx.ExecContext(ctx, `UPDATE inbox_threads SET trouble = '' WHERE source = $1 AND thread = $2 AND trouble <> $3`, r.Source, r.Thread, deliveryUnconfirmed)
+		}
+		if err != nil {
 			return err
 		}
 		if r.Progress.Echo != "" {

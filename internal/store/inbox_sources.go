@@ -14,6 +14,8 @@ import (
 // maxPerSource is twice what one read of a source may hold.
 const maxPerSource = 10_000
 
+var tablesOfASource = []string{"inbox_seen", "inbox_threads", "inbox_messages", "inbox_replies"}
+
 // ErrLeaseLost says that another server runs the source now.
 var ErrLeaseLost = errors.New("another server has taken the source over")
 
@@ -24,6 +26,21 @@ type Source struct {
 	Bookmark    json.RawMessage
 	Status      SourceStatus
 	Undelivered int
+	Gap         Gap
+}
+
+// Gap says that messages of a source are, or may be, missing. It stays until a person dismisses it.
+type Gap struct {
+	Text  string    `json:"text,omitempty"`
+	Found time.Time `json:"found,omitzero"`
+}
+
+// SourceIdentity is what is kept of a source's configuration, for when that has been renamed or removed.
+type SourceIdentity struct {
+	Upstream string        `json:"upstream"`
+	App      string        `json:"app"`   // a digest of the upstream's keys
+	Reads    string        `json:"reads"` // a digest of the resources, or of the tool and its arguments
+	Keep     time.Duration `json:"keep"`
 }
 
 // SourceStatus is what the server that runs a source last said of it.
@@ -33,6 +50,9 @@ type SourceStatus struct {
 	DeliveryError string    `json:"delivery_error,omitempty"`
 	LastError     string    `json:"last_error,omitempty"` // stays when the trouble has passed
 	LastErrorAt   time.Time `json:"last_error_at,omitzero"`
+	Removed       time.Time `json:"removed,omitzero"` // from the configuration
+
+	Identity SourceIdentity `json:"identity,omitzero"`
 }
 
 // LeaseSource takes or renews a source's lease, and reports false if another holder's still runs.
@@ -60,10 +80,53 @@ func (s *Store) SetSourceStatus(ctx context.Context, name, holder string, status
 func (s *Store) Sources(ctx context.Context) ([]Source, error) {
 	return queryRows(ctx, s.db,
 		func(r *Source) []any {
-			return []any{&r.Name, (*millis)(&r.LeaseUntil), jsonColumn{&r.Bookmark}, jsonColumn{&r.Status}, &r.Undelivered}
+			return []any{&r.Name, (*millis)(&r.LeaseUntil), jsonColumn{&r.Bookmark}, jsonColumn{&r.Status}, jsonColumn{&r.Gap}, &r.Undelivered}
 		},
-		`SELECT name, lease_until, bookmark, status, (SELECT count(*) FROM inbox_messages WHERE source = name AND state = $1)
+		`SELECT name, lease_until, bookmark, status, gap, (SELECT count(*) FROM inbox_messages WHERE source = name AND state = $1)
 		 FROM inbox_sources ORDER BY name`, MessagePending)
+}
+
+// RenameSource moves all that is known of a source to a name that is not in use. The error may be [ErrLeaseLost].
+func (s *Store) RenameSource(ctx context.Context, from, to, holder string) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
+		n, err := execCount(ctx, tx, `UPDATE inbox_sources SET name = $1 WHERE name = $2 AND holder = $3`, to, from, holder)
+		if err == nil && n == 0 {
+			return ErrLeaseLost
+		}
+		for _, table := range tablesOfASource {
+			if err == nil {
+				_, err = tx.ExecContext(ctx, `UPDATE `+table+` SET source = $1 WHERE source = $2`, to, from)
+			}
+		}
+		return err
+	})
+}
+
+// DismissGap forgets a source's gap.
+func (s *Store) DismissGap(ctx context.Context, name string) error {
+	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_sources SET gap = '{}' WHERE name = $1`, name)
+	return err
+}
+
+// DemandRead asks for a source to be read, and returns the number of that demand.
+func (s *Store) DemandRead(ctx context.Context, name string) (ticket int64, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		ticket, err = queryRow(ctx, tx, oneColumn[int64], `UPDATE inbox_sources SET reads_demanded = reads_demanded + 1 WHERE name = $1 RETURNING reads_demanded`, name)
+		return err
+	})
+	return ticket, err
+}
+
+// DemandedReads returns the numbers of the latest demand, and of the latest that has been met.
+func (s *Store) DemandedReads(ctx context.Context, name string) (demanded, done int64, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT reads_demanded, reads_done FROM inbox_sources WHERE name = $1`, name).Scan(&demanded, &done)
+	return demanded, done, err
+}
+
+// ConfirmRead meets the demands up to a number.
+func (s *Store) ConfirmRead(ctx context.Context, name string, ticket int64) error {
+	_, err := s.writer.ExecContext(ctx, `UPDATE inbox_sources SET reads_done = $1 WHERE name = $2 AND reads_done < $1`, ticket, name)
+	return err
 }
 
 // ForgetSource deletes all that is known of a source, unless another holder's lease still runs.
@@ -73,7 +136,7 @@ func (s *Store) ForgetSource(ctx context.Context, name, holder string, now time.
 		if forgotten = n == 1; !forgotten {
 			return err
 		}
-		for _, table := range []string{"inbox_seen", "inbox_threads", "inbox_messages", "inbox_replies"} {
+		for _, table := range tablesOfASource {
 			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE source = $1`, name); err != nil {
 				return err
 			}
@@ -114,6 +177,8 @@ type Intake struct {
 	Messages       []Message // with Thread, Received and Content
 	Keys           []string  // to remember
 	Bookmark       json.RawMessage
+	Gap            Gap  // if it has a Text
+	ForgetKeys     bool // those from before
 }
 
 // FileMessages stores all of an intake or none. The error may be [ErrLeaseLost] or [ErrFull].
@@ -125,6 +190,15 @@ func (s *Store) FileMessages(ctx context.Context, in Intake) error {
 		if errors.Is(err, ErrNotFound) {
 			return ErrLeaseLost
 		} else if err != nil {
+			return err
+		}
+		if in.Gap.Text != "" {
+			_, err = tx.ExecContext(ctx, `UPDATE inbox_sources SET gap = $1 WHERE name = $2`, jsonColumn{in.Gap}, in.Source)
+		}
+		if in.ForgetKeys && err == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM inbox_seen WHERE source = $1`, in.Source)
+		}
+		if err != nil {
 			return err
 		}
 		for i, m := range in.Messages {

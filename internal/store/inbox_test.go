@@ -31,7 +31,7 @@ func undeliveredMessagesOutlastKeep(s *subject) {
 	}
 	keptAfter := func(age time.Duration) (threads []string) {
 		s.ok(s.PruneInbox(ctx, "chats", noon.Add(age)))
-		for _, thread := range slices.Backward(valueOf(s.Threads(ctx, "chats", 0, 10))) {
+		for _, thread := range slices.Backward(valueOf(s.Threads(ctx, []string{"chats"}, 0, 10))) {
 			threads = append(threads, thread.Key)
 		}
 		return threads
@@ -66,7 +66,7 @@ func theInboxIsBounded(s *subject) {
 	s.setDelivery(1, MessageDelivered, noon)
 	s.setDelivery(2, MessageDelivered, noon)
 	s.ok(s.PruneInbox(ctx, "chats", noon.Add(time.Minute)))
-	threads := valueOf(s.Threads(ctx, "chats", 0, 10))
+	threads := valueOf(s.Threads(ctx, []string{"chats"}, 0, 10))
 	s.equal([]any{len(threads), threads[0].Chat.ID, threads[0].Last.Text, threads[1].AllowAuto, threads[1].Last.Text}, []any{2, "c1", "a\x00b", true, ""})
 
 	// A key that the app still lists is kept for good, and the others for a good while.
@@ -92,7 +92,7 @@ func aReplyIsAddedAndEndsOnce(s *subject) {
 	valueOf(s.LeaseSource(ctx, "chats", "a", noon, noon))
 	add := func(in *Store, digest string) error {
 		id := rand.Text()
-		stored, err := in.AddReply(ctx, Reply{ID: id, Source: "chats", Thread: "42", Digest: digest, Created: noon, State: ReplyWaiting})
+		stored, err := in.AddReply(ctx, Reply{ID: id, Source: "chats", Thread: "42", Digest: digest, Created: noon, State: ReplyWaiting}, func(Reply) bool { return true })
 		if err == nil && stored.ID != id {
 			return ErrExists
 		}

@@ -19,7 +19,7 @@ call(tool, arguments) := {
 	"facts": {},
 	"reply": {
 		"source": "", "by": "", "confidence": 0, "text": "",
-		"thread": {"key": "", "level": "", "allow_auto": false, "declined": false},
+		"thread": {"key": "", "level": "", "allow_auto": false, "declined": false, "outdated": false},
 	},
 	"time": {"unix": 388800, "minute_of_day": 720, "weekday": "Monday"},
 }

@@ -24,17 +24,21 @@ const oneGesture = 700 * time.Millisecond
 type presser struct {
 	*browser.Tab
 	t      *testing.T
+	origin string
 	device browser.Device
 }
 
 // repeats strikes a button several times, and expects that to be done so many times. A trial that a
 // busy machine has slowed into separate presses shows nothing, so prepare sets up another.
-func (p presser) repeats(url, button string, times int, apart time.Duration, prepare func(), done func() int, want int) {
+func (p presser) repeats(path, button string, times int, apart time.Duration, prepare func(), done func() int, want int) {
 	p.t.Helper()
 	harness.Eventually(p.t, "presses that are quick enough", func() bool {
 		prepare()
+		p.Go(p.origin + path)
+		if want > 0 { // the notice of an earlier decision makes the next button land on the very same spot
+			p.FollowLive(button)
+		}
 		before := done()
-		p.Go(url)
 		longest := p.Strike(p.device, p.Aim(button), times, apart)
 		harness.Eventually(p.t, "the first press to count", func() bool { return done()-before >= want })
 		time.Sleep(300 * time.Millisecond) // for a form that should not have been sent to arrive
@@ -54,40 +58,37 @@ func TestADoublePressDecidesOnlyWhatWasSeen(t *testing.T) {
 	}
 	gone := func(path, text string) func() int { return func() int { return -count(path, text)() } }
 	made := 0
-	// twoOf keeps two things waiting that look alike, so that the second takes the first's place.
-	twoOf := func(waiting func() int, add func(name string)) func() {
+	// enough keeps things waiting that look alike, so that each takes the place of the one before.
+	enough := func(n int, waiting func() int, add func(name string)) func() {
 		return func() {
-			for waiting() < 2 {
+			for waiting() < n {
 				made++
 				add(fmt.Sprint("n", 1000+made))
 			}
 		}
 	}
-	holds := twoOf(count("/console/approvals", `value="approve"`), func(name string) { hold(t, client, "pay", name) })
-	tools := twoOf(count("/console/tools", `name="digest"`), func(name string) {
+	holds := enough(3, count("/console/approvals", `value="approve"`), func(name string) { hold(t, client, "pay", name) })
+	tools := enough(3, count("/console/tools", `name="digest"`), func(name string) {
 		app.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
 			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, nil })
 		harness.Tools(t, s.Connect(harness.Client{Path: "/mcp/app"}))
 	})
-	tokens := twoOf(count("/console/clients", `name="token"`), func(name string) { s.Token(name) })
+	tokens := enough(2, count("/console/clients", `name="token"`), func(name string) { s.Token(name) })
 	switchOn := func() { a.post(s, "/console/switch", "to=on") }
 
 	for _, device := range []browser.Device{browser.Finger, browser.Mouse, browser.Keyboard} {
-		p := presser{tab, t, device}
+		p := presser{tab, t, s.URL, device}
 		if browser.Run(tab, chromedp.EmulateViewport(1100, 760)); device == browser.Finger {
 			browser.Run(tab, chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
 		}
 		if device != browser.Keyboard { // a new page has no focus
-			// The page is as after an earlier decision, whose notice makes the next button land on the same spot.
-			earlier := hold(t, client, "pay", string(device))
-			a.post(s, "/console/approvals/"+earlier, "verdict=reject")
 			for _, apart := range []time.Duration{150 * time.Millisecond, 400 * time.Millisecond} {
-				p.repeats(s.URL+"/console/approvals?decided="+earlier, "button[value=approve]", 2, apart, holds, gone("/console/approvals", `value="approve"`), 1)
+				p.repeats("/console/approvals", "button[value=approve]", 2, apart, holds, gone("/console/approvals", `value="approve"`), 1)
 			}
-			p.repeats(s.URL+"/console/tools", "button[name=digest]", 4, 300*time.Millisecond, tools, gone("/console/tools", `name="digest"`), 1)
+			p.repeats("/console/tools", "button[name=digest]", 4, 300*time.Millisecond, tools, gone("/console/tools", `name="digest"`), 1)
 		}
-		p.repeats(s.URL+"/console", "#switch-off", 2, 150*time.Millisecond, switchOn, count("/console", `id="switch-on"`), 0)
-		p.repeats(s.URL+"/console/clients", "#tokens button", 4, 300*time.Millisecond, tokens, gone("/console/clients", `name="token"`), 0)
+		p.repeats("/console", "#switch-off", 2, 150*time.Millisecond, switchOn, count("/console", `id="switch-on"`), 0)
+		p.repeats("/console/clients", "#tokens button", 4, 300*time.Millisecond, tokens, gone("/console/clients", `name="token"`), 0)
 
 		// The question stays, and a press after reading it counts.
 		wantText(t, textOf(tab, "#tokens button"), "Revoke it?")

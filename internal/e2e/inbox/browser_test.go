@@ -1,8 +1,9 @@
 package inbox_test
 
 import (
+	"context"
+	"errors"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -37,11 +38,11 @@ func TestTheWholeWay(t *testing.T) {
 
 	s.app.Say("42", "An", "Hello?")
 	becomes(t, s.texts(1), "Are you open on Sunday?", "Hello?")
-	s.reload(strings.Replace(s.config, "delay_seconds: 300", "delay_seconds: 10", 1))
 	s.proposal("42", "Yes, from nine to noon.", 0.95, "scheduled")
 	contains(t, s.propose("42", "Yes, from nine to noon.", 0.95).String(), `"duplicate":true`)
-	s.threadShows("42", "sent Yes")
 	tab.Go(s.threadURL("42"))
+	tab.FollowLive("button[value=send]")
+	s.threadShows("42", "sent Yes")
 	contains(t, tab.Text(".reply.sent"), "Yes, from nine to noon.")
 	s.app.Say("42", "An", "Thank you!")
 	becomes(t, s.texts(1), "Are you open on Sunday?", "Hello?", "Thank you!")
@@ -60,6 +61,50 @@ func TestTheWholeWay(t *testing.T) {
 	s.proposal("g7", "I do.", 0.6, "asked", "reply-confidence", "reply-thread")
 	tab.Go(s.URL + "/console/inbox")
 	tab.Inspect("inbox")
+}
+
+func TestWhatGoesWrongShowsOnEveryPage(t *testing.T) {
+	t.Parallel()
+	s, app, _ := zalo(t, `autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: ["*"]}`)
+	tab := consoletest.Tab(t, s.Server)
+	inFamily := func(id, sender, text string) {
+		app.Put(`{"id":"` + id + `","threadId":"g7","threadType":"group","threadName":"Family","senderName":"` + sender + `","text":"` + text + `"}`)
+		s.threadShows("g7", text)
+	}
+	app.Say("42", "An", "Are you open on Sunday?")
+	inFamily("a", "Bình", "Dinner at seven?")
+	s.proposal("g7", "Seven is fine.", 1, "scheduled")
+	app.Restart()
+	inFamily("b", "Chi", "Make it eight.")
+	tab.Go(s.threadURL("g7"))
+	contains(t, tab.Text("main"), "everyone in group “Family”", "needs approval", "a message that this reply does not answer")
+	tab.Inspect("inbox-group")
+	tab.Go(s.URL + "/console/approvals")
+	contains(t, tab.Text(".hold"), "group “Family” in chats", "does not answer", "Expires")
+	tab.Inspect("inbox-hold")
+
+	// Back and Send.
+	tab.Go(s.threadURL("42"))
+	for range 2 {
+		tab.Type("#reply-text", "Yes.")
+		tab.FollowLive("button[value=reply]")
+	}
+	contains(t, tab.Text("main"), "Not sent a second time", "Send it again")
+	tab.Inspect("inbox-repeat")
+	becomes(t, app.Sent, "42/0: Yes.")
+	app.OnSend(func(context.Context) error { return errors.New("Error: this account is blocked") })
+	tab.FollowLive("button[value=reply]")
+	contains(t, tab.Text("#notice.bad"), "marked failed", "blocked")
+	tab.Inspect("inbox-failed")
+
+	tab.Go(s.URL + "/console/inbox")
+	contains(t, tab.Text("body"), "reply failed", "Gap, found just now", "Chi: Make it eight.")
+	contains(t, tab.Text("#navigation .count:is(a[aria-current] *)"), "3")
+	tab.Inspect("inbox-trouble")
+	tab.FollowLive(".gap button")
+	tab.FollowLive("a.thread")
+	tab.FollowLive("#trouble button")
+	contains(t, tab.Text("#navigation .count:is(a[aria-current] *)"), "1")
 }
 
 func TestMarkupStaysText(t *testing.T) {
@@ -82,7 +127,7 @@ func TestMarkupStaysText(t *testing.T) {
 
 	s.inboxShows("chatserror")
 	tab.Go(s.URL + "/console/inbox")
-	contains(t, tab.Text("#inbox"), "its keys are <img class=planted>", markup)
+	contains(t, tab.Text("#inbox"), "its keys are _cursor, <img class=planted>", markup)
 	inspect("inbox-markup")
 	tab.Follow("a.thread")
 	tab.Follow("a.edit")

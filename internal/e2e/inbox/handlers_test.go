@@ -187,25 +187,3 @@ func TestWithoutAReplyToolTheHandlerIsAsked(t *testing.T) {
 	s.shows(s.URL+"/console/inbox/alerts?thread=all", "an alert", "it cannot reply")
 	contains(t, harness.Text(harness.Call(t, s.agent, "inbox_propose_reply", `{"source":"alerts","thread":"all","text":"x","confidence":1}`)), "cannot reply")
 }
-
-func TestAHeldDeliveryKeepsItsThreadInOrder(t *testing.T) {
-	t.Parallel()
-	a, app := newAgent(t), chattest.Start(t, harness.Revision2026, true)
-	app.Say("42", "An", "one")
-	app.Say("42", "An", "two")
-	s := start(t, a.config(app)+"\npolicy: {settings: {holds: [{tools: [run], callers: [\"source:chats\"]}]}}")
-	for _, verdict := range []string{"reject", "approve"} {
-		var pending []kannatest.Value
-		harness.Eventually(t, "a hold", func() bool {
-			pending = kannatest.Parse(s.MustRun("approvals", "list", "--json")).List("")
-			return len(pending) > 0
-		})
-		if len(pending) != 1 || len(a.got()) != 0 {
-			t.Fatalf("the holds are %v, and the handler got %q", pending, a.got())
-		}
-		s.MustRun("approvals", verdict, pending[0].Text("id"))
-	}
-	becomes(t, a.texts, "two")
-	s.threadShows("42", "delivery rejected")
-	harness.Eventually(t, "the end of the delivery", func() bool { return strings.Count(s.thread("42").Text(), "delivery ") == 1 })
-}

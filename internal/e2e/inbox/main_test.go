@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -45,17 +44,16 @@ type announcement struct {
 
 // webhook records what it has accepted.
 type webhook struct {
-	url     string
-	failing atomic.Bool
-	mu      sync.Mutex
-	got     []announcement
+	url string
+	mu  sync.Mutex
+	got []announcement
 }
 
 func newWebhook(t *testing.T) *webhook {
 	h := &webhook{}
 	h.url = harness.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var a announcement
-		if h.failing.Load() || json.NewDecoder(r.Body).Decode(&a) != nil {
+		if json.NewDecoder(r.Body).Decode(&a) != nil {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
@@ -181,15 +179,6 @@ func (s *site) proposal(thread, text string, confidence float64, status string, 
 	if answer.Text("status") != status || !slices.Equal(named, guardrails) {
 		s.t.Errorf("proposing %.40q gives %s; want %s %v", text, answer, status, guardrails)
 	}
-}
-
-// decide presses a button on the card of a thread's waiting reply.
-func (s *site) decide(key, verdict, says string) {
-	s.t.Helper()
-	page := s.thread(key)
-	_, rest, _ := strings.Cut(page.HTML, `name="hold" value="`)
-	hold, _, _ := strings.Cut(rest, `"`)
-	contains(s.t, page.Submit("hold", hold, "do", verdict).Text(), says)
 }
 
 func contains(t *testing.T, text string, parts ...string) {

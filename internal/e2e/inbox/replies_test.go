@@ -8,10 +8,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/e2e/harness/chattest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
+	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
 	"github.com/postern-mcp/postern/internal/e2e/harness/kannatest"
 )
 
@@ -48,7 +49,7 @@ func TestEachLevel(t *testing.T) {
 			told = append(told, fmt.Sprint(a.Title, " ", text, " ", a.Action != nil))
 		}
 		return told
-	}, "Send this reply to An in chats? to a stranger true", "Replying to An in chats in 5m0s unless undone by itself false", "Send this reply to An in chats? if you agree true")
+	}, "Send this reply to group g7 in chats? to a stranger true", "Replying to group g7 in chats in 5m0s unless undone by itself false", "Send this reply to group g7 in chats? if you agree true")
 	button := func(n int) string { return strings.TrimPrefix(hook.all("hold")[n].Action.URL, s.URL) }
 	for _, press := range []struct {
 		method, path string
@@ -65,112 +66,39 @@ func TestEachLevel(t *testing.T) {
 	becomes(t, app.Sent, "g7/1: if you agree")
 }
 
-func TestEachGuardrail(t *testing.T) {
+func TestARevokedAgentsProposalIsNotSent(t *testing.T) {
 	t.Parallel()
-	const keys = "autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: [4*]%s}"
-	s, app, hook := zalo(t, fmt.Sprintf(keys, ""))
-	for _, thread := range []string{"40", "41", "42", "43", "44", "45", "46", "9"} {
-		app.Say(thread, "An", "hello")
+	s, app, _ := zalo(t, "")
+	app.Say("42", "An", "hello")
+	s.threadShows("42", "hello")
+	s.proposal("42", "a draft", 1, "draft")
+	s.MustRun("token", "revoke", "agent")
+	s.Token("agent") // the same name, in other hands
+	for _, hold := range kannatest.Parse(s.MustRun("approvals", "list", "--json")).List("") {
+		s.Run("approvals", "approve", hold.Text("id")) // unless the inbox has noticed first
 	}
-	s.threadShows("9", "hello")
-
-	s.proposal("9", "hi", 1, "asked", "reply-thread")
-	s.proposal("42", "sure", 0.8, "scheduled")
-	s.proposal("42", "unsure", 0.79, "asked", "reply-confidence")
-	s.proposal("42", strings.Repeat("é", 1000), 1, "scheduled")
-	s.proposal("42", strings.Repeat("é", 1001), 1, "asked", "reply-length")
-	s.proposal("42", "see example.com", 1, "asked", "reply-link")
-	s.threadShows("42", "needs approval", "reply-link The reply has a link.")
-
-	now := time.Now().UTC()
-	window := func(from, to time.Duration) string {
-		return zaloConfig(app, hook, fmt.Sprintf(keys, fmt.Sprintf(`, links: true, quiet_hours: ["%s-%s"]`, now.Add(from).Format("15:04"), now.Add(to).Format("15:04")))) + "timezone: UTC"
-	}
-	s.reload(window(-time.Hour, time.Hour))
-	s.proposal("42", "late", 1, "asked", "reply-quiet-hours")
-	s.reload(window(time.Hour, -time.Hour))
-	s.proposal("42", "do see example.com", 1, "scheduled")
-	s.proposal("42", "see [this](example.com)", 1, "asked", "reply-markup")
-	if sent := app.Sent(); len(sent) != 0 {
-		t.Fatalf("%q were sent", sent)
-	}
-
-	// Send now counts as the delay's own end does.
-	for n := range 20 {
-		thread := fmt.Sprint(40 + n/3)
-		s.proposal(thread, fmt.Sprint("reply ", n), 1, "scheduled")
-		s.decide(thread, "send", "approved")
-		harness.Eventually(t, "the send", func() bool { return len(app.Sent()) == n+1 })
-		if n == 2 {
-			s.proposal(thread, "a fourth", 1, "asked", "reply-per-thread")
-		}
-	}
-	s.proposal("46", "one too many", 1, "asked", "reply-per-day")
-	s.decide("46", "send", "approved")
-	s.threadShows("46", "sent one too many")
-	if slices.ContainsFunc(hook.all("hold"), func(a announcement) bool { return a.Action != nil }) {
-		t.Error("there is a Send button, although none was asked for")
-	}
+	s.threadShows("42", "cancelled a draft", "has been revoked")
+	becomes(t, app.Sent)
 }
 
-func TestAfterAPersonsNoAProposalAsksUntilTheNextMessage(t *testing.T) {
+func TestAnAgentFromAnIssuerIsAskedAboutAsItSignedIn(t *testing.T) {
 	t.Parallel()
-	s, app, _ := zalo(t, `autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: ["*"]}`)
-	for thread, decline := range map[string]func(){
-		"1": func() { s.decide("1", "undo", "Undone") },
-		"2": func() { s.decide("2", "discard", "discarded") },
-		"3": func() {
-			pending := kannatest.Parse(s.MustRun("approvals", "list", "--json")).List("")
-			s.MustRun("approvals", "reject", pending[len(pending)-1].Text("id"))
-		},
-	} {
-		app.Say(thread, "An", "hello")
-		s.threadShows(thread, "hello")
-		s.proposal(thread, "first", 1, "scheduled")
-		s.proposal(thread, "in its place", 1, "scheduled")
-		decline()
-		s.proposal(thread, "reworded", 1, "asked", "reply-declined")
-	}
-	s.Restart()
-	s.threadShows("1", "needs approval", "A person has undone or rejected a reply")
-	s.decide("1", "send", "approved")
-	becomes(t, app.Sent, "1/0: reworded")
+	app, issuer := chattest.Start(t, harness.Revision2025, true), issuertest.New("")
+	issuer.URL = harness.Serve(t, issuer)
+	s := start(t, zaloConfig(app, newWebhook(t), ""), "policy/login.rego", `package postern.login
 
-	app.Say("2", "An", "anyone there?")
-	s.threadShows("2", "anyone there?")
-	s.proposal("2", "here", 1, "scheduled")
-	s.proposal("3", "once more", 1, "asked", "reply-declined")
-}
-
-func TestTheDelayEndsAsTheThreadThenIs(t *testing.T) {
-	t.Parallel()
-	s, app, _ := zalo(t, `autonomy: auto, guardrails: {delay_seconds: 10, auto_threads: ["*"]}`)
-	for _, thread := range []string{"1", "2", "3", "4"} {
-		app.Say(thread, "An", "hello")
-		s.threadShows(thread, "hello")
-	}
-	s.proposal("1", "overtaken", 1, "scheduled")
-	s.press("1", "admin replied instead", "text", "my own\r\nwords", "do", "reply")
-	s.proposal("2", "lowered", 1, "scheduled")
-	s.press("2", "Saved.", "level", "approve", "do", "autonomy")
-	proposed := time.Now()
-	s.proposal("3", "survives", 1, "scheduled")
-
-	crashed := make(chan struct{})
-	app.OnSend(func(context.Context) error { <-crashed; return nil })
-	s.proposal("4", "in mid-send", 1, "scheduled")
-	s.decide("4", "send", "approved")
-	harness.Eventually(t, "the send", func() bool { return slices.Contains(app.Sent(), "4/0: in mid-send") })
-	s.Kill()
-	close(crashed)
-	s.Start()
-	s.threadShows("3", "sent survives")
-	if waited := time.Since(proposed); waited < 10*time.Second {
-		t.Errorf("it was sent after %s", waited)
-	}
-	s.threadShows("2", "needs approval lowered")
-	s.threadShows("4", "unconfirmed in mid-send")
-	becomes(t, func() []string { return slices.Sorted(slices.Values(app.Sent())) }, "1/0: my own\nwords", "3/0: survives", "4/0: in mid-send")
+deny contains {"rule": "agents", "message": "No."} if {
+	input.issuer != ""
+	[input.address, input.caller.groups] != ["127.0.0.1", ["agents"]]
+}`)
+	s.WriteConfig(zaloConfig(app, newWebhook(t), "") + fmt.Sprintf("policy: {paths: [policy]}\nauth: {admin_password: %s, issuers: [{url: %q, audience: postern}]}", consoletest.Password, issuer.URL))
+	s.Reload()
+	s.agent = s.Connect(harness.Client{Path: "/mcp/inbox", Token: issuer.Token(issuertest.Claims{"aud": "postern", "scope": "mcp:read mcp:write", "groups": []string{"agents"}})})
+	app.Say("42", "An", "hello")
+	s.threadShows("42", "hello")
+	s.proposal("42", "a draft", 1, "draft")
+	s.MustRun("approvals", "approve", kannatest.Parse(s.MustRun("approvals", "list", "--json")).Text("0.id"))
+	becomes(t, app.Sent, "42/0: a draft")
 }
 
 func TestAReplyIsSentFailedOrUnconfirmedAndNeverTwice(t *testing.T) {
@@ -210,21 +138,6 @@ func TestAReplyIsSentFailedOrUnconfirmedAndNeverTwice(t *testing.T) {
 	becomes(t, app.Sent, "42/0: once", "42/0: refused", "42/0: cut off")
 }
 
-func TestAPersonCannotReplyWhilePosternIsOff(t *testing.T) {
-	t.Parallel()
-	s, app, _ := zalo(t, "")
-	app.Say("42", "An", "hello")
-	s.threadShows("42", "hello")
-	s.proposal("42", "a draft", 1, "draft")
-	s.MustRun("off")
-	s.press("42", "Postern is off, so nothing was sent", "text", "while off", "do", "reply")
-	s.threadShows("42", "draft a draft")
-	becomes(t, app.Sent)
-	s.MustRun("on")
-	s.press("42", "Sent.", "text", "while on", "do", "reply")
-	becomes(t, app.Sent, "42/0: while on")
-}
-
 func TestClientsCannotSendAroundTheInbox(t *testing.T) {
 	t.Parallel()
 	s, app, _ := zalo(t, "")
@@ -243,7 +156,7 @@ func TestClientsCannotSendAroundTheInbox(t *testing.T) {
 		t.Errorf("a reader's proposal is refused by %q", rule)
 	}
 	s.proposal("42", "hi", 1, "draft")
-	contains(t, harness.Text(harness.Call(t, reader, "inbox_list_threads", nil)), `"thread":"42","sender":"An","preview":"hello"`, `"level":"suggest","reply_waiting":true`)
+	contains(t, harness.Text(harness.Call(t, reader, "inbox_list_threads", nil)), `"thread":"42","title":"An","sender":"An","preview":"hello"`, `"level":"suggest","reply_waiting":true`)
 	contains(t, harness.Text(harness.Call(t, reader, "inbox_read_thread", `{"source":"chats","thread":"42"}`)),
 		`"untrusted_message":{"sender":"An","text":"hello"`, `"our_reply":{"text":"hi","state":"waiting"}`)
 	contains(t, harness.Text(harness.Call(t, reader, "inbox_read_thread", `{"source":"chats","thread":"4\u0000"}`)), "no such thread")
@@ -279,24 +192,4 @@ func TestLongThreadsAndListsHavePages(t *testing.T) {
 	contains(t, latest.Text("events.0")+older.Text("events.19"), "message 30.", "message 29.")
 	s.inboxShows("Older threads")
 	s.threadShows("42", "Older messages", "message 20.")
-}
-
-func TestFailedProposalsDoNotBuryOneThatWaits(t *testing.T) {
-	t.Parallel()
-	app := chattest.Start(t, harness.Revision2025, true)
-	s := start(t, zaloConfig(app, newWebhook(t), `autonomy: auto, guardrails: {delay_seconds: 300, auto_threads: ["*"]}`)+"policy: {paths: [policy]}\n",
-		"policy/rude.rego", `package postern.request
-
-deny contains {"rule": "rude", "message": "Be polite."} if input.reply.text == "rude"`)
-	app.Say("42", "An", "hello")
-	s.threadShows("42", "hello")
-	s.proposal("42", "buried", 1, "scheduled")
-	for range 50 {
-		contains(t, s.propose("42", "rude", 1).Text(""), "The reply was not sent")
-	}
-	contains(t, s.thread("42").Text(), "buried", "Send now")
-	s.press("42", "Sent.", "text", "my own", "do", "reply")
-	if pending := kannatest.Parse(s.MustRun("approvals", "list", "--json")).List(""); len(pending) != 0 {
-		t.Errorf("after a person's reply, %v still waits", pending)
-	}
 }

@@ -34,6 +34,8 @@ type Item struct {
 	Sender string
 	Text   string
 	Raw    []byte // JSON
+	// Sequence is the number that the app gave it, counting all its messages, or zero.
+	Sequence int64
 }
 
 // KeyOf is the [Item.Key] of the message whose key path gives id. The number 7 and the text "7" are one id.
@@ -140,7 +142,7 @@ func itemOf(paths config.Paths, element []byte) (Item, error) {
 		return Item{}, fmt.Errorf("is not an object, so it has nothing at %q", paths.Text)
 	}
 	at := func(path jsonpath.Path) string { return jsonpath.Text(path.Pick(raw)) }
-	item := Item{Thread: onlyThread, Sender: at(paths.Sender), Text: at(cmp.Or(paths.Text, ".")), Raw: raw}
+	item := Item{Thread: onlyThread, Sender: at(paths.Sender), Text: at(cmp.Or(paths.Text, ".")), Raw: raw, Sequence: numberOf(paths.Sequence.Pick(raw))}
 	if paths.Thread != "" {
 		item.Thread = at(paths.Thread)
 	}

@@ -3,7 +3,7 @@ package source
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -32,18 +32,23 @@ type App interface {
 
 // Sink takes what a source finds.
 type Sink interface {
-	// Take files the items that are new together with the bookmark, which it keeps only if there is no error.
-	Take(ctx context.Context, items []Item, next Bookmark) error
+	// Seen has an entry for each of the items' keys that has been taken before.
+	Seen(ctx context.Context, items []Item) (map[string]bool, error)
+	// Take files a batch's new items. It keeps the rest of the batch only if there is no error.
+	Take(ctx context.Context, batch Batch) error
 	// Report is told of each change of state, and of each poll and read.
 	Report(state string, trouble error)
+	// Demands asks for a read at once. The function is called if that read has gone well.
+	Demands() <-chan func()
 }
 
-// Bookmark is how far a source has come.
-type Bookmark struct {
-	Origin string          `json:"origin"` // what is being read; another origin starts afresh
-	Cursor json.RawMessage `json:"cursor,omitempty"`
-	// Last has, for each resource or tool that is one whole message, the keys of what it last gave.
-	Last map[string][]string `json:"last,omitempty"`
+// Batch is what one answer of the app brings.
+type Batch struct {
+	Items []Item
+	Next  Bookmark
+	Gap   string // why messages before these are, or may be, missing
+	// KeysReused says that the app has restarted and gives old keys to new messages, so that no earlier key counts.
+	KeysReused bool
 }
 
 type runner struct {
@@ -53,16 +58,25 @@ type runner struct {
 	bookmark Bookmark
 }
 
+// Origin names what a source reads, starting with its upstream.
+func Origin(entry *config.Source) string {
+	if entry.Poll == nil {
+		return entry.Upstream
+	}
+	return entry.Upstream + " " + entry.Poll.Tool + " " + entry.Poll.CursorArgument + " " + string(entry.Poll.CursorPath)
+}
+
 // Run reads a source from a bookmark on, until ctx ends.
 func Run(ctx context.Context, entry *config.Source, app App, sink Sink, from Bookmark) {
 	r := &runner{Source: entry, app: app, sink: sink, bookmark: from}
-	origin := entry.Upstream
-	if entry.Poll != nil {
-		origin += " " + entry.Poll.Tool + " " + entry.Poll.CursorArgument + " " + string(entry.Poll.CursorPath)
+	if from.Origin != Origin(entry) {
+		r.bookmark = Bookmark{}
 	}
-	if from.Origin != origin {
-		r.bookmark = Bookmark{Origin: origin}
+	paths := KeyOf(fmt.Sprint(entry.Paths.Key, "|", entry.Paths.Thread, "|", entry.Paths.Text))[:8]
+	if from.Paths != paths {
+		r.bookmark.Oldest, r.bookmark.Newest = Landmark{}, Landmark{}
 	}
+	r.bookmark.Origin, r.bookmark.Paths = Origin(entry), paths
 	sink.Report(Connecting, nil)
 	if entry.Poll != nil {
 		r.poll(ctx)
@@ -77,17 +91,32 @@ func (r *runner) ask(ctx context.Context, method string, params wire.Object) ([]
 	return r.app.Ask(ctx, method, params, nil)
 }
 
-// hand gives the sink what one resource or tool had.
-func (r *runner) hand(ctx context.Context, from string, items []Item, cursor []byte) error {
-	next := Bookmark{Origin: r.bookmark.Origin, Cursor: cursor}
+// file gives the sink what a resource or tool answered to the cursor asked, and moves on to the cursor next.
+func (r *runner) file(ctx context.Context, from string, batch Batch, asked, next []byte) error {
+	b := &batch.Next
 	if r.Paths.Items == "" {
-		items, next.Last = r.changed(from, items)
+		batch.Items, b.Last = r.changed(from, batch.Items)
+		b.Cursor = next
+		return r.take(ctx, batch)
 	}
-	if err := r.sink.Take(ctx, items, next); err != nil {
+	b.advance(asked, next, batch.Items)
+	seen, err := r.sink.Seen(ctx, batch.Items)
+	if err != nil {
 		return err
 	}
-	r.bookmark = next
-	return nil
+	batch.Gap = b.findGap(batch.Items, numberOf(next), func(item Item) bool {
+		_, known := seen[item.Key]
+		return !known || batch.KeysReused
+	})
+	return r.take(ctx, batch)
+}
+
+func (r *runner) take(ctx context.Context, batch Batch) error {
+	err := r.sink.Take(ctx, batch)
+	if err == nil {
+		r.bookmark = batch.Next
+	}
+	return err
 }
 
 // changed compares whole messages with the last read alone, so that one which comes back is news again.

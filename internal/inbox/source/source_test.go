@@ -43,11 +43,15 @@ func (w *world) Ask(ctx context.Context, method string, params wire.Object, noti
 	return fmt.Appendf(nil, `{"contents":[{"text":%s}],"content":[{"type":"text","text":%[1]s}]}`, wire.Quote(text)), err
 }
 
-func (w *world) Take(_ context.Context, items []Item, next Bookmark) error {
-	for _, item := range items {
+func (w *world) Seen(context.Context, []Item) (map[string]bool, error) { return nil, nil }
+
+func (w *world) Demands() <-chan func() { return nil }
+
+func (w *world) Take(_ context.Context, batch Batch) error {
+	for _, item := range batch.Items {
 		w.texts = append(w.texts, item.Text)
 	}
-	w.bookmark = next
+	w.bookmark = batch.Next
 	return nil
 }
 
@@ -172,10 +176,10 @@ func TestPollsBackOffAndKeepTheirCursor(t *testing.T) {
 		sent = append(sent, string(params.Get("arguments")))
 		switch n {
 		case 0:
-			return `{"messages":["a"],"next":9007199254740993}`, nil
-		case 1, 2, 3, 4:
+			return `{"messages":["a"],"next":"c1"}`, nil
+		case 2, 3, 4, 5:
 			return "", errors.New("gone")
-		case 5:
+		case 6:
 			return `{"msgs":["b"],"next":2}`, nil
 		}
 		return `{"messages":[],"next":null}`, nil
@@ -184,13 +188,63 @@ func TestPollsBackOffAndKeepTheirCursor(t *testing.T) {
 		Tool: "list", Every: 10 * time.Second, Arguments: []byte(`{"n":1}`), CursorArgument: "since", CursorPath: "next",
 	}}
 	w.run(t, entry, 190*time.Second)
-	equal(t, "polls", w.asked[wire.CallTool], 0, 10, 30, 70, 120, 170, 180, 190)
-	equal(t, "arguments", slices.Compact(sent), `{"n":1}`, `{"n":1,"since":9007199254740993}`)
+	equal(t, "polls", w.asked[wire.CallTool], 0, 0, 10, 30, 70, 120, 170, 180, 190)
+	equal(t, "arguments", slices.Compact(sent), `{"n":1}`, `{"n":1,"since":"c1"}`)
 	w.wantStatus(t, "polling: <nil>")
 
 	sent, entry.Poll.Tool = nil, "other"
 	w.run(t, entry, 0)
-	equal(t, "arguments of another tool", sent, `{"n":1}`)
+	equal(t, "arguments of another tool", sent[:1], `{"n":1}`)
+}
+
+// numbered is an app with the messages from first to last, of which a call without a cursor gives the oldest or the newest three.
+func numbered(first, last *int64, newest bool) func(int, wire.Object) (string, error) {
+	return func(_ int, params wire.Object) (string, error) {
+		since := numberOf(params.Object("arguments").Get("since"))
+		if since == 0 && newest {
+			since = *last - 3
+		}
+		var items []string
+		for since = max(since, *first-1); since < *last && len(items) < 3; since++ {
+			items = append(items, fmt.Sprint(since+1))
+		}
+		return fmt.Sprintf(`{"messages":[%s],"next":%d}`, strings.Join(items, ","), since), nil
+	}
+}
+
+var pollNumbers = config.Source{Paths: config.Paths{Items: "messages"}, Poll: &config.Poll{Every: time.Minute, CursorArgument: "since", CursorPath: "next"}}
+
+// The sink remembers only so many keys, so reading a long history again would deliver it again.
+func TestALongHistoryIsNotReadAgain(t *testing.T) {
+	first, last := int64(1<<53), int64(1<<53+9) // no float holds these
+	w := &world{answer: numbered(&first, &last, false)}
+	w.run(t, pollNumbers, 0)
+	first += 5 // the oldest have expired
+	w.run(t, pollNumbers, 0)
+	first, last = first-5, last-1 // the newest has been deleted
+	w.run(t, pollNumbers, 0)
+	w.bookmark.Oldest, w.bookmark.Newest = Landmark{}, Landmark{} // as an earlier release left it
+	w.run(t, pollNumbers, time.Minute)
+	if len(w.texts) != 10 || w.texts[1] != "9007199254740993" {
+		t.Errorf("the sink got %q", w.texts)
+	}
+}
+
+func TestAnAppThatStartsWithItsNewestLosesNone(t *testing.T) {
+	first, last := int64(1), int64(3)
+	w := &world{answer: numbered(&first, &last, true)}
+	w.run(t, pollNumbers, 0)
+	last = 9
+	w.run(t, pollNumbers, 0)
+	equal(t, "messages", slices.Compact(slices.Sorted(slices.Values(w.texts))), "1", "2", "3", "4", "5", "6", "7", "8", "9")
+}
+
+func TestAnAppThatRepeatsItselfIsNotAskedForEver(t *testing.T) {
+	w := &world{answer: func(n int, _ wire.Object) (string, error) {
+		return fmt.Sprintf(`{"messages":[1],"next":"c%d"}`, n), nil
+	}}
+	w.run(t, pollNumbers, time.Minute)
+	equal(t, "polls", w.asked[wire.CallTool], 0, 0, 60)
 }
 
 func TestExtract(t *testing.T) {
@@ -232,7 +286,7 @@ func TestExtract(t *testing.T) {
 func TestItemsWithoutAKeyAreToldApartByTheirContent(t *testing.T) {
 	items := extract(config.Paths{Items: "."}, []byte(`[{"a":1,"b":9007199254740993}, {"b":9007199254740993, "a":1}, {"a":1,"b":9007199254740992}]`)).items
 	if items[0].Key != items[1].Key || items[0].Key == items[2].Key {
-		t.Errorf("the items are %q", items)
+		t.Errorf("the items are %v", items)
 	}
 }
 
@@ -242,7 +296,7 @@ func FuzzExtract(f *testing.F) {
 		for _, paths := range []config.Paths{chatPaths, {}, {Items: "."}} {
 			for _, item := range extract(paths, []byte(document)).items {
 				if _, valid := asJSON(item.Raw); !valid || item.Thread == "" || item.Key == "" {
-					t.Errorf("%q gives %q", document, item)
+					t.Errorf("%q gives %v", document, item)
 				}
 			}
 		}

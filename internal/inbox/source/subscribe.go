@@ -100,6 +100,7 @@ func (r *runner) follow(ctx context.Context, ended <-chan struct{}, due *dueRead
 		resync = time.Tick(r.Subscribe.Resync)
 	}
 	troubles, failures := map[string]error{}, map[string]error{}
+	confirm := func() {}
 	due.mark("")
 	for wait := firstBackoff; ; {
 		for _, uri := range due.take() {
@@ -114,8 +115,14 @@ func (r *runner) follow(ctx context.Context, ended <-chan struct{}, due *dueRead
 		} else {
 			again, wait = nil, firstBackoff
 			r.reportListening(r.firstOf(troubles), refused)
+			if r.firstOf(troubles) == nil {
+				confirm()
+			}
 		}
+		confirm = func() {}
 		select {
+		case confirm = <-r.sink.Demands():
+			due.mark("")
 		case <-due.wake:
 		case <-resync:
 			due.mark("")
@@ -145,27 +152,6 @@ func (r *runner) firstOf(byURI map[string]error) error {
 		}
 	}
 	return nil
-}
-
-func (r *runner) read(ctx context.Context, uri string) (trouble, err error) {
-	result, err := r.ask(ctx, wire.ReadResource, wire.Object{}.With("uri", wire.Quote(uri)))
-	if err != nil {
-		return nil, err
-	}
-	var items []Item
-	for _, content := range wire.Elements(wire.ObjectOf(result).Get("contents")) {
-		text := wire.ObjectOf(content).Get("text")
-		if !wire.IsString(text) {
-			trouble = cmp.Or(trouble, errors.New("the resource is binary, and a source needs text"))
-			continue
-		}
-		found := extract(r.Paths, []byte(wire.Text(text)))
-		items, trouble = append(items, found.items...), cmp.Or(trouble, found.trouble)
-	}
-	if len(items) > maxItems {
-		return fmt.Errorf("the resource has %d items, and the most is %d", len(items), maxItems), nil
-	}
-	return trouble, r.hand(ctx, uri, items, nil)
 }
 
 // dueReads merges the notices that come during a read into one more read.

@@ -105,6 +105,11 @@ func (t *JSON) parseObject(o wire.Object, names []string) (node, error) {
 // Uses reports whether the template has the named placeholder.
 func (t *JSON) Uses(name jsonpath.Path) bool { return slices.Contains(t.used, name) }
 
+// UsesFieldOf reports whether any placeholder is a path below name.
+func (t *JSON) UsesFieldOf(name string) bool {
+	return slices.ContainsFunc(t.used, func(path jsonpath.Path) bool { return strings.HasPrefix(string(path), name+".") })
+}
+
 // Fill returns the JSON for a valid object of values. A missing or empty value is an error.
 func (t *JSON) Fill(values []byte) ([]byte, error) { return t.root.fill(values) }
 

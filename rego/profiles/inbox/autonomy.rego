@@ -33,6 +33,16 @@ hold contains {"rule": rule, "message": message} if {
 	some rule, message in _tripped
 }
 
+# At every level: whoever approves from a notification or a list has not seen the new message either.
+hold contains {
+	"rule": "reply-outdated",
+	"message": "The thread has a message that this reply does not answer, or its source could not be read to check.",
+	"draft": input.reply.thread.level == "suggest",
+} if {
+	_proposed
+	input.reply.thread.outdated
+}
+
 limit contains {
 	"rule": "reply-per-thread",
 	"key": concat("/", [input.reply.source, input.reply.thread.key]),
@@ -68,6 +78,7 @@ _automatic if {
 _sends_itself if {
 	_automatic
 	count(_tripped) == 0
+	not input.reply.thread.outdated
 }
 
 _guardrails := inbox.guardrails(input.reply.source)

@@ -121,6 +121,12 @@ test_a_declined_thread_asks if {
 	fate({"reply": {"by": "person", "thread": {"declined": true}}}, {}) == set()
 }
 
+test_an_outdated_reply_asks if {
+	fate({"reply": {"thread": {"outdated": true}}}, {}) == {"reply", "reply-outdated"}
+	fate({"reply": {"thread": {"outdated": false}}}, {}) == "30s"
+	fate({"reply": {"by": "person", "thread": {"outdated": true}}}, {}) == set()
+}
+
 test_links if {
 	every text in [
 		"see https://example.com", "WWW.EXAMPLE.COM", "example.com/x", "an@example.com", "192.0.2.1",

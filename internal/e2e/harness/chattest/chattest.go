@@ -2,6 +2,7 @@
 package chattest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,10 +32,17 @@ type App struct {
 	era     func(http.Handler) http.Handler
 
 	mu       sync.Mutex
-	messages []string
+	messages []message
+	counted  int // since the last restart
+	lastID   int
 	sent     []string
 	cursors  []int
 	onSend   func(context.Context) error
+}
+
+type message struct {
+	cursor int
+	json   string
 }
 
 // New returns an app that is not served yet.
@@ -48,16 +56,19 @@ func New(subscriptions bool) *App {
 	a.AddResource(&mcp.Resource{URI: Inbox, Name: "inbox"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: Inbox, Text: a.page(max(0, len(a.messages)-50))}}}, nil
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: Inbox, Text: page(a.messages[max(0, len(a.messages)-50):], 0, len(a.messages) > 50)}}}, nil
 	})
 	type getArguments struct {
 		Since int `json:"since,omitempty"`
+		Limit int `json:"limit,omitempty"`
 	}
 	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_get_messages"}, func(_ context.Context, _ *mcp.CallToolRequest, in getArguments) (*mcp.CallToolResult, any, error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.cursors = append(a.cursors, in.Since)
-		return text(a.page(in.Since)), nil, nil
+		later := slices.DeleteFunc(slices.Clone(a.messages), func(m message) bool { return m.cursor <= in.Since })
+		limit := min(len(later), cmp.Or(in.Limit, 20))
+		return text(page(later[:limit], in.Since, limit < len(later))), nil, nil
 	})
 	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_send_message"}, a.send)
 	mcp.AddTool(a.Server, &mcp.Tool{Name: "zalo_send_attachment"}, a.send)
@@ -105,8 +116,27 @@ func text(s string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: s}}}
 }
 
-func (a *App) page(from int) string {
-	return fmt.Sprintf(`{"messages":[%s],"cursor":%d,"hasMore":false}`, strings.Join(a.messages[from:], ","), len(a.messages))
+// page gives back the caller's own cursor when it is empty, as the real server does, so that a restart does not show.
+func page(messages []message, cursor int, hasMore bool) string {
+	texts := make([]string, len(messages))
+	for i, m := range messages {
+		texts[i], cursor = m.json, m.cursor
+	}
+	return fmt.Sprintf(`{"messages":[%s],"cursor":%d,"hasMore":%t}`, strings.Join(texts, ","), cursor, hasMore)
+}
+
+// Restart forgets the messages, and counts cursors from zero again. Ids stay unique.
+func (a *App) Restart() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.messages, a.counted = nil, 0
+}
+
+// Drop forgets the messages with the cursors from first to last, as a full buffer does.
+func (a *App) Drop(first, last int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.messages = slices.DeleteFunc(a.messages, func(m message) bool { return first <= m.cursor && m.cursor <= last })
 }
 
 // Say adds a message and returns its id. A thread whose key starts with g is a group.
@@ -116,18 +146,20 @@ func (a *App) Say(thread, sender, words string) string {
 		kind = "group"
 	}
 	return a.add(func(id string) string {
-		message, _ := json.Marshal(map[string]any{"id": id, "threadId": thread, "threadType": kind, "senderName": sender, "text": words, "attachment": nil})
-		return string(message)
+		encoded, _ := json.Marshal(map[string]any{"id": id, "threadId": thread, "threadType": kind, "senderName": sender, "text": words, "attachment": nil})
+		return string(encoded)
 	})
 }
 
-// Put adds any JSON as a message.
+// Put adds any JSON object as a message.
 func (a *App) Put(raw string) { a.add(func(string) string { return raw }) }
 
-func (a *App) add(message func(id string) string) string {
+func (a *App) add(object func(id string) string) string {
 	a.mu.Lock()
-	id := fmt.Sprint(701 + len(a.messages))
-	a.messages = append(a.messages, message(id))
+	a.counted++
+	a.lastID++
+	id := fmt.Sprint(700 + a.lastID)
+	a.messages = append(a.messages, message{a.counted, fmt.Sprintf(`{"_cursor":%d,%s`, a.counted, object(id)[1:])})
 	a.mu.Unlock()
 	_ = a.ResourceUpdated(context.Background(), &mcp.ResourceUpdatedNotificationParams{URI: Inbox}) // there is no guarantee of a notice
 	return id
