@@ -51,7 +51,7 @@ func compileWith(settings *settings, files []source, options Options) (_ *progra
 	p.entryNames = map[string]string{}
 	for _, rule := range definitionsOf(p.parsed, requestStage, isSetRule) {
 		if entry := rule.Head.Key; entry != nil {
-			p.entryNames[placeOf(rule.Location)] = textOf(member(entry, "rule"))
+			p.entryNames[fileAndLine(rule.Location)] = textOf(member(entry, "rule"))
 		}
 	}
 	modules := inOrder(p.parsed)

@@ -182,8 +182,8 @@ func withoutValues(err error) error {
 	if failure.Code == topdown.ConflictErr {
 		conflict, values, _ := strings.Cut(message, ":\n")
 		message = conflict
-		for _, place := range conflictPlace.FindAllStringSubmatch(values, -1) {
-			message += ", at " + place[1]
+		for _, location := range conflictLocation.FindAllStringSubmatch(values, -1) {
+			message += ", at " + location[1]
 		}
 		message += "; let only one definition apply at a time"
 	}
@@ -193,5 +193,5 @@ func withoutValues(err error) error {
 // typeMismatch matches the messages that name only types.
 var typeMismatch = regexp.MustCompile(`^operand \d must be [a-z ,{}]+ but got (?:null|boolean|number|string|array|object|set)$`)
 
-// conflictPlace matches the end of a line that lists a conflicting value.
-var conflictPlace = regexp.MustCompile(`(?m)^.* at (.+:\d+)$`)
+// conflictLocation matches the end of a line that lists a conflicting value.
+var conflictLocation = regexp.MustCompile(`(?m)^.* at (.+:\d+)$`)

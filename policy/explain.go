@@ -49,14 +49,14 @@ func (s *Set) Explain(ctx context.Context, in *RequestInput) []Finding {
 
 // part is the source of one [Finding].
 type part struct {
-	finding Finding           // what is known without a request
-	answer  *query[*Decision] // nil from it means that nothing fired
-	places  []place
-	keys    map[string][]string // by field, the only keys of it that the rules name
+	finding  Finding           // what is known without a request
+	answer   *query[*Decision] // nil from it means that nothing fired
+	branches []definitionBranch
+	keys     map[string][]string // by field, the only keys of it that the rules name
 }
 
-// place is a definition, or one "else" of it.
-type place struct {
+// definitionBranch is a definition, or one "else" of it.
+type definitionBranch struct {
 	at    string
 	holds *query[bool] // nil if it is the part's only one
 }
@@ -76,9 +76,9 @@ func (p *part) find(e *evaluation) Finding {
 		f.Decision = nothing
 		return f
 	}
-	for _, place := range p.places {
-		if holds, _ := place.test(e); holds { // an error here is of a definition that did not fire
-			f.Places = append(f.Places, place.at)
+	for _, branch := range p.branches {
+		if holds, _ := branch.test(e); holds { // an error here is of a definition that did not fire
+			f.Places = append(f.Places, branch.at)
 		}
 	}
 	return f
@@ -86,7 +86,7 @@ func (p *part) find(e *evaluation) Finding {
 
 var nothing = &Decision{}
 
-func (p place) test(e *evaluation) (bool, error) {
+func (p definitionBranch) test(e *evaluation) (bool, error) {
 	if p.holds == nil {
 		return true, nil
 	}
@@ -126,7 +126,7 @@ func wholeRule(program *program, s *stage, name string, decode func(*ast.Term) (
 			holds := &query[bool]{body: branch.Body, value: branch.Head.Value, decode: func(values ast.Set) (bool, error) {
 				return values.Len() > 0 && !values.Contains(ast.InternedTerm(false)), nil
 			}}
-			p.places = append(p.places, place{placeOf(branch.Location), holds})
+			p.branches = append(p.branches, definitionBranch{fileAndLine(branch.Location), holds})
 		}
 	}
 	return p
@@ -134,8 +134,8 @@ func wholeRule(program *program, s *stage, name string, decode func(*ast.Term) (
 
 func oneDefinition(program *program, rule *ast.Rule) *part {
 	p := newPart(program, ruleName(rule), []*ast.Rule{rule})
-	p.finding.Name = program.entryNames[placeOf(rule.Location)]
-	p.places = []place{{at: placeOf(rule.Location)}}
+	p.finding.Name = program.entryNames[fileAndLine(rule.Location)]
+	p.branches = []definitionBranch{{at: fileAndLine(rule.Location)}}
 	p.answer = definitionQuery(rule)
 	decode := p.answer.decode
 	p.answer.decode = func(entries ast.Set) (*Decision, error) {
@@ -155,4 +155,4 @@ func newPart(program *program, effect string, rules []*ast.Rule) *part {
 	}
 }
 
-func placeOf(at *ast.Location) string { return fmt.Sprintf("%s:%d", at.File, at.Row) }
+func fileAndLine(at *ast.Location) string { return fmt.Sprintf("%s:%d", at.File, at.Row) }

@@ -10,7 +10,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
-// mistakeAt is an error at a place in a policy.
+// mistakeAt is an error at a line of a policy.
 func mistakeAt(at *ast.Location, format string, args ...any) error {
 	if at == nil {
 		return fmt.Errorf(format, args...)

@@ -20,19 +20,19 @@ const maxOverlap = 8
 
 // inventory is the rules of one revision.
 type inventory struct {
-	places map[string]string // by package and text, FILE:LINE
-	paths  map[string]bool   // the policy paths that have any
+	locations map[string]string // by package and text, FILE:LINE
+	paths     map[string]bool   // the policy paths that have any
 }
 
 func inventoryOf(p *program, files []source) inventory {
-	all := inventory{places: map[string]string{}, paths: map[string]bool{}}
+	all := inventory{locations: map[string]string{}, paths: map[string]bool{}}
 	for _, file := range files {
 		module := p.parsed[file.name]
 		if module == nil {
 			continue // a profile that is not in use
 		}
 		for _, rule := range module.Rules {
-			all.places[hashOf(module.Package.String(), rule.String())] = placeOf(rule.Location)
+			all.locations[hashOf(module.Package.String(), rule.String())] = fileAndLine(rule.Location)
 			if !isShipped(file.name) {
 				all.paths[file.root] = true
 			}
@@ -44,11 +44,11 @@ func inventoryOf(p *program, files []source) inventory {
 // followedBy returns next, overlapping with whichever revisions in force have a
 // rule that it lacks. An edited rule counts, since a cut one looks the same.
 func (s *Set) followedBy(next *Set) *Set {
-	covered := maps.Clone(next.rules().places)
+	covered := maps.Clone(next.rules().locations)
 	var earlier []*Set
 	for _, revision := range append(slices.Clip(s.earlier), s.overlapping(nil)) {
 		before := len(covered)
-		if maps.Copy(covered, revision.rules().places); len(covered) > before {
+		if maps.Copy(covered, revision.rules().locations); len(covered) > before {
 			earlier = append(earlier, revision)
 		}
 	}
@@ -95,16 +95,16 @@ func (s *Set) checkEmptied() error {
 // Lingering returns the FILE:LINE, as it was, of each rule that the files have
 // dropped or changed, and that is still in force.
 func (s *Set) Lingering() []string {
-	var places []string
+	var locations []string
 	for _, revision := range s.earlier {
-		for rule, place := range revision.rules().places {
-			if s.rules().places[rule] == "" {
-				places = append(places, place)
+		for rule, location := range revision.rules().locations {
+			if s.rules().locations[rule] == "" {
+				locations = append(locations, location)
 			}
 		}
 	}
-	slices.Sort(places)
-	return slices.Compact(places)
+	slices.Sort(locations)
+	return slices.Compact(locations)
 }
 
 // askAll puts a question to each revision in force, and joins the answers.

@@ -125,7 +125,7 @@ func (r *TestReport) run(ctx context.Context, p *program, reached *cover.Cover, 
 	for _, result := range results {
 		r.Tests = append(r.Tests, TestResult{
 			Name:    strings.TrimPrefix(result.Package, "data.") + "." + result.Name,
-			Place:   placeOf(result.Location),
+			Place:   fileAndLine(result.Location),
 			Shipped: isShipped(result.Location.File),
 			Skipped: result.Skip,
 			Output:  string(result.Output),

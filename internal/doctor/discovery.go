@@ -49,11 +49,11 @@ func (e *exam) resourcePlaces() []string {
 		return []string{e.metadataURL}
 	}
 	root := origin(e.endpoint) + resourceWellKnown
-	places := slices.Compact([]string{root + barePath(e.endpoint), root})
+	urls := slices.Compact([]string{root + barePath(e.endpoint), root})
 	if e.metadataURL != "" {
-		places = append(places, e.metadataURL)
+		urls = append(urls, e.metadataURL)
 	}
-	return places
+	return urls
 }
 
 // checkResource takes what clients take: the endpoint's URL or a parent of it.
@@ -81,9 +81,9 @@ func (e *exam) discoverIssuer(ctx context.Context, name string) (*issuer, *troub
 	}
 	u, _ := parseURL(name)
 	root, path := origin(u), barePath(u)
-	places := slices.Compact([]string{root + oauthWellKnown + path, root + openIDWellKnown + path, root + path + openIDWellKnown})
+	urls := slices.Compact([]string{root + oauthWellKnown + path, root + openIDWellKnown + path, root + path + openIDWellKnown})
 	found := &issuer{}
-	if t := e.firstDocument(ctx, places, noIssuerMetadata, found); t != nil {
+	if t := e.firstDocument(ctx, urls, noIssuerMetadata, found); t != nil {
 		return nil, t
 	}
 	if found.Issuer != name {

@@ -108,17 +108,17 @@ func resolve(base, reference string) string {
 	return reference
 }
 
-// firstDocument decodes the first of several places that has a document. Failing
+// firstDocument decodes the first of several URLs that has a document. Failing
 // that, it returns the most telling trouble.
-func (e *exam) firstDocument(ctx context.Context, places []string, missing *problem, into any) (telling *trouble) {
-	for _, place := range places {
-		text, t := e.document(ctx, place, missing)
+func (e *exam) firstDocument(ctx context.Context, urls []string, missing *problem, into any) (telling *trouble) {
+	for _, address := range urls {
+		text, t := e.document(ctx, address, missing)
 		if t == nil {
 			if telling != nil && telling.problem == metadataNotJSON {
 				e.warn(metadataNotJSON, "%s Clients that look there first give up.", telling.message)
 			}
 			if err := json.Unmarshal(text, into); err != nil {
-				return metadataNotJSON.with("%s has a field of the wrong type: %v.", place, err)
+				return metadataNotJSON.with("%s has a field of the wrong type: %v.", address, err)
 			}
 			return nil
 		}

@@ -92,7 +92,7 @@ func (r *remote) knownMetadata(ctx context.Context) (*metadata, error) {
 	return r.discover(ctx)
 }
 
-// discover tries OpenID Connect's place for metadata, then RFC 8414's, then
+// discover tries OpenID Connect's URL for metadata, then RFC 8414's, then
 // the one that providers use who append RFC 8414's name as OpenID's is.
 func (r *remote) discover(ctx context.Context) (*metadata, error) {
 	base := strings.TrimSuffix(r.url, "/")
@@ -101,15 +101,15 @@ func (r *remote) discover(ctx context.Context) (*metadata, error) {
 		return nil, err
 	}
 	const rfc8414 = "/.well-known/oauth-authorization-server"
-	places := []string{base + "/.well-known/openid-configuration", u.Scheme + "://" + u.Host + rfc8414 + u.EscapedPath()}
+	urls := []string{base + "/.well-known/openid-configuration", u.Scheme + "://" + u.Host + rfc8414 + u.EscapedPath()}
 	if u.Path != "" {
-		places = append(places, base+rfc8414)
+		urls = append(urls, base+rfc8414)
 	}
 	var failures []error
-	for _, place := range places {
-		text, _, err := r.client.Get(ctx, place, maxDocumentBytes)
+	for _, address := range urls {
+		text, _, err := r.client.Get(ctx, address, maxDocumentBytes)
 		if _, answered := errors.AsType[fetch.StatusError](err); err != nil && !answered {
-			return nil, fmt.Errorf("fetching %s: %w", place, err)
+			return nil, fmt.Errorf("fetching %s: %w", address, err)
 		}
 		m := &metadata{}
 		if err == nil {
@@ -122,7 +122,7 @@ func (r *remote) discover(ctx context.Context) (*metadata, error) {
 			r.metadata.Store(m)
 			return m, nil
 		}
-		failures = append(failures, fmt.Errorf("%s: %w", place, err))
+		failures = append(failures, fmt.Errorf("%s: %w", address, err))
 	}
 	return nil, errors.Join(failures...)
 }

@@ -74,12 +74,12 @@ func mayWrite(g *store.Grant) bool { return slices.Contains(g.Scopes, auth.Scope
 func (x *exchange) showProblem(refusal *auth.Refusal, f *flow) {
 	data := struct {
 		*auth.Refusal
-		Place string
-		Link  template.URL
+		Name string
+		Link template.URL
 	}{Refusal: refusal}
 	if f != nil {
 		// The template would refuse an app's own scheme. checkRedirectURI has refused the dangerous ones.
-		data.Place, data.Link = destinationOf(f.RedirectURI).Place, template.URL(x.errorURL(f, refusal))
+		data.Name, data.Link = destinationOf(f.RedirectURI).Name, template.URL(x.errorURL(f, refusal))
 	}
 	x.writePage(problemPage, x.statusOf(refusal), data)
 }

@@ -34,25 +34,25 @@ func (s *Server) Credentials(ctx context.Context, caller policy.Caller) ([]strin
 
 // StillValid reports whether a caller could still sign in on that basis. An access
 // token may have expired meanwhile: it is the grant or the issuer that counts.
-func (s *Server) StillValid(ctx context.Context, caller policy.Caller, basis []string, address string) (stands bool, err error) {
+func (s *Server) StillValid(ctx context.Context, caller policy.Caller, basis []string, address string) (valid bool, err error) {
 	switch kind, name, _ := strings.Cut(caller.ID, ":"); {
 	case kind == "token" || kind == store.PasswordCaller && caller.Client.ID == "":
 		now, err := s.Credentials(ctx, caller)
 		return len(now) > 0 && slices.Equal(now, basis), err
 	case kind == "oidc" && len(basis) == 0 && caller.Via != "oauth":
-		stands, err = s.issuerStands(ctx, caller, name, address)
+		valid, err = s.issuerStillAccepts(ctx, caller, name, address)
 	case kind == "oidc" || kind == "client" || kind == store.PasswordCaller:
-		stands, err = s.grantsStand(ctx, basis, address)
+		valid, err = s.grantsStillValid(ctx, basis, address)
 	default:
 		return true, nil // Postern itself, such as a source
 	}
 	if _, refused := errors.AsType[*auth.Refusal](err); refused || errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
-	return stands && err == nil, err
+	return valid && err == nil, err
 }
 
-func (s *Server) issuerStands(ctx context.Context, caller policy.Caller, name, address string) (bool, error) {
+func (s *Server) issuerStillAccepts(ctx context.Context, caller policy.Caller, name, address string) (bool, error) {
 	url, _, _ := strings.Cut(name, "#")
 	issuer := s.Issuers().Find(url)
 	if issuer == nil || issuer.Audience == "" || len(issuer.Clients) > 0 && !slices.Contains(issuer.Clients, caller.Client.ID) {
@@ -61,7 +61,7 @@ func (s *Server) issuerStands(ctx context.Context, caller policy.Caller, name, a
 	return true, s.guard.Throttle.Ask(ctx, policy.LoginInput{Kind: auth.KindIssuer, Address: address, Client: caller.Client, Issuer: url, Caller: caller})
 }
 
-func (s *Server) grantsStand(ctx context.Context, ids []string, address string) (bool, error) {
+func (s *Server) grantsStillValid(ctx context.Context, ids []string, address string) (bool, error) {
 	now := time.Now()
 	for _, id := range ids {
 		g, err := s.store.Grant(ctx, id, now)

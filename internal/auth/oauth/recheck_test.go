@@ -9,8 +9,8 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-// standing signs in with a token, and returns a way to ask later whether that caller still stands.
-func (s *site) standing(token string) func() bool {
+// recheck signs in with a token, and returns a way to ask later whether that caller is still valid.
+func (s *site) recheck(token string) func() bool {
 	var caller policy.Caller
 	get(0, json.Unmarshal([]byte(s.call("/mcp", token).ok().body), &caller))
 	basis := get(s.Credentials(s.Context(), caller))
@@ -22,14 +22,14 @@ func TestACallerStandsAsLongAsItsGrant(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newSite(t, passwordSet).newApp()
 		access, refresh := a.signIn()
-		stands := a.standing(access)
+		valid := a.recheck(access)
 		time.Sleep(2 * accessLasts)
-		if !stands() {
+		if !valid() {
 			t.Error("it fell with its access token")
 		}
 		a.post(revokePath, params("token", refresh, "client_id", a.id))
 		again, _ := a.signIn()
-		if stands() || !a.standing(again)() {
+		if valid() || !a.recheck(again)() {
 			t.Error("a new grant passes for the revoked one, or does not stand itself")
 		}
 	})
@@ -39,15 +39,15 @@ func TestAnOutsideCallerStandsAsLongAsItsIssuerAndPolicy(t *testing.T) {
 	t.Parallel()
 	const configured = `issuers: [{url: "https://id.example", audience: api}]`
 	s := newSite(t, configured)
-	stands := s.standing(s.addIssuer(providerURL).Token(claims{"aud": "api", "scope": "mcp:read"}))
-	if !stands() {
+	valid := s.recheck(s.addIssuer(providerURL).Token(claims{"aud": "api", "scope": "mcp:read"}))
+	if !valid() {
 		t.Fatal("it does not stand")
 	}
-	if s.reload(passwordSet); stands() {
-		t.Error("it stands without its issuer")
+	if s.reload(passwordSet); valid() {
+		t.Error("it is valid without its issuer")
 	}
 	s.reload(configured)
-	if s.setPolicy(`{"login": {"token_holders": []}}`); stands() {
-		t.Error("it stands against the policy")
+	if s.setPolicy(`{"login": {"token_holders": []}}`); valid() {
+		t.Error("it is valid against the policy")
 	}
 }

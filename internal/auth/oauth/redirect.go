@@ -81,7 +81,7 @@ func withoutLoopbackPort(uri string) string {
 // destination is a redirect URI, as a person needs to see it.
 type destination struct {
 	URI   string
-	Place string // the host, or the app's scheme
+	Name  string // the host, or the app's scheme
 	Local bool   // any program on the device could be listening there
 }
 
@@ -89,10 +89,10 @@ func destinationOf(uri string) destination {
 	u, err := url.Parse(uri)
 	switch {
 	case err != nil:
-		return destination{URI: uri, Place: uri}
+		return destination{URI: uri, Name: uri}
 	case u.Scheme == "https" || u.Scheme == "http":
-		return destination{URI: uri, Place: u.Host, Local: isLoopback(u)}
+		return destination{URI: uri, Name: u.Host, Local: isLoopback(u)}
 	}
 	// The host of an app's URL is only text, and could be made to read as a website's.
-	return destination{URI: uri, Place: "the app for " + u.Scheme + ": links", Local: true}
+	return destination{URI: uri, Name: "the app for " + u.Scheme + ": links", Local: true}
 }
