@@ -18,10 +18,10 @@ test_risk_from_annotations if {
 }
 
 test_methods_that_only_read if {
-	every method in ["initialize", "tools/list", "resources/read", "notifications/cancelled", "session/end"] {
+	every method in ["initialize", "tools/list", "resources/read", "notifications/cancelled", "session/end", "tasks/cancel"] {
 		risk_of(method, "", {}) == "read"
 	}
-	every method in ["tasks/cancel", "vendor/wipe"] {
+	every method in ["tasks/purge", "vendor/wipe"] {
 		risk_of(method, "", {}) == "destructive"
 	}
 }
