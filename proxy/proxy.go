@@ -70,7 +70,7 @@ func Assemble(ctx context.Context, services dispatch.Services) (*Proxy, error) {
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.listening, p.endStreams = context.WithCancel(p.life)
 	p.accepting, p.drain = context.WithCancel(p.listening)
-	p.table.Store(newRouteTable(nil))
+	p.table.Store(p.newRouteTable(nil))
 	return p, nil
 }
 

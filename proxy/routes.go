@@ -42,13 +42,13 @@ type route struct {
 	retire     context.CancelFunc
 }
 
-func newRouteTable(routes []*route) *routeTable {
+func (p *Proxy) newRouteTable(routes []*route) *routeTable {
 	var secrets []string
 	for _, r := range routes {
 		secrets = append(secrets, r.Secrets...)
 	}
 	slices.SortFunc(routes, func(a, b *route) int { return cmp.Compare(a.Name, b.Name) })
-	return &routeTable{routes: routes, masks: mask.NewCompiler(secrets), replaced: make(chan struct{})}
+	return &routeTable{routes: routes, masks: mask.NewCompiler(secrets, cmp.Or(p.services.Learned, new(mask.Learned))), replaced: make(chan struct{})}
 }
 
 func (t *routeTable) named(name string) *route {
@@ -75,7 +75,7 @@ func (p *Proxy) SetRoutes(routes []Route) {
 		}
 		next = append(next, r)
 	}
-	table := newRouteTable(next)
+	table := p.newRouteTable(next)
 	p.table.Store(table)
 	close(old.replaced)
 	for _, r := range old.routes {

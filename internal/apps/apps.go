@@ -29,10 +29,13 @@ type Env struct {
 	Name         string
 	MessageBytes int
 	Mask         func(string) string // for text that the app sends to the log
-	Store        *store.Store        // nil for `postern check`
-	Sandbox      *sandbox.Sandbox    // from [SandboxOf]
-	Version      string
-	Log          *slog.Logger
+	// Learn has secrets that turn up at run time masked everywhere. SecretsIn asks policy which texts of a value that an app keeps are such.
+	Learn     func(secrets []string)
+	SecretsIn func(name, value string) []string
+	Store     *store.Store     // nil for `postern check`
+	Sandbox   *sandbox.Sandbox // from [SandboxOf]
+	Version   string
+	Log       *slog.Logger
 }
 
 func register(name string, empty func() App) {

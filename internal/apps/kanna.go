@@ -13,10 +13,11 @@ func init() { register("kanna", func() App { return new(Kanna) }) }
 
 // Kanna is an upstream that is reached over Kanna's own WebSocket protocol.
 type Kanna struct {
-	URL       string        `yaml:"url"`
-	Password  string        `yaml:"password"`  // empty for a Kanna that has none
-	Attribute bool          `yaml:"attribute"` // name the client and call under messages and comments
-	Timeout   time.Duration `yaml:"timeout"`   // for each command; zero leaves it to the adapter
+	URL        string        `yaml:"url"`
+	Password   string        `yaml:"password"`    // empty for a Kanna that has none
+	Attribute  bool          `yaml:"attribute"`   // name the client and call under messages and comments
+	TrustLinks bool          `yaml:"trust_links"` // allow files in folders that Postern cannot see
+	Timeout    time.Duration `yaml:"timeout"`     // for each command; zero leaves it to the adapter
 }
 
 // Values implements [App].
@@ -37,8 +38,8 @@ func (k *Kanna) Check(at config.Position) {
 // New implements [App].
 func (k *Kanna) New(env Env) (upstream.Upstream, error) {
 	options := kanna.Options{
-		Name: env.Name, URL: k.URL, Password: k.Password, Attribute: k.Attribute, Timeout: k.Timeout,
-		Mask: env.Mask, Sends: env.Store, MessageBytes: env.MessageBytes, Version: env.Version, Log: env.Log,
+		Name: env.Name, URL: k.URL, Password: k.Password, Attribute: k.Attribute, TrustLinks: k.TrustLinks, Timeout: k.Timeout,
+		Mask: env.Mask, Learn: env.Learn, SecretsIn: env.SecretsIn, Sends: env.Store, MessageBytes: env.MessageBytes, Version: env.Version, Log: env.Log,
 	}
 	if env.Store != nil && env.Store.Shared() {
 		options.Lock = env.Store.Lock

@@ -8,12 +8,13 @@ import (
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
 
-// Services is what the proxy relies on. Holds and Observer may be nil.
+// Services is what the proxy relies on. Holds, Observer and Learned may be nil.
 type Services struct {
 	Policy       *policy.Engine
 	SignIn       SignIn
@@ -23,7 +24,8 @@ type Services struct {
 	Holds        Holds
 	Audit        Auditor
 	Observer     Observer
-	RequestBytes int64 // the largest message that a client may send
+	Learned      *mask.Learned // secrets that adapters find at run time
+	RequestBytes int64         // the largest message that a client may send
 	Version      string
 	Log          *slog.Logger
 }

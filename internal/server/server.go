@@ -49,6 +49,7 @@ type Server struct {
 	oauth     *oauth.Server
 	proxy     *proxy.Proxy
 	upstreams map[string]runningUpstream
+	learned   learnedSecrets
 	approvals *approval.Service
 	inbox     *inbox.Inbox
 	notifier  *notify.Notifier
@@ -140,7 +141,8 @@ func (s *Server) close() (err error) {
 func (s *Server) openProxy(ctx context.Context) (err error) {
 	s.proxy, err = proxy.Assemble(ctx, dispatch.Services{
 		Policy: s.policy, SignIn: vouching{s.signIn}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
-		Holds: s.approvals, Audit: s.audit, Observer: s.observer(), RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
+		Holds: s.approvals, Audit: s.audit, Observer: s.observer(), Learned: &s.learned.all,
+		RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
 	})
 	if err != nil {
 		return err

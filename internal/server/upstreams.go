@@ -1,10 +1,13 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
@@ -73,8 +76,30 @@ func (s *Server) newAdapter(name string, entry config.Upstream, secrets []string
 	}
 	return entry.App.(apps.App).New(apps.Env{
 		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Version: s.version, Log: s.log,
-		Mask: s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(secrets)),
+		Mask:  s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(secrets, &s.learned.all)),
+		Learn: func(secrets []string) { s.learned.set(name, secrets) },
+		SecretsIn: func(name, value string) []string {
+			return s.policy.Current().SecretsIn(context.Background(), "saved", name, value)
+		},
 	})
+}
+
+// learnedSecrets gathers the secrets that adapters find in their apps. They outlast a reload.
+type learnedSecrets struct {
+	all mask.Learned
+
+	mu         sync.Mutex
+	byUpstream map[string][]string
+}
+
+func (l *learnedSecrets) set(upstream string, secrets []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byUpstream == nil {
+		l.byUpstream = map[string][]string{}
+	}
+	l.byUpstream[upstream] = secrets
+	l.all.Set(slices.Concat(slices.Collect(maps.Values(l.byUpstream))...))
 }
 
 // logMask masks what a child writes to stderr as policy masks its notifications.

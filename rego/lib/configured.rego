@@ -8,6 +8,7 @@ package postern.lib.configured
 # description: |
 #   The texts to mask for one value. Its kind is "variable" if the name is that of a ${VARIABLE}.
 #   Where such a value is used, it is also judged by its shape and by the name that it has there.
+#   The kind is "saved" for a value that an app keeps among its own credentials, as Kanna does for its MCP servers.
 secrets(kind, name, value) := {value} | _parts(value) if {
 	_is_credential(kind, _words(name), value)
 } else := set()
@@ -29,6 +30,14 @@ _is_credential(kind, words, value) if {
 	not regex.match(_path, value)
 	some token in _tokens(value)
 	_random(token)
+}
+
+# Among an app's credentials, a value is one unless it reads like us-east-1, Europe/Berlin or @scope/name@1.2.3.
+_is_credential("saved", _, value) if {
+	not regex.match(_path, value)
+	not startswith(value, "${")
+	some word in regex.find_n(`[A-Za-z0-9]+`, value, -1)
+	not regex.match(`^(?:(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,20}){0,3}|[A-Z]{1,5})[0-9]{0,2}|[0-9]{1,8})$`, word)
 }
 
 # What is a secret by itself inside a URL, a list of headers or JSON.

@@ -128,7 +128,7 @@ func (c *call) readFile(ctx context.Context, args object) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLinks(project.LocalPath, name); err != nil {
+	if err := c.checkLinks(project.LocalPath, name); err != nil {
 		return nil, err
 	}
 	answer, err := c.client.do(ctx, webRequest{method: http.MethodGet, project: project, route: "files/" + url.PathEscape(name) + "/content", limit: limit + maxSecretBytes})
@@ -173,6 +173,7 @@ func (c *call) cutOutsideSecrets(text string, end int) string {
 
 func (c *call) hasSecret(data []byte) bool {
 	text := strings.ToValidUTF8(string(data), "\n")
+	text += "\n" + strings.ReplaceAll(text, "\x00", "") // what ASCII there is in UTF-16
 	return c.options.Mask != nil && c.options.Mask(text) != text
 }
 
@@ -197,7 +198,7 @@ func (c *call) deleteUpload(ctx context.Context, params object) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLinks(project.LocalPath, uploadFolder); err != nil {
+	if err := c.checkLinks(project.LocalPath, uploadFolder); err != nil {
 		return nil, err
 	}
 	result, err := c.client.doJSON(ctx, webRequest{method: http.MethodDelete, project: project, route: "uploads/" + url.PathEscape(name)})
@@ -231,7 +232,7 @@ func (c *call) upload(ctx context.Context, args object) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLinks(project.LocalPath, uploadFolder); err != nil {
+	if err := c.checkLinks(project.LocalPath, uploadFolder); err != nil {
 		return nil, err
 	}
 

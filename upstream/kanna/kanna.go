@@ -31,13 +31,17 @@ type Options struct {
 	Password string // empty for a Kanna that has none
 	// Attribute appends "via MCP", the client's name and the call id to messages and comments.
 	Attribute bool
+	// TrustLinks allows files of a folder in which Postern cannot look for symbolic links.
+	TrustLinks bool
 	// Timeout bounds each command; those that run git or an installer get six times as long. The default is 20 s.
 	Timeout time.Duration
 	// Mask hides secrets in text. With it, no file is cut inside a secret, or given as base64 if it holds one.
 	Mask func(string) string
 	// Learn, if set, is given the secrets in Kanna's settings: before any answer, and whenever they change.
 	Learn func(secrets []string)
-	Sends Sends
+	// SecretsIn goes with Learn. It returns the secrets in one value of a saved MCP server, and none for a mere setting.
+	SecretsIn func(name, value string) []string
+	Sends     Sends
 	// Lock, if set, keeps out the other processes that share Sends.
 	Lock         func(ctx context.Context, name string) (unlock func(), err error)
 	MessageBytes int // the largest answer

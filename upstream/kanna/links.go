@@ -9,22 +9,25 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // checkLinks refuses a path that a symbolic link leads out of a project. Policy
 // judges a path as it is written, while Kanna follows links, and a cloned
-// repository can bring any link. Kanna does not tell of them, so this looks at
-// the disk, and finds nothing in a folder that Postern cannot see.
-func checkLinks(folder, relative string) error {
+// repository can bring any link. Kanna does not tell of them, so this looks at the disk.
+func (a *adapter) checkLinks(folder, relative string) error {
 	root, err := filepath.EvalSymlinks(folder)
 	if err != nil {
-		return nil // the folder is on another host, or closed to Postern's user
+		return a.cannotSee(folder)
 	}
 	at := root
 	for part := range strings.SplitSeq(relative, "/") {
 		at = filepath.Join(at, part)
 		info, err := os.Lstat(at)
+		if errors.Is(err, fs.ErrPermission) {
+			return a.cannotSee(filepath.Dir(at))
+		}
 		if err != nil {
 			return nil // Kanna reports or creates what is missing
 		}
@@ -36,6 +39,14 @@ func checkLinks(folder, relative string) error {
 		}
 	}
 	return nil
+}
+
+func (a *adapter) cannotSee(folder string) error {
+	if a.options.TrustLinks {
+		return nil
+	}
+	return fmt.Errorf("the folder %s is gone, on another host or closed to Postern, which so cannot tell whether a symbolic link leads out of it. "+
+		"Let Postern's user read the folder, or set the upstream's trust_links to true", clip(folder, 300))
 }
 
 // leadsTo reports whether a link may lead to the target. Hidden folders are
@@ -60,12 +71,14 @@ func (c *call) checkProjectFolder(ctx context.Context, localPath string, mustExi
 		}
 		localPath = filepath.Join(h.Machine.HomeDir, rest)
 	}
+	if slices.ContainsFunc(bar.groups(), func(g group) bool { return g.LocalPath == filepath.Clean(localPath) }) {
+		return nil // it is open already
+	}
 	for _, g := range bar.groups() {
 		if relative, err := filepath.Rel(g.LocalPath, localPath); err == nil && filepath.IsLocal(relative) {
-			if err := checkLinks(g.LocalPath, filepath.ToSlash(relative)); err != nil {
+			if err := c.checkLinks(g.LocalPath, filepath.ToSlash(relative)); err != nil {
 				return err
 			}
-			mustExist = mustExist && relative != "."
 		}
 	}
 	if mustExist {
@@ -93,11 +106,31 @@ func (c *call) checkDiffLinks(ctx context.Context, about *chat, params object) e
 		if about.Runtime.ProjectID != params.text("projectId") {
 			return errors.New("that chat belongs to another project; give its own projectId, which get_chat names")
 		}
-		return checkLinks(about.Runtime.LocalPath, name)
+		return c.checkRepositoryPath(about.Runtime.LocalPath, name)
 	}
 	project, err := c.project(ctx, params.text("projectId"))
 	if err != nil {
 		return err
 	}
-	return checkLinks(project.LocalPath, name)
+	return c.checkRepositoryPath(project.LocalPath, name)
+}
+
+// checkRepositoryPath takes a path from the top of the git repository, which may lie above the project's folder.
+func (a *adapter) checkRepositoryPath(folder, name string) error {
+	root, err := filepath.EvalSymlinks(folder)
+	if err != nil {
+		return a.cannotSee(folder)
+	}
+	for top := root; ; top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			if name, _ = filepath.Rel(root, filepath.Join(top, name)); !filepath.IsLocal(name) {
+				return errors.New("that file is in the project's git repository, but outside the project's folder")
+			}
+			break
+		}
+		if top == filepath.Dir(top) {
+			break
+		}
+	}
+	return a.checkLinks(root, name)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -24,6 +23,7 @@ const (
 type knownSecrets struct {
 	mu     sync.Mutex
 	values []string
+	judged map[setting][]string // so that policy is asked only about what is new
 }
 
 // learnSecrets reads the settings, and has their secrets masked from now on.
@@ -43,13 +43,24 @@ func (a *adapter) learnSecrets(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot read Kanna's settings, to learn which values to mask: %w", err)
 	}
-	current := append(stored.secrets(), provider.text("apiKey"))
-	current = append(current, secretsInSetting("", provider.text("baseUrl"))...)
-	slices.Sort(current)
-	current = slices.DeleteFunc(slices.Compact(current), func(s string) bool { return s == "" })
+	current, doubtful := stored.sensitive()
+	current, doubtful = append(current, provider.text("apiKey")), append(doubtful, split("", provider.text("baseUrl"))...)
 
 	a.secrets.mu.Lock()
 	defer a.secrets.mu.Unlock()
+	judged := map[setting][]string{}
+	for _, s := range doubtful {
+		found, known := a.secrets.judged[s]
+		if !known && s.value != "" {
+			found = a.options.SecretsIn(s.name, s.value)
+		}
+		current, judged[s] = append(current, found...), found
+	}
+	a.secrets.judged = judged
+	// A value that is too long to mask would make every upstream's answers be withheld.
+	current = slices.DeleteFunc(current, func(s string) bool { return len(s) > maxSecretBytes })
+	slices.Sort(current)
+	current = slices.Compact(current)
 	retired := slices.DeleteFunc(slices.Clone(a.secrets.values), func(s string) bool {
 		_, found := slices.BinarySearch(current, s)
 		return found
@@ -80,86 +91,72 @@ func (a *adapter) watchSecrets() {
 	}
 }
 
-func (s settings) secrets() (found []string) {
+// setting is a value that may be a secret, under the name that it has in a header, variable, argument or URL.
+type setting struct{ name, value string }
+
+// sensitive returns the values that are secrets for certain, and those that have to be judged.
+func (s settings) sensitive() (secrets []string, doubtful []setting) {
 	for _, entry := range s.ClaudeAuth.Tokens {
-		found = append(found, entry.text("token"))
+		secrets = append(secrets, entry.text("token"))
 	}
 	for _, server := range s.Servers {
-		found = append(found, secretsInSetting("", server.text("url"))...)
+		doubtful = append(doubtful, split("", server.text("url"))...)
 		for _, values := range []object{server.object("env"), server.object("headers")} {
 			for name := range values {
-				found = append(found, secretsInSetting(name, values.text(name))...)
+				doubtful = append(doubtful, split(name, values.text(name))...)
 			}
 		}
 		var args []string
 		_ = decode(server["args"], &args) // a remote server has none
 		flag := ""
 		for _, arg := range args {
-			found = append(found, secretsInSetting(flag, arg)...)
-			if flag = ""; strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") {
+			if strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") {
 				flag = arg
+			} else {
+				doubtful, flag = append(doubtful, split(flag, arg)...), ""
 			}
 		}
 		oauth := server.object("oauth")
 		holders := []object{oauth.object("tokens"), oauth.object("flow"), oauth.object("preRegisteredClient")}
 		clients := oauth.object("clientByIssuer")
-		for issuer := range maps.Keys(clients) {
+		for issuer := range clients {
 			holders = append(holders, clients.object(issuer))
 		}
 		for _, holder := range holders {
 			for _, name := range oauthSecrets {
-				found = append(found, holder.text(name))
+				secrets = append(secrets, holder.text(name))
 			}
 		}
 	}
-	return found
+	return secrets, doubtful
 }
 
 var (
 	oauthSecrets = []string{"access_token", "refresh_token", "id_token", "client_secret", "clientSecret", "registration_access_token", "codeVerifier"}
-	secretName   = regexp.MustCompile(`(?i)(key|token|secret|passw(or)?d|passphrase|pass|pwd|credentials?|auth|authorization|cookie|signature|sig|\bpat|_pat)$`)
-	namedValue   = regexp.MustCompile(`(?s)^(-*[A-Za-z][\w.-]*)(?:=|: ?)([^=/].*)$`)
-	// plainWord is one part of what people write as a setting, such as us-east-1, 1.2.3, Europe/Berlin or @scope/server-name.
-	plainWord = regexp.MustCompile(`^(?:(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,20}){0,3}|[A-Z]{1,5})[0-9]{0,2}|[0-9]{1,8})$`)
-	word      = regexp.MustCompile(`[A-Za-z0-9]+`)
+	namedValue   = regexp.MustCompile(`(?s)^(-+[\w.-]+=|[A-Z][A-Z_]+=|[\w-]+: )([^=].*)$`) // --key=x, KEY=x or Header: x
 )
 
-// secretsInSetting returns the secrets in a variable, header, argument or URL. A value counts as
-// one unless it reads as an ordinary setting: masking "production" everywhere would spoil every transcript.
-func secretsInSetting(name, value string) (found []string) {
-	value = strings.TrimSpace(value)
-	u, err := url.Parse(value)
-	named := namedValue.FindStringSubmatch(value)
-	switch {
-	case err == nil && u.Host != "":
-		password, given := u.User.Password()
-		if found = []string{password}; !given {
-			found = secretsInSetting("", u.User.Username())
-		}
-		for segment := range strings.SplitSeq(u.Path, "/") {
-			found = append(found, secretsInSetting("", segment)...)
-		}
-		for name, values := range u.Query() {
-			for _, v := range values {
-				found = append(found, secretsInSetting(name, v)...)
-			}
-		}
-		return found
-	case strings.HasPrefix(value, "--") && named == nil, strings.HasPrefix(value, "${"), isPath(value), value == "true", value == "false":
-		return nil
-	case secretName.MatchString(name):
-		return []string{value}
-	case named != nil:
-		return secretsInSetting(named[1], named[2])
-	case slices.ContainsFunc(word.FindAllString(value, -1), func(w string) bool { return !plainWord.MatchString(w) }):
-		return []string{value}
+// split takes a URL or an assignment apart, since a transcript may show a key without what is around it.
+func split(name, value string) []setting {
+	if named := namedValue.FindStringSubmatch(value); named != nil {
+		return split(name+" "+named[1], named[2])
 	}
-	return nil
-}
-
-// isPath tells a path from base64 that starts with a slash by its first folder.
-func isPath(value string) bool {
-	first, rest, _ := strings.Cut(value, "/")
-	folder, _, _ := strings.Cut(rest, "/")
-	return first == "~" || first == "." || first == ".." || first == "" && plainWord.MatchString(folder)
+	u, err := url.Parse(value)
+	if err != nil || u.Host == "" {
+		return []setting{{name, value}}
+	}
+	password, _ := u.User.Password()
+	parts := []setting{{"", u.User.Username()}}
+	if password != u.User.Username() { // as in postgres://postgres:postgres@db
+		parts = append(parts, setting{"password", password})
+	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		parts = append(parts, setting{"", segment})
+	}
+	for name, values := range u.Query() {
+		for _, value := range values {
+			parts = append(parts, setting{name, value})
+		}
+	}
+	return parts
 }

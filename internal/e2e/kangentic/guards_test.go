@@ -195,6 +195,12 @@ func TestWhatIsOffUnlessSwitchedOn(t *testing.T) {
 	t.Parallel()
 	off := newScene(t, "")
 	on := newScene(t, "allow: {raw_sql: true, browser_eval: true, automations: true, host_files: true, bypass_permissions: true, devtools: true}, projects: {board: ['*']}")
+	for _, client := range []harness.Client{{}, {Revision: harness.Revision2025}} {
+		hidden, shown := off.as(client).session.InitializeResult().Instructions, on.as(client).session.InitializeResult().Instructions
+		if strings.Contains(hidden, "payroll") || !strings.Contains(hidden, "Active project: app") || !strings.Contains(shown, "payroll") {
+			t.Errorf("the instructions are %q, and with every project in reach %q", hidden, shown)
+		}
+	}
 	listed := harness.Tools(t, off.session)
 	for _, tool := range []string{"query_db", "browser_eval", "set_automations", "run_automation", "browser_drop_files", "devtools_eval", "list_projects"} {
 		result, err := off.session.CallTool(t.Context(), &mcp.CallToolParams{Name: "kangentic_" + tool, Arguments: object{"sql": "SELECT 1"}})

@@ -153,6 +153,7 @@ func (k *standIn) serveMessage(w http.ResponseWriter, r *http.Request, home *pro
 	case "initialize":
 		revision := revisions[max(0, slices.Index(revisions, request.Params.ProtocolVersion))]
 		answer = fmt.Sprintf(`"result":{"protocolVersion":%q,"capabilities":{"tools":{"listChanged":true}},`+
+			`"instructions":"Active project: app\n\nRegistered projects (by name):\n- app [active]\n- payroll",`+
 			`"serverInfo":{"name":"kangentic","version":"1.0.0"}}`, revision)
 	case "tools/list":
 		answer = `"result":{"tools":[` + strings.Join(definitions(), ",") + `]}`

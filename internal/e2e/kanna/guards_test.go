@@ -126,9 +126,10 @@ func TestAFileGivesUpNoSecretByACutOrAsBase64(t *testing.T) {
 	t.Parallel()
 	k := kannatest.Start(t, kannatest.Options{})
 	p := k.NewProject()
-	notes := "Clone with ghp_" + strings.Repeat("Z", 36) + " or postgres://app:ZZZZZZZZ@db/x today"
+	notes := "Clone with ghp_" + strings.Repeat("Z", 36) + " or postgres://app:Zq7Zx9Zk@db/x today"
 	p.Write("notes.txt", notes)
 	p.Write("latin1.env", "# cl\xe9\nDB_PASSWORD=hunter2\n")
+	p.Write("utf16.env", "\xff\xfe"+strings.Join(strings.Split("DB_PASSWORD=hunter2\r\n", ""), "\x00")+"\x00")
 	p.Write("logo.bin", "\x00\xff")
 	session := harness.Start(t, harness.Options{Config: k.Config()}).Connect(harness.Client{})
 	read := func(name string, most int) args { return args{"projectId": p.ID, "path": name, "maxBytes": most} }
@@ -139,8 +140,10 @@ func TestAFileGivesUpNoSecretByACutOrAsBase64(t *testing.T) {
 		}
 	}
 	expect(t, "a cut in plain text", call(t, session, "read_project_file", read("notes.txt", 8)).Text("text"), "Clone wi")
-	if result := harness.Call(t, session, "read_project_file", read("latin1.env", 100)); !result.IsError || !strings.Contains(harness.Text(result), "secret") {
-		t.Errorf("the env file gave %s", harness.Text(result))
+	for _, name := range []string{"latin1.env", "utf16.env"} {
+		if result := harness.Call(t, session, "read_project_file", read(name, 100)); !result.IsError || !strings.Contains(harness.Text(result), "secret") {
+			t.Errorf("%s gave %s", name, harness.Text(result))
+		}
 	}
 	expect(t, "a binary file", call(t, session, "read_project_file", read("logo.bin", 100)).Text("base64"), "AP8=")
 }

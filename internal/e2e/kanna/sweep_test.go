@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	planted     = "PLANTED-" // like no vendor's key, so only the profile's own masks can find it
+	planted     = kannatest.Planted
 	placeholder = "[postern:redacted]"
 )
 

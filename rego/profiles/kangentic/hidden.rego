@@ -19,9 +19,14 @@ hide if {
 	match.any_pattern(tools, [input.tool.name])
 }
 
-# These show every project, whatever they are asked.
+# These show every project, or the whole app's doings, whatever they are asked.
 hide if {
 	input.upstream.profile == "kangentic"
-	input.tool.name in {"kangentic_list_projects", "kangentic_tail_logs"}
+	input.tool.name in {
+		"kangentic_get_ipc_log",
+		"kangentic_get_recent_crashes",
+		"kangentic_list_projects",
+		"kangentic_tail_logs",
+	}
 	not reach.everywhere
 }

@@ -211,6 +211,8 @@ test_hidden_tools if {
 		"browser_eval": {"allow": {"browser_eval": true}},
 		"browser_drop_files": {"allow": {"host_files": true}},
 		"devtools_eval": {"allow": {"devtools": true}},
+		"get_ipc_log": {"projects": {"board": ["*"]}},
+		"get_recent_crashes": {"projects": {"board": ["*"]}},
 		"list_projects": {"projects": {"board": ["*"]}},
 	} {
 		hidden(tool, {})

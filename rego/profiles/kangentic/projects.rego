@@ -27,6 +27,13 @@ deny contains {
 	some cause in _kangentic_all_projects
 }
 
+# The app's instructions end with a list of all its projects.
+mask contains {"pattern": `\nRegistered projects[^\n]*\n(?P<secret>- [^\n]*(?:\n- [^\n]*)*)`} if {
+	input.upstream.profile == "kangentic"
+	input.method in {"initialize", "server/discover"}
+	not reach.everywhere
+}
+
 _kangentic_all_projects contains key if {
 	some key, value in call.arguments
 	endswith(lower(key), "projects")

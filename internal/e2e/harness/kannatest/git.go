@@ -20,7 +20,7 @@ func (p *project) git(args ...string) string {
 }
 
 func (p *project) isRepository() bool {
-	_, err := os.Stat(filepath.Join(p.dir, ".git"))
+	_, err := git(p.dir, "rev-parse", "--show-toplevel") // which may be above the project
 	return err == nil
 }
 
@@ -64,7 +64,7 @@ func (s *StandIn) gitCommand(name string, params Value) (any, bool) {
 		return nothing{}, true
 	case "project.readDiffPatch":
 		p := s.project(params)
-		content, _ := os.ReadFile(filepath.Join(p.dir, p.mustHaveChanged(params.Text("path"))))
+		content, _ := os.ReadFile(filepath.Join(p.git("rev-parse", "--show-toplevel"), p.mustHaveChanged(params.Text("path"))))
 		return Object{"patch": "+" + string(content)}, true
 	case "chat.commitDiffs":
 		p := s.chat(params).project
