@@ -18,9 +18,10 @@ test_risk_from_annotations if {
 }
 
 test_methods_that_only_read if {
-	every method in ["initialize", "tools/list", "resources/read", "notifications/cancelled", "session/end", "tasks/cancel"] {
+	every method in ["initialize", "tools/list", "resources/read", "notifications/cancelled", "session/end"] {
 		risk_of(method, "", {}) == "read"
 	}
+	risk_of("tasks/cancel", "", {}) == "read"
 	every method in ["tasks/purge", "vendor/wipe"] {
 		risk_of(method, "", {}) == "destructive"
 	}
