@@ -22,7 +22,7 @@ func (u *StoreURL) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// URLFile, in the data directory, is how `postern connect` learns the URL of a server that has no file.
+// URLFile is in the data directory. It is how `postern connect` learns the URL of a server that has no file.
 const URLFile = "public_url"
 
 // AuditDir holds this server's audit log.
