@@ -39,5 +39,5 @@ func readKanna(outcome dispatch.Outcome, failure error) (kannaNews, error) {
 		return kannaNews{}, nil
 	}
 	code := upstream.Failure(wire.ObjectOf(outcome.Result).Object("_meta").String(upstream.FailureKey))
-	return kannaNews{code == upstream.MayHaveArrived, code == upstream.NeverArrived, code == upstream.ChatNotFound}, failure
+	return kannaNews{code == upstream.MayHaveArrived || code == upstream.KeyReused, code == upstream.NeverArrived, code == upstream.ChatNotFound}, failure
 }
