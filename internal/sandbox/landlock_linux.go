@@ -72,7 +72,7 @@ func newRuleset(abi int, granted []grants.Grant) (*os.File, error) {
 func addRule(ruleset uintptr, path string, rights uint64) error {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // it is missing, or out of Postern's own reach
+		return nil // it is missing, or out of Postern's own reach
 	}
 	defer unix.Close(fd)
 	if name, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); name != path {

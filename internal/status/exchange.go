@@ -100,7 +100,7 @@ func Ask(ctx context.Context, dataDir string) (Report, error) {
 	report, err := exchange(ctx, folder)
 	if err != nil {
 		running, _ = isRunning(folder)
-		return trouble(running, "it gave no report: "+err.Error()), nil
+		report = trouble(running, "it gave no report: "+err.Error())
 	}
 	return report, nil
 }

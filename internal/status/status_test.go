@@ -39,7 +39,7 @@ func TestTheReportFollowsTheServer(t *testing.T) {
 		expect(true, true, "3 tools")
 		states <- func() error { return errors.New("it refused the password") }
 		expect(true, false, "it refused the password")
-		states <- func() error { <-hang; return nil }
+		states <- func() error { <-hang; return errors.New("too late") }
 		expect(true, false, "no answer in 10s")
 
 		stop()

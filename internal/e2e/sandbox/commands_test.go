@@ -22,13 +22,12 @@ func TestCheckAndStatusTellWhatEachChildMayReach(t *testing.T) {
 		  trusted: {type: mcp, command: ["false"], sandbox: off}`})
 	grants := []string{"Landlock 1", s.DataDir + "/homes/broken", s.Dir + "/postern.yaml", "none", "signalling Postern", "off: it has all of Postern's rights"}
 	contains(t, s.MustRun("check"), grants...)
-	expectStatus := func(code int, parts ...string) string {
+	expectStatus := func(code int, parts ...string) {
 		t.Helper()
 		out := s.Run("status")
 		if contains(t, out.Stdout, parts...); out.Code != code {
 			t.Errorf("status exited with %d:\n%s%s", out.Code, out.Stdout, out.Stderr)
 		}
-		return out.Stdout
 	}
 	expectStatus(1, "not running")
 
