@@ -17,10 +17,12 @@ type judgement struct {
 	allowed         bool
 	refusal, hold   string // the first rule of each
 	heldAsRecorded  bool
-	explained       bool // the recorded refusal came from a rule that has changed, or may have
+	explained       bool     // the recorded refusal came from a rule that has changed, or may have
+	recorded        []string // the rules that only record it
 	limits          []policy.Limit
 	marks           []policy.Mark
 	doubt, ifLetOut Change // a rule that cannot be decided; one that the call never got as far as
+	markDoubt       Change // it matters only if the call goes ahead
 }
 
 func (j *judgement) refuse(rule string) { j.refusal = cmp.Or(j.refusal, rule) }
@@ -35,7 +37,7 @@ func (j *judgement) stoppedBy(rule string) bool {
 }
 
 func (j *judgement) weigh(f *policy.Finding) {
-	if lacks := j.gaps.first(f.Reads); lacks != "" {
+	if lacks := j.gaps.first(f.Reads); lacks != "" && !j.confirms(f) {
 		j.weighUnknown(f, lacks)
 		return
 	}
@@ -53,6 +55,9 @@ func (j *judgement) weigh(f *policy.Finding) {
 	for _, hold := range f.Decision.Holds {
 		j.holdBy(hold.Rule)
 	}
+	for _, noted := range f.Decision.Records {
+		j.recorded = append(j.recorded, noted.Rule)
+	}
 	j.marks = append(j.marks, f.Decision.Marks...)
 	for _, limit := range f.Decision.Limits {
 		if !j.shared[f.Digest] {
@@ -63,11 +68,18 @@ func (j *judgement) weigh(f *policy.Finding) {
 	}
 }
 
+// confirms reports whether a rule fires on what is left of a call that went ahead, and was recorded when the call was whole.
+func (j *judgement) confirms(f *policy.Finding) bool {
+	return len(f.Places) > 0 && f.Effect != "limit" && j.call.verdict() == Allowed && j.call.ApprovalID == "" && slices.Contains(j.call.Rules, f.Name)
+}
+
 func (j *judgement) weighUnknown(f *policy.Finding, lacks string) {
 	j.allowed = j.allowed || f.Effect == "allow"
 	doubt := Change{Verdict: Inconclusive, Rule: cmp.Or(f.Name, f.Effect), Lacks: lacks}
 	switch {
 	case f.Effect == "mask" || f.Effect == "filter" || f.Effect == "record":
+	case !j.shared[f.Digest] && f.Effect == "mark":
+		j.markDoubt = cmp.Or(j.markDoubt, doubt)
 	case !j.shared[f.Digest]:
 		j.doubt = cmp.Or(j.doubt, doubt)
 	case j.call.verdict() != Allowed:
@@ -106,12 +118,14 @@ func (j *judgement) settle(u *usage, at time.Time) {
 		j.hold = ""
 	}
 	if j.refusal != "" || j.hold != "" {
+		j.recorded = nil
 		return
 	}
 	if full := u.reserve(j.limits, at); full != nil && (!full.Hold || !j.approved()) {
 		j.over(*full)
 		return
 	}
+	j.doubt = cmp.Or(j.doubt, j.markDoubt)
 	u.mark(j.call.Caller, j.marks, at)
 }
 

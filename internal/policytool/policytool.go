@@ -5,7 +5,7 @@ package policytool
 // Verdict is what happens to a call.
 type Verdict string
 
-// The last two occur only in a replay, except that a single call is
+// The last three occur only in a replay, except that a single call is
 // inconclusive while it waits for a look-up.
 const (
 	Allowed      Verdict = "allowed"
@@ -13,6 +13,7 @@ const (
 	Held         Verdict = "held"
 	Unchanged    Verdict = "unchanged"
 	Inconclusive Verdict = "inconclusive"
+	Recorded     Verdict = "recorded" // it goes ahead, and a record rule names it
 )
 
 const callTool = "tools/call"

@@ -105,8 +105,9 @@ func (r *Replay) add(ctx context.Context, line []byte) error {
 		return ctx.Err()
 	}
 	var change Change
+	j := judgement{call: &call, gaps: gaps{record: &call}}
 	if call.verdict() != "" {
-		change = r.decide(ctx, &call)
+		change = r.decide(ctx, &j)
 	}
 	switch {
 	case call.Time.Before(r.Since):
@@ -115,6 +116,9 @@ func (r *Replay) add(ctx context.Context, line []byte) error {
 	default:
 		change.Upstream, change.Tool, change.Caller, change.Example = call.Upstream, cmp.Or(call.Tool, call.Method), call.Caller, call.CallID
 		r.Report.add(change)
+		for _, rule := range j.recorded {
+			r.Report.addRecorded(change, rule)
+		}
 	}
 	return cmp.Or(ctx.Err(), r.usage.err)
 }
@@ -127,11 +131,12 @@ func (r *Replay) baselineOf(call *record) baseline {
 	return r.live
 }
 
-func (r *Replay) decide(ctx context.Context, call *record) Change {
+func (r *Replay) decide(ctx context.Context, j *judgement) Change {
+	call := j.call
 	at, before := call.began(), r.baselineOf(call)
 	set, in := r.changed.At(at), call.input(cmp.Or(r.profiles[call.Upstream], "mcp"))
 	in.Caller.Marks = r.usage.marksOf(call.Caller, call.Marks, at)
-	j := judgement{call: call, gaps: gaps{record: call}, shared: before.digests}
+	j.shared = before.digests
 
 	action, err := set.Action(ctx, in)
 	switch {

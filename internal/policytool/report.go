@@ -22,7 +22,7 @@ type Report struct {
 	Calls    int             `json:"calls"`
 	Skipped  int             `json:"skipped"` // they ended before any policy was asked
 	Counts   map[Verdict]int `json:"counts"`
-	Changes  []Change        `json:"changes"`
+	Changes  []Change        `json:"changes"` // and the rows for Recorded
 
 	rows map[Change]int
 }
@@ -41,9 +41,19 @@ type Change struct {
 
 func (r *Report) add(change Change) {
 	r.Calls++
-	if r.Counts[change.Verdict]++; change.Verdict == Unchanged {
-		return
+	if r.Counts[change.Verdict]++; change.Verdict != Unchanged {
+		r.addRow(change)
 	}
+}
+
+// addRecorded counts a call, which is counted under its verdict too, for a rule that only records it.
+func (r *Report) addRecorded(call Change, rule string) {
+	call.Verdict, call.Rule, call.Lacks = Recorded, rule, ""
+	r.Counts[Recorded]++
+	r.addRow(call)
+}
+
+func (r *Report) addRow(change Change) {
 	example := change.Example
 	change.Example = ""
 	if _, known := r.rows[change]; !known && len(r.Changes) >= maxChanges {
@@ -64,7 +74,7 @@ func (r *Report) add(change Change) {
 var headings = []struct {
 	verdict Verdict
 	text    string
-}{{Refused, "Newly refused"}, {Allowed, "Newly allowed"}, {Held, "Newly held"}, {Inconclusive, "Inconclusive"}}
+}{{Refused, "Newly refused"}, {Allowed, "Newly allowed"}, {Held, "Newly held"}, {Inconclusive, "Inconclusive"}, {Recorded, "Recorded, not stopped"}}
 
 // Write prints the counts, and a table for each kind of change.
 func (r *Report) Write(out io.Writer) error {
@@ -75,7 +85,9 @@ func (r *Report) Write(out io.Writer) error {
 	}
 	fmt.Fprintf(w, "\nUnchanged: %d\n", r.Counts[Unchanged])
 	for _, heading := range headings {
-		fmt.Fprintf(w, "%s: %d\n", heading.text, r.Counts[heading.verdict])
+		if heading.verdict != Recorded || r.Counts[Recorded] > 0 {
+			fmt.Fprintf(w, "%s: %d\n", heading.text, r.Counts[heading.verdict])
+		}
 	}
 	for _, heading := range headings {
 		rows := slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Verdict != heading.verdict })
