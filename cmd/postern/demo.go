@@ -28,6 +28,14 @@ auth:
   admin_password: %q
 policy:
   paths: [policy]
+  settings:
+    labels:
+      - {tools: [get_task, move_task], labels: [untrusted, private]}
+      - {tools: [email_task], labels: [private, outward]}
+    flows:
+      action: hold
+      trusted: [{tools: [email_task], arguments: {to: ["*@example.com"]}}]
+approvals: {wait: 0s}
 upstreams:
   board: {type: mcp, url: %q}
 `
@@ -44,7 +52,7 @@ type demoCommand struct {
 }
 
 func (*demoCommand) Help() string {
-	return `It starts a sample task board behind Postern, shows one allowed, one masked and one refused call, and keeps serving until Ctrl-C. Its files are in a temporary folder, which it removes.`
+	return `It starts a sample task board behind Postern, shows one allowed call, one masked, one refused and one stopped leak, and keeps serving until Ctrl-C. Its files are in a temporary folder, which it removes.`
 }
 
 // demo is a board, and the files of a server in front of it.

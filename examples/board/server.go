@@ -22,6 +22,8 @@ func Handler() http.Handler {
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: no, OpenWorldHint: no}}, b.add)
 	mcp.AddTool(server, &mcp.Tool{Name: "move_task", Description: "Move a task to another column.",
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: no, IdempotentHint: true, OpenWorldHint: no}}, b.move)
+	mcp.AddTool(server, &mcp.Tool{Name: "email_task", Description: "Email a task with its notes. This sample only pretends to.",
+		Annotations: &mcp.ToolAnnotations{DestructiveHint: no}}, b.email)
 	mcp.AddTool(server, &mcp.Tool{Name: "delete_task", Description: "Delete a task for good.",
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: yes, IdempotentHint: true, OpenWorldHint: no}}, b.delete)
 

@@ -11,7 +11,7 @@ import (
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
-func TestDemoShowsThreeCallsAndKeepsServing(t *testing.T) {
+func TestDemoShowsFourCallsAndKeepsServing(t *testing.T) {
 	t.Parallel()
 	client, scratch := harness.New(t, harness.Options{}), t.TempDir()
 	screen, err := os.Create(filepath.Join(client.Dir, "screen"))
@@ -37,12 +37,14 @@ func TestDemoShowsThreeCallsAndKeepsServing(t *testing.T) {
 		return match
 	}
 	shows(`Allowed.*\n.*add_task.*\n.*#4 Try Postern\n.* ok .*board/add_task`)
-	shows(`Masked.*\n.*get_task.*\n.*key AKIAIOSFODNN7EXAMPLE\n.*key \[postern:redacted\]\n.* ok .*board/get_task`)
+	shows(`Masked.*\n.*get_task.*\n.*key AKIAIOSFODNN7EXAMPLE\n.*key \[postern:redacted\]\n.*comment.*email task 2.*\n.* ok .*board/get_task`)
 	shows(`Refused.*\n.*delete_task.*\n.*Only people.*\n.* denied .*board/delete_task.*no-deleting`)
+	shows(`Leak stopped.*\n.*email_task.*\n.*could carry private data outward.*\n.* held .*board/email_task.*flow`)
 	shows("Still serving")
 
 	session := client.Connect(harness.Client{Token: shows(`Password +(\S+)`)[1]})
 	wantRule(t, session, "get_task", `{"id":1}`, "") // so it was not deleted
+	wantRule(t, session, "email_task", `{"id":2,"to":"ann@example.com"}`, "")
 	harness.Eventually(t, "a call to appear", func() bool {
 		wantRule(t, session, "list_tasks", `{}`, "")
 		return strings.Contains(shows(`(?s)Still serving.*`)[0], "board/list_tasks")
