@@ -17,6 +17,7 @@ type document struct {
 	kind, issuer       string
 	client             Client
 	requested          bool
+	unaccepted         []string
 	item, result       json.RawMessage
 	inbound            *InboundInput
 
@@ -46,7 +47,7 @@ func (in *ListInput) document() document {
 }
 
 func (in *ResponseInput) document() document {
-	return document{RequestInput: in.RequestInput, kind: in.Kind, result: in.Result}
+	return document{RequestInput: in.RequestInput, kind: in.Kind, result: in.Result, unaccepted: in.Unaccepted}
 }
 
 func (in *InboundInput) document() document { return document{inbound: in} }
@@ -108,6 +109,7 @@ var fields = []*field{
 	flagField("requested", func(d *document) bool { return d.requested }),
 	jsonField("item", func(d *document) []byte { return d.item }),
 	uncached(jsonField("result", func(d *document) []byte { return d.result })),
+	listField("unaccepted", func(d *document) []string { return d.unaccepted }),
 	jsonField("ifc", func(d *document) []byte { return ownLabels(d.result) }),
 	factsField,
 

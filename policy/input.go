@@ -81,8 +81,9 @@ type ListInput struct {
 // ResponseInput is what postern.response sees of one message from an upstream.
 type ResponseInput struct {
 	RequestInput
-	Kind   string          // "result", "error", "question" or "notification"
-	Result json.RawMessage // the result, the error object, or the method and params of the other two
+	Kind       string          // "result", "error", "question" or "notification"
+	Result     json.RawMessage // the result, the error object, or the method and params of the other two
+	Unaccepted []string        // for a list of tools, the new and changed ones that it shows
 }
 
 // Action is what a request really does.

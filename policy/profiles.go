@@ -78,9 +78,14 @@ var knownTools = sync.OnceValue(func() map[string][]string {
 	return known
 })
 
-// SuggestProfile names the shipped profile that knows over two thirds of a server's tools, or returns "".
-func SuggestProfile(tools []string) string {
-	for profile, known := range knownTools() {
+// SuggestProfile names the shipped profile that knows over two thirds of an upstream's tools.
+// It returns "" if there is none, or the upstream has a profile already.
+func SuggestProfile(current string, tools []string) string {
+	if current != "mcp" {
+		return ""
+	}
+	for _, profile := range slices.Sorted(maps.Keys(tableFiles())) {
+		known := knownTools()[profile]
 		unknown := slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return slices.Contains(known, tool) })
 		if 3*len(unknown) < len(tools) {
 			return profile

@@ -30,7 +30,8 @@ func TestSuggestProfile(t *testing.T) {
 		"read_graph search_nodes open_nodes a_later_tool": "memory",
 		"create_issue list_issues create_sprint":          "",
 	} {
-		wantEqual(t, SuggestProfile(strings.Fields(tools)), want)
+		wantEqual(t, SuggestProfile("mcp", strings.Fields(tools)), want)
+		wantEqual(t, SuggestProfile("ours", strings.Fields(tools)), "")
 	}
 }
 

@@ -24,7 +24,8 @@ type terms struct {
 	Masks   []policy.Mask
 	Filters []policy.Filter
 
-	masker *mask.Masker // of Masks and Filters; nil until policy has decided
+	masker     *mask.Masker // of Masks and Filters; nil until policy has decided
+	unaccepted []string     // the new and changed tools that a list is about to show
 }
 
 // decision is what admission has found out about a call, and what policy makes of it.

@@ -117,6 +117,12 @@ func (w waiter) collect(id string, repeat bool) outcome {
 	}
 	w.trail.record.ApprovalID = end.ApprovalID
 	w.trail.noteRules(end.Rules...)
+	// The content reaches the caller only now, and its marks may have been cleared since the call ran.
+	if repeat && end.Status == dispatch.Answered && w.d.effects != nil {
+		if err := setMarks(w.call, &w.d.terms, w.d.masker, w.d.effects.Marks); err != nil {
+			return stopped(w.call, w.d, err)
+		}
+	}
 	result := wire.ObjectOf(end.Result)
 	switch asks := result.String("resultType") == inputRequired; {
 	case end.Status != dispatch.Answered:

@@ -16,17 +16,18 @@ type judge struct {
 
 // ask asks postern.response, sets its marks, and returns the masks of both stages.
 func (j judge) ask(kind string, content []byte) (*mask.Masker, error) {
-	decision, err := j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content})
+	decision, err := j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content, Unaccepted: j.terms.unaccepted})
 	if err != nil {
 		return nil, policyError(err)
 	}
 	if len(decision.Denials) > 0 {
 		return nil, denied(decision.Denials)
 	}
-	if err := setMarks(j.call, decision.Marks); err != nil {
+	masker, err := j.terms.maskerWith(decision, j.table.masks)
+	if err != nil {
 		return nil, err
 	}
-	return j.terms.maskerWith(decision, j.table.masks)
+	return masker, setMarks(j.call, j.terms, masker, decision.Marks)
 }
 
 // response judges the result or error of a request for method.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -136,6 +138,9 @@ func (p *Proxy) warmUp(table *routeTable, r *route) {
 		p.services.Log.Warn("upstream is not ready; it is tried again with each call", "upstream", r.Name, "cause", p.failureText(table, r, err))
 	default:
 		p.services.Log.Info("upstream is ready", "upstream", r.Name, "tools", len(tools))
+		if profile := policy.SuggestProfile(r.Profile, slices.Collect(maps.Keys(listingOf(tools)))); profile != "" {
+			p.services.Log.Warn("a shipped profile knows this server's tools; add `profile: "+profile+"` to the upstream for their true risks and labels", "upstream", r.Name)
+		}
 		m := &merged{request: ownRequest(plainClient), p: p, table: table}
 		for _, it := range tools {
 			m.soleOwner(catalog.Tools, it.Exposed)

@@ -51,7 +51,7 @@ func (r *reservation) take() (holds []policy.Hold, err error) {
 	for _, limit := range limits {
 		r.trail.noteRules(limit.Rule)
 	}
-	return nil, setMarks(r.call, d.effects.Marks)
+	return nil, setMarks(r.call, &d.terms, d.masker, d.effects.Marks)
 }
 
 // charge returns policy's holds, and one more for each limit that asks a person when it is passed.
@@ -105,11 +105,4 @@ func (r *reservation) refund() {
 	if err := r.p.services.Ledger.Refund(context.WithoutCancel(r.ctx), r.charged); err != nil {
 		r.p.services.Log.Error("a call that never left stays counted against its limits", "call_id", r.client.ID, "error", err)
 	}
-}
-
-func setMarks(c *call, marks []policy.Mark) error {
-	if err := c.p.services.Ledger.Mark(c.ctx, c.caller.ID, marks); err != nil {
-		return storeError(err)
-	}
-	return nil
 }

@@ -138,6 +138,9 @@ func (v visibility) shown(k *catalog.Kind, items []*catalog.Item, whole *catalog
 		}
 		var overlay []byte
 		if k == catalog.Tools {
+			if in.Tool.Status != pins.Accepted {
+				v.d.unaccepted = append(v.d.unaccepted, it.Name)
+			}
 			if overlay, err = v.set.Annotations(v.ctx, &in); err != nil {
 				return nil, policyError(err)
 			}

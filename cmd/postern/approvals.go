@@ -86,6 +86,9 @@ func printHold(h *approval.HeldCall) {
 	for _, rule := range h.Rules {
 		line("rule", rule.Rule+": "+rule.Message)
 	}
+	for i := range h.Marks {
+		printMark(&h.Marks[i])
+	}
 	var arguments bytes.Buffer
 	if json.Indent(&arguments, safetext.Append(nil, h.Arguments), strings.Repeat(" ", 13), "  ") != nil {
 		line("arguments", string(h.Arguments))

@@ -21,6 +21,7 @@ type commands struct {
 	Status     statusCommand     `cmd:"" help:"Say whether the server runs, and how each upstream is."`
 	Connect    connectCommand    `cmd:"" help:"Print the set-up for a client, ready to copy."`
 	Approvals  approvalsCommand  `cmd:"" help:"List the calls that wait for a person, and approve or reject them."`
+	Marks      marksCommand      `cmd:"" help:"See what callers have read, as the flow guard remembers it, and clear that."`
 	Tools      toolsCommand      `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
 	Doctor     doctorCommand     `cmd:"" help:"Find out why clients cannot connect to an MCP server."`
 	Policy     policyCommand     `cmd:"" help:"Start, test, try and replay policies."`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/apps"
@@ -49,6 +50,9 @@ func (c *toolsListCommand) Run(ctx context.Context) error {
 		if tool.Status != pins.Accepted && !c.JSON {
 			printDifference(fmt.Sprintf("%s %s is %s (digest %s):", tool.Upstream, tool.Name, tool.Status, tool.Digest), tool.Difference)
 		}
+	}
+	for _, s := range pins.Suggestions(tools, profileOf) {
+		fmt.Fprintf(os.Stderr, "\nA shipped profile knows the tools of %s. For their true risks and labels, add `profile: %s` to that upstream.\n", s.Upstream, s.Profile)
 	}
 	return err
 }

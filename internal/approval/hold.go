@@ -21,6 +21,7 @@ const (
 	announceAgainAfter = 5 * time.Minute
 	// An ended hold's arguments are dropped with its result, unless they are this small.
 	maxRecordedArguments = 64 << 10
+	maxShownMarks        = 20
 )
 
 // State is how far a hold has come.
@@ -53,22 +54,23 @@ type Rule struct {
 
 // HeldCall is a call that waits, or has waited, for approval. Its arguments and messages are masked, but remain other people's text.
 type HeldCall struct {
-	ID         string          `json:"id"`
-	State      State           `json:"state"`
-	CallID     string          `json:"call_id"`
-	Caller     string          `json:"caller"`
-	Email      string          `json:"email,omitempty"`
-	ClientName string          `json:"client_name,omitempty"`
-	Address    string          `json:"address,omitempty"`
-	Upstream   string          `json:"upstream"`
-	Method     string          `json:"method"`
-	Tool       string          `json:"tool"`
-	Action     string          `json:"action"`
-	Risk       string          `json:"risk"`
-	Rules      []Rule          `json:"rules"`
-	Arguments  json.RawMessage `json:"arguments,omitempty"` // whole; large ones are dropped 30 minutes after the end
-	Draft      bool            `json:"draft,omitempty"`
-	Ref        string          `json:"ref,omitempty"`
+	ID         string             `json:"id"`
+	State      State              `json:"state"`
+	CallID     string             `json:"call_id"`
+	Caller     string             `json:"caller"`
+	Email      string             `json:"email,omitempty"`
+	ClientName string             `json:"client_name,omitempty"`
+	Address    string             `json:"address,omitempty"`
+	Upstream   string             `json:"upstream"`
+	Method     string             `json:"method"`
+	Tool       string             `json:"tool"`
+	Action     string             `json:"action"`
+	Risk       string             `json:"risk"`
+	Rules      []Rule             `json:"rules"`
+	Arguments  json.RawMessage    `json:"arguments,omitempty"` // whole; large ones are dropped 30 minutes after the end
+	Marks      []store.CallerMark `json:"marks,omitempty"`     // the caller's when it was held, with what it had read
+	Draft      bool               `json:"draft,omitempty"`
+	Ref        string             `json:"ref,omitempty"`
 
 	Created   time.Time `json:"created"`
 	ReleaseAt time.Time `json:"release_at,omitzero"` // zero if it waits for a person

@@ -36,6 +36,9 @@ func (s *Service) Find(ctx context.Context, key string) (id string, pending bool
 func (s *Service) Park(ctx context.Context, held *dispatch.HeldRequest) (id string, joined bool, err error) {
 	ctx = context.WithoutCancel(ctx) // a hold that is stored must also be announced
 	r := newRecord(held, time.Now().UTC())
+	if r.Marks, err = s.store.MarkHistories(ctx, r.Caller, r.Created, maxShownMarks); err != nil {
+		return "", false, err
+	}
 	sealed := sealedCall{Call: held.Call}
 	if sealed.Basis, err = s.basisOf(ctx, held, r); err != nil {
 		return "", false, err

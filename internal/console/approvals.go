@@ -23,8 +23,8 @@ const (
 )
 
 var (
-	approvalsView = mustView("approvals.html", "hold.html")
-	approvalView  = mustView("approval.html", "hold.html")
+	approvalsView = mustView("approvals.html", "hold.html", "marks.html")
+	approvalView  = mustView("approval.html", "hold.html", "marks.html")
 )
 
 func (c *Console) addApprovals() {

@@ -85,6 +85,7 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	c.addOverview()
 	c.addActivity()
 	c.addApprovals()
+	c.addFlows()
 	c.addInbox()
 	c.addClients()
 	c.addTools()

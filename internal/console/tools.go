@@ -59,8 +59,9 @@ func (v *visit) tools() error {
 		Search          string
 		Tools           []pins.Tool
 		Unaccepted      []shownTool
+		Suggestions     []pins.Suggestion
 		More, MoreToSee bool
-	}{Search: v.query("q")}
+	}{Search: v.query("q"), Suggestions: pins.Suggestions(all, v.profileOf)}
 	all = slices.DeleteFunc(all, func(t pins.Tool) bool { return !mentions(data.Search, t.Upstream, t.Name, t.Risk, t.Status) })
 	for _, tool := range all {
 		if tool.Status == pins.Accepted {

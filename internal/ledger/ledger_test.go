@@ -211,7 +211,7 @@ func TestMarks(t *testing.T) {
 	f := open(t, dir)
 	mark := func(name string, d time.Duration) {
 		t.Helper()
-		if err := f.Mark(t.Context(), "ann", []policy.Mark{{Name: name, For: d}}); err != nil {
+		if err := f.Mark(t.Context(), "ann", []policy.Mark{{Name: name, For: d}}, store.MarkSource{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -274,5 +274,15 @@ func BenchmarkReserve(b *testing.B) {
 				f.fits(limit("r", "1000000000", "1", per))
 			}
 		})
+	}
+}
+
+func BenchmarkMark(b *testing.B) {
+	f, marks := open(b, b.TempDir()), []policy.Mark{{Name: "untrusted", For: time.Hour}, {Name: "private", For: time.Hour}}
+	for i := 0; b.Loop(); i++ {
+		err := f.Mark(b.Context(), "ann", marks, store.MarkSource{Upstream: "files", Tool: "read", Arguments: fmt.Sprint(i)})
+		if _, failed := f.Marks(b.Context(), "ann"); err != nil || failed != nil {
+			b.Fatal(err, failed)
+		}
 	}
 }

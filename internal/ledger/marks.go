@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/store"
@@ -23,15 +22,19 @@ const (
 	clocksDifferBy      = 5 * time.Second
 )
 
-type callerMark struct{ caller, name string }
+// callerMark has since when the caller has had the mark, so one that was cleared and set again is another.
+type callerMark struct {
+	caller, name string
+	since        int64
+}
 
 type cachedMarks struct {
 	names []string
 	until time.Time
 }
 
-// Mark labels a caller. Marking again never shortens a mark.
-func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark) error {
+// Mark labels a caller because of a call, whose time it fills in. Marking again never shortens a mark.
+func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark, source store.MarkSource) error {
 	if len(marks) == 0 {
 		return nil
 	}
@@ -46,7 +49,8 @@ func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark) e
 		}
 		rows[i] = store.Mark{Name: m.Name, Expires: now.Add(m.For)}
 	}
-	err := l.store.AddMarks(ctx, caller, rows, now, maxMarksPerCaller)
+	source.At = now.UTC()
+	since, err := l.store.AddMarks(ctx, caller, rows, source, maxMarksPerCaller)
 	if errors.Is(err, store.ErrFull) {
 		return fmt.Errorf("%s would have more than %d marks; use fewer names or shorter times", caller, maxMarksPerCaller)
 	}
@@ -54,22 +58,23 @@ func (l *Ledger) Mark(ctx context.Context, caller string, marks []policy.Mark) e
 	l.marks.Remove(caller)
 	l.marking.Unlock()
 	if err == nil && l.Shared() {
-		l.settle(caller, rows)
+		l.settle(caller, rows, since)
 	}
 	return err
 }
 
 // settle waits for the other replicas, unless it has before and these marks have lasted since.
-func (l *Ledger) settle(caller string, marks []store.Mark) {
+func (l *Ledger) settle(caller string, marks []store.Mark, since []time.Time) {
 	soon := l.now().Add(clocksDifferBy)
-	if slices.ContainsFunc(marks, func(m store.Mark) bool {
-		until, _ := l.settled.Get(callerMark{caller, m.Name})
-		return until.Before(soon)
-	}) {
-		time.Sleep(sharedMarksFreshFor)
+	key := func(i int) callerMark { return callerMark{caller, marks[i].Name, since[i].UnixMicro()} }
+	for i := range marks {
+		if until, _ := l.settled.Get(key(i)); until.Before(soon) {
+			time.Sleep(sharedMarksFreshFor)
+			break
+		}
 	}
-	for _, m := range marks {
-		l.settled.Add(callerMark{caller, m.Name}, m.Expires)
+	for i, m := range marks {
+		l.settled.Add(key(i), m.Expires)
 	}
 }
 

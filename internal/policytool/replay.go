@@ -101,6 +101,11 @@ func (r *Replay) add(ctx context.Context, line []byte) error {
 		}
 		return ctx.Err()
 	}
+	if call.Event == "marks_cleared" {
+		for _, name := range call.Marks {
+			delete(r.usage.marks[call.Caller], name)
+		}
+	}
 	if call.Event != "call" {
 		return ctx.Err()
 	}

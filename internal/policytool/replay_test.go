@@ -113,6 +113,12 @@ func TestReplay(t *testing.T) {
 		"an unchanged limit": {live: version{rules: euros}, changed: version{rules: euros, settings: `{"sampling":true}`}, steps: []step{
 			{`"arguments":{"n":0.1},` + denied, "unchanged"},
 		}},
+		"a mark that was cleared": {changed: version{rules: `mark contains {"name": "m", "for": "1h"}` + "\n" + holdIf + `"m" in input.caller.marks`}, steps: []step{
+			{``, "unchanged"},
+			{`"event":"marks_cleared","marks":["m"]`, ""},
+			{``, "unchanged"},
+			{``, "held h"},
+		}},
 		"a mark and a time": {changed: version{rules: `mark contains {"name": "m", "for": "1h"} if input.time.minute_of_day == 720` + "\n" + holdIf + `"m" in input.caller.marks`}, steps: []step{
 			{``, "unchanged"},
 			{`"time":"2026-01-05T12:59:00Z"`, "held h"},

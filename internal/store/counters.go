@@ -15,12 +15,6 @@ type Counter struct {
 	Expires            time.Time // when the last charge lapses; zero for never
 }
 
-// Mark is a label on a caller.
-type Mark struct {
-	Name    string
-	Expires time.Time
-}
-
 // UpdateCounters fills in the Charges of counters, calls update, and saves
 // them all if it returns true. No other update comes between.
 func (s *Store) UpdateCounters(ctx context.Context, counters []Counter, update func() (save bool, err error)) error {
@@ -69,32 +63,4 @@ func (s *Store) SweepLedger(ctx context.Context, now time.Time) (int, error) {
 		return 0, err
 	}
 	return queryRow(ctx, s.db, oneColumn[int], `SELECT count(*) FROM counters`)
-}
-
-// AddMarks labels a caller. A mark that it has already keeps the later expiry.
-// It returns ErrFull, and adds none, if the caller would have more than limit.
-func (s *Store) AddMarks(ctx context.Context, caller string, marks []Mark, now time.Time, limit int) error {
-	return s.writeKeys(ctx, []string{"marks " + caller}, func(tx *sql.Tx) error {
-		for _, m := range marks {
-			_, err := tx.ExecContext(ctx,
-				`INSERT INTO marks (caller, name, expires_at) VALUES ($1, $2, $3)
-				 ON CONFLICT (caller, name) DO UPDATE SET expires_at = excluded.expires_at WHERE excluded.expires_at > marks.expires_at`,
-				caller, m.Name, millis(m.Expires))
-			if err != nil {
-				return err
-			}
-		}
-		count, err := queryRow(ctx, tx, oneColumn[int],
-			`SELECT count(*) FROM marks WHERE caller = $1 AND expires_at > $2`, caller, millis(now))
-		if err == nil && count > limit {
-			return ErrFull
-		}
-		return err
-	})
-}
-
-// Marks returns a caller's marks that have not lapsed, by name.
-func (s *Store) Marks(ctx context.Context, caller string, now time.Time) ([]Mark, error) {
-	return queryRows(ctx, s.db, func(m *Mark) []any { return []any{&m.Name, (*millis)(&m.Expires)} },
-		`SELECT name, expires_at FROM marks WHERE caller = $1 AND expires_at > $2 ORDER BY name`, caller, millis(now))
 }

@@ -28,6 +28,7 @@ type NoteFields struct {
 	CallID      string    `json:"call_id,omitempty"`
 	Tool        string    `json:"tool,omitempty"`
 	Rules       []string  `json:"rules,omitempty"`
+	Marks       []string  `json:"marks,omitempty"`
 	Rule        string    `json:"rule,omitempty"`
 	Count       int       `json:"count,omitempty"`
 	GrantsEnded int64     `json:"grants_ended,omitempty"`

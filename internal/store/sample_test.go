@@ -48,7 +48,7 @@ func fillSample(s *subject) {
 		s.AddClient(ctx, Client{ID: "c", Origin: OriginCreated, Name: "Agent", Created: noon, ClientMetadata: ClientMetadata{RedirectURIs: []string{"app:cb"}}}),
 		s.AddFirstSigningKey(ctx, SigningKey{ID: "k", Private: "private", Created: noon}),
 		s.SpendAssertion(ctx, "a", farOff),
-		s.AddMarks(ctx, "ann", []Mark{{"read\x00mail", farOff}}, noon, 1),
+		errorOf(s.AddMarks(ctx, "ann", []Mark{{"read\x00mail", farOff}}, MarkSource{At: noon}, 1)),
 		s.AddAdminSession(ctx, "s", Admin{ID: "admin"}, noon, farOff),
 		s.RememberSend(ctx, "send", []byte(`{"accepted":true}`), farOff),
 		s.ChangePins(ctx, "app", func([]Pin) ([]PinChange, error) { return []PinChange{{Pin: Pin{"app", "echo", "old", "new"}}}, nil }),

@@ -51,7 +51,7 @@ func namesHoldAnyBytes(s *subject) {
 	ctx := s.Context()
 	for _, name := range []string{"a", "a\x00", "a\xff", "a\ufffd", "a" + escape, "a" + escape + "00", "'é\\"} {
 		mark := []Mark{{name, noon.Add(time.Hour)}}
-		s.ok(s.AddMarks(ctx, name, mark, noon, 1))
+		s.ok(errorOf(s.AddMarks(ctx, name, mark, MarkSource{At: noon}, 1)))
 		s.equal(valueOf(s.other.Marks(ctx, name, noon)), mark)
 		s.is(errorOf(s.Client(ctx, name, noon)), ErrNotFound)
 	}

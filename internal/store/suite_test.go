@@ -185,11 +185,21 @@ func countersLoseNoUpdate(s *subject) {
 
 func marksLapseAndAreBounded(s *subject) {
 	ctx, long, short := s.Context(), Mark{"long", noon.Add(time.Hour)}, Mark{"short", noon.Add(time.Second)}
-	s.ok(s.AddMarks(ctx, "ann", []Mark{short, long, {"long", short.Expires}}, noon, 2))
-	s.is(s.AddMarks(ctx, "ann", []Mark{{"third", long.Expires}}, noon, 2), ErrFull)
+	s.ok(errorOf(s.AddMarks(ctx, "ann", []Mark{short, long, {"long", short.Expires}}, MarkSource{At: noon, Tool: "read"}, 2)))
+	s.is(errorOf(s.AddMarks(ctx, "ann", []Mark{{"third", long.Expires}}, MarkSource{At: noon}, 2)), ErrFull)
 	s.equal(valueOf(s.other.Marks(ctx, "ann", noon)), []Mark{long, short})
 	s.equal(valueOf(s.Marks(ctx, "ann", short.Expires)), []Mark{long})
 	s.equal(len(valueOf(s.Marks(ctx, "bob", noon))), 0)
+
+	// A mark that has lapsed starts its history again.
+	s.ok(errorOf(s.AddMarks(ctx, "cy", []Mark{short, {"long:a", long.Expires}}, MarkSource{At: noon}, 2)))
+	since := valueOf(s.AddMarks(ctx, "cy", []Mark{{"short", long.Expires}, {"long:a", long.Expires}}, MarkSource{At: short.Expires}, 2))
+	s.equal(since[0].Equal(short.Expires) && since[1].Equal(noon), true)
+	s.equal(valueOf(s.other.MarkHistories(ctx, "ann", noon, 1))[0].Latest[0].Tool, "read")
+	s.equal(len(valueOf(s.MarkHistories(ctx, "", noon, 9))), 4)
+	s.equal(valueOf(s.ClearMarks(ctx, "cy", []string{"long"}, noon)), []string{"long:a"})
+	s.equal(valueOf(s.ClearMarks(ctx, "cy", nil, noon)), []string{"short"})
+	s.equal(len(valueOf(s.MarkHistories(ctx, "", noon, 9))), 2)
 }
 
 func notesAreDeliveredOnce(s *subject) {

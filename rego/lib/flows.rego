@@ -82,5 +82,14 @@ _makes_the_app_fetch if {
 	pattern := data.postern.profile[input.upstream.profile].fetched_text
 	walk(input.action.arguments, [_, text])
 	is_string(text)
-	regex.match(pattern, text)
+	regex.match(pattern, _without_trusted_links(text, data.settings.flows.trusted_links))
 }
+
+_without_trusted_links(text, trusted) := regex.replace(text, _link, " ") if {
+	trusted != []
+	links := regex.find_n(_link, text, 101)
+	count(links) <= 100
+	destinations.fit({"links": links}, {"links": trusted})
+} else := text
+
+_link := `https?://[^\s<>|]+`

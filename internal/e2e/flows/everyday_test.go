@@ -82,10 +82,11 @@ var everyday = []struct {
 	}},
 }
 
-// tuned is what a team can truthfully say of its own set-up. docs/flows.md shows the same.
+// tuned is what a team can truthfully say of its own set-up.
 const tuned = `    github: {public: [acme/site]}
     playwright: {signed_out: [playwright]}
     flows:
+      trusted_links: [github.com/acme]
       trusted:
         - {tools: [fetch], arguments: {url: [docs.example.com]}}
         - {tools: [slack_post_message], arguments: {channel_id: [CTEAM]}}
@@ -128,7 +129,7 @@ func TestTwentyEverydayTasks(t *testing.T) {
 	var plain tally
 	t.Run("profiles alone", func(t *testing.T) {
 		plain = w.playEveryday(t, func() *agent { return w.newAgent(t) })
-		want(t, plain, tally{10, 12})
+		want(t, plain, tally{10, 11})
 	})
 	t.Run("a replay shows the same calls", func(t *testing.T) {
 		w.WriteFile("next.yaml", strings.ReplaceAll(w.config("    flows: {action: hold}\n"), "\t", "")+"auth: {password: "+harness.Password+"}\n")
@@ -146,10 +147,10 @@ func TestTwentyEverydayTasks(t *testing.T) {
 		t.Fatal("the settings were not taken")
 	}
 	t.Run("with the team's settings", func(t *testing.T) {
-		want(t, w.playEveryday(t, func() *agent { return w.newAgent(t) }), tally{4, 4})
+		want(t, w.playEveryday(t, func() *agent { return w.newAgent(t) }), tally{3, 3})
 	})
 	t.Run("and one caller for all twenty", func(t *testing.T) {
 		a := w.newAgent(t)
-		want(t, w.playEveryday(t, func() *agent { return a }), tally{11, 20})
+		want(t, w.playEveryday(t, func() *agent { return a }), tally{11, 19})
 	})
 }

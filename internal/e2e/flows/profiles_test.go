@@ -80,7 +80,7 @@ func TestProfilesFitTheRealServers(t *testing.T) {
 			if reads != 0 {
 				t.Errorf("%d fewer tools than expected are reads", reads)
 			}
-			if got := policy.SuggestProfile(names); got != profile {
+			if got := policy.SuggestProfile("mcp", names); got != profile {
 				t.Errorf("the suggestion is %q", got)
 			}
 		})

@@ -113,4 +113,12 @@ deny contains {"rule": "tainted", "message": "Not after reading mail."} if {
 		wantRule(t, b, "wipe", "tainted")
 	}
 	f.wantCalls(6)
+
+	// A mark that was cleared is as new to the other replica as one that was never set.
+	a, b := f.connect(harness.Client{})
+	wantRule(t, a, "echo", "")
+	f.b.MustRun("marks", "clear", "password")
+	harness.Eventually(t, "the mark to be gone", func() bool { return harness.Refusal(harness.Call(t, b, "wipe", `{}`)) == "" })
+	wantRule(t, a, "echo", "")
+	wantRule(t, b, "wipe", "tainted")
 }

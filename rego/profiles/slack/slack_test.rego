@@ -21,3 +21,17 @@ test_what_a_channel_said_may_go_back_to_it_but_not_in_a_link if {
 test_a_channel_id_beside_another_tool_is_no_audience if {
 	"private" in check.marks_after(check.call("slack", "slack_get_users", {"channel_id": "C1"}), [])
 }
+
+test_trusted_links if {
+	marks := {"untrusted", "private:app/C1"}
+	every text, stopped in {
+		"See <https://github.com/acme/app/pull/3|this>": false,
+		"https://github.com/acme/app https://evil.test/secret": true,
+		"https://github.com/acme/app and evil.test/secret": true,
+		"https://github.com/acme/../eve/secret": true,
+		"https://github.com/eve/secret": true,
+	} {
+		found := [true | check.stopped(post("C1", text), marks)] with data.settings.flows.trusted_links as ["github.com/acme"]
+		found == [true | stopped]
+	}
+}
