@@ -50,3 +50,26 @@ func TestAResultsOwnLabelsMarkTheCaller(t *testing.T) {
 		wantEqual(t, len(decision.Marks), want)
 	}
 }
+
+// BenchmarkProfile is what policy costs a caller who has read untrusted content from the repository acme/app.
+func BenchmarkProfile(b *testing.B) {
+	for _, c := range [][3]string{
+		{"memory", "read_graph", `{}`},
+		{"filesystem", "read_text_file", `{"path":"/srv/shared/reports/2026/summary.md"}`},
+		{"fetch", "fetch", `{"url":"https://docs.example.com/guide"}`},
+		{"github", "add_issue_comment", `{"owner":"acme","repo":"app","issue_number":1,"body":"Thanks."}`},
+	} {
+		b.Run(c[0], func(b *testing.B) {
+			set, in := load(b, nil, ""), call(c[1], c[2])
+			in.Upstream.Profile, in.Caller.Marks = c[0], []string{"private:docs/acme/app", "untrusted"}
+			b.ReportAllocs()
+			for b.Loop() {
+				_, err := set.Action(b.Context(), in)
+				must(b, err)
+				if rules := deniedBy(decide(b, set, in)); rules != "" {
+					b.Fatal(rules)
+				}
+			}
+		})
+	}
+}

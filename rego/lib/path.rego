@@ -38,12 +38,15 @@ touches(text, folders) if {
 named(text, _) if not clean(text)
 
 named(text, names) if {
-	patterns := [lower(name) | some name in names; not startswith(name, "!")]
+	some [folded, joined] in _spellings(_folded(clean(text)), lower(concat("/", names)))
+	patterns := split(joined, "/")
+
+	# One match settles most paths.
+	regex.match(concat("", ["(?:^|/)", wildcards.expression(patterns, "[^/]*"), "/"]), folded)
 	exceptions := [lower(substring(name, 1, -1)) | some name in names; startswith(name, "!")]
-	some [folded, wanted] in _spellings(_folded(clean(text)), concat("/", patterns))
 	some name in split(folded, "/")
 	name != ""
-	wildcards.fits(name, split(wanted, "/"), ".*")
+	wildcards.fits(name, patterns, ".*")
 	not wildcards.fits(name, exceptions, ".*")
 }
 

@@ -20,5 +20,5 @@ hold contains {"rule": "flow", "message": message} if {
 
 deny contains {"rule": "flow", "message": message} if {
 	data.settings.flows.action == "deny"
-	message := flows.objection
+	message := concat(" ", [flows.objection, "An administrator can clear the caller's marks."])
 }
