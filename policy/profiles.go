@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+
+	policies "github.com/postern-mcp/postern/rego"
 )
 
 // toolTable is the rule in which the profile of a popular server lists its tools; see rego/lib/servers.rego.
@@ -27,31 +30,36 @@ var tableFiles = sync.OnceValue(func() map[string]string {
 	return files
 })
 
-// withoutIdleProfiles leaves out the popular servers' profiles that no upstream has and no
-// file of the team's mentions, so that they cost nothing. A setting for one would guard nothing.
+// withoutIdleProfiles leaves out the shipped profiles that no upstream has and that the team does not mention, so
+// that they cost nothing. Each rule in a profile's folder must therefore apply to that profile's upstreams only.
 func withoutIdleProfiles(files []source, settings *settings, inUse []string) ([]source, error) {
 	if len(inUse) == 0 || slices.ContainsFunc(files, func(file source) bool { return isTest(file.name) }) {
 		return files, nil
 	}
-	var errs []error
-	for _, profile := range slices.Sorted(maps.Keys(tableFiles())) {
-		if slices.Contains(inUse, profile) {
+	folders, err := fs.ReadDir(policies.Files, "profiles")
+	for _, folder := range folders {
+		profile := folder.Name()
+		// The inbox's rules are about the upstreams of its sources.
+		if !folder.IsDir() || profile == "inbox" || slices.Contains(inUse, profile) {
 			continue
 		}
-		mentioned := slices.ContainsFunc(files, func(file source) bool {
-			return !isShipped(file.name) && strings.Contains(file.text, profile)
-		})
-		if !mentioned {
+		isSet := slices.Contains(settings.given, profile)
+		if isSet && tableFiles()[profile] != "" && !readElsewhere(files, profile, inUse) {
+			err = errors.Join(err, &SettingError{Path: []string{profile}, Message: fmt.Sprintf(
+				"this guards nothing, because no upstream has the profile; add `profile: %s` to the upstream", profile)})
+		}
+		if !isSet && !slices.ContainsFunc(files, func(file source) bool { return mentions(file, profile) }) {
 			files = slices.DeleteFunc(slices.Clone(files), func(file source) bool {
 				return strings.HasPrefix(file.name, shippedPrefix+"profiles/"+profile+"/")
 			})
 		}
-		if slices.Contains(settings.given, profile) && !readElsewhere(files, profile, inUse) {
-			errs = append(errs, &SettingError{Path: []string{profile}, Message: fmt.Sprintf(
-				"this guards nothing, because no upstream has the profile; add `profile: %s` to the upstream", profile)})
-		}
 	}
-	return files, errors.Join(errs...)
+	return files, err
+}
+
+// mentions reports whether a file of the team's may use a profile, or a library that comes with it.
+func mentions(file source, profile string) bool {
+	return !isShipped(file.name) && (strings.Contains(file.relative+file.text, profile) || profile == "nats" && strings.Contains(file.text, "subjects"))
 }
 
 // readElsewhere reports whether the team's rules, or a profile in use, read another profile's settings.

@@ -36,7 +36,9 @@ func (c candidate) load(file string) (*config.Config, *policy.Set, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	engine, err := policy.Load(server.PolicyOptions(cfg))
+	options := server.PolicyOptions(cfg)
+	options.Profiles = nil // a call to try may name any profile
+	engine, err := policy.Load(options)
 	if err != nil {
 		return nil, nil, server.LocateSettings(cfg, err)
 	}

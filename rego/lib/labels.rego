@@ -39,6 +39,7 @@ _removed contains label if {
 	some entry in data.settings.labels
 	entry.remove
 	match.applies(entry)
+	_risky_enough(entry)
 	_arguments_fit(entry)
 	some label in entry.remove
 }
