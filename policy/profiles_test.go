@@ -16,7 +16,7 @@ func TestOnlyTheProfilesInUseAreCompiled(t *testing.T) {
 	wantEqual(t, engine.Current().HasProfile("github"), false)
 	wantEqual(t, engine.Current().followedBy(engine.Current()).Revision(), engine.Current().Revision())
 
-	own := inRequest(denyIf + `data.postern.lib.subjects.valid(input.action.name)`).options(t, `{"kanna": {}}`)
+	own := inRequest(denyIf+`data.postern.lib.subjects.valid(input.action.name)`).options(t, `{"kanna": {}}`)
 	own.Profiles = []string{"mcp"}
 	_, err = Load(own)
 	must(t, err)

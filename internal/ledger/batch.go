@@ -12,14 +12,15 @@ type change func([]tally, time.Time) (save bool, err error)
 
 // batches lets the calls that queue for the same counters share one transaction.
 type batches struct {
-	mu    sync.Mutex
-	lines map[string]*line
+	mu     sync.Mutex
+	queues map[string]*batchQueue
 }
 
-type line struct {
+// batchQueue runs the batches of one set of counters, one at a time.
+type batchQueue struct {
 	running sync.Mutex
 	next    *batch // still open to join
-	leaders int
+	leaders int    // the batches that are running or waiting
 }
 
 type batch struct {
@@ -44,15 +45,16 @@ func (l *Ledger) update(ctx context.Context, claims []claim, own change) error {
 	})
 }
 
+// join adds a change to the open batch. Whoever opens a batch runs it for all.
 func (s *batches) join(key string, own change, transact func(change) error) error {
 	s.mu.Lock()
-	if s.lines == nil {
-		s.lines = map[string]*line{}
+	if s.queues == nil {
+		s.queues = map[string]*batchQueue{}
 	}
-	queue := s.lines[key]
+	queue := s.queues[key]
 	if queue == nil {
-		queue = new(line)
-		s.lines[key] = queue
+		queue = new(batchQueue)
+		s.queues[key] = queue
 	}
 	if queue.next == nil {
 		queue.next = &batch{done: make(chan struct{})}
@@ -71,7 +73,7 @@ func (s *batches) join(key string, own change, transact func(change) error) erro
 	return b.errs[at]
 }
 
-func (s *batches) lead(key string, queue *line, b *batch, transact func(change) error) {
+func (s *batches) lead(key string, queue *batchQueue, b *batch, transact func(change) error) {
 	queue.running.Lock()
 	defer queue.running.Unlock()
 	// Calls that are ready to run get to join.
@@ -94,6 +96,6 @@ func (s *batches) lead(key string, queue *line, b *batch, transact func(change) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if queue.leaders--; queue.leaders == 0 {
-		delete(s.lines, key)
+		delete(s.queues, key)
 	}
 }
