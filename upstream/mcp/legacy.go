@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
@@ -61,9 +62,6 @@ func (a *app) initialize(ctx context.Context, e *era, from *upstream.Client, mes
 }
 
 func (a *app) sendInOwnSession(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
-	if _, shared := e.transport.(*stdioTransport); shared {
-		to = a.clients.noting(ctx, from, message, to)
-	}
 	err := a.exchange(ctx, ownTarget(e, from), message, to)
 	if errors.Is(err, upstream.ErrSessionLost) && isTaskMethod(message.Method) {
 		return to.Receive(unknownTask(message)) // the session was the task's, and need not be the client's
@@ -71,40 +69,17 @@ func (a *app) sendInOwnSession(ctx context.Context, e *era, from *upstream.Clien
 	return err
 }
 
-func (a *app) listenInOwnSession(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
-	dest := ownTarget(e, from)
-	if err := a.resubscribe(ctx, dest); err != nil {
-		return err
-	}
-	return e.transport.listen(ctx, dest, to)
-}
-
 func (a *app) sendPooled(ctx context.Context, e *era, from *upstream.Client, message wire.Message, to upstream.Receiver) error {
 	if message.Method == wire.Initialized {
 		return nil
 	}
-	to = a.clients.noting(ctx, from, message, to)
-	return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.call(ctx, from, message, to) })
-}
-
-func (a *app) listenPooled(ctx context.Context, e *era, from *upstream.Client, to upstream.Receiver) error {
-	return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error {
-		if err := a.resubscribe(ctx, s.target(from)); err != nil {
-			return err
-		}
-		return s.listen(ctx, to)
-	})
-}
-
-// resubscribe repeats a client's subscriptions as its stream opens. A restart of
-// the app ends both, but the client's session lives on, so it only reopens the stream.
-func (a *app) resubscribe(ctx context.Context, dest target) error {
-	for _, uri := range a.clients.subscriptions(dest.from) {
-		if _, _, err := a.ask(ctx, dest, wire.Subscribe, uriParams(uri)); err != nil {
-			return err
+	if message.Method == wire.SetLevel {
+		// The session may be replaced without the client being told, and the next must get the level too.
+		if level := wire.ObjectOf(message.Params).String("level"); slices.Contains(logLevels, level) {
+			defer a.clients.of(from).setLogLevel(level)
 		}
 	}
-	return nil
+	return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.call(ctx, from, message, to) })
 }
 
 func legacySessionKey(from *upstream.Client) sessionKey {

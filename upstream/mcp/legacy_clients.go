@@ -55,34 +55,6 @@ func (c *legacyClients) logLevel(from *upstream.Client) string {
 	return state.logLevel
 }
 
-func (c *legacyClients) subscriptions(from *upstream.Client) []string {
-	state, found := c.states.Get(keyOf(from))
-	if !found {
-		return nil
-	}
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	return slices.Clone(state.uris)
-}
-
-// noting returns a Receiver that takes note of a setting once a legacy app has accepted it.
-func (c *legacyClients) noting(ctx context.Context, from *upstream.Client, request wire.Message, to upstream.Receiver) upstream.Receiver {
-	method := request.Method
-	if method != wire.Subscribe && method != wire.Unsubscribe && method != wire.SetLevel {
-		return to
-	}
-	return intercept(to, func(response wire.Message) error {
-		switch params := wire.ObjectOf(request.Params); {
-		case response.Error != nil && method != wire.Unsubscribe:
-		case method != wire.SetLevel:
-			_ = c.of(from).subscribe(ctx, params.String("uri"), method == wire.Subscribe) // one past the limit still holds until the app restarts
-		case slices.Contains(logLevels, params.String("level")):
-			c.of(from).setLogLevel(params.String("level"))
-		}
-		return to.Receive(response)
-	})
-}
-
 func (c *legacyClients) ask(ctx context.Context, from *upstream.Client, question wire.Message, to upstream.Receiver) (wire.Message, error) {
 	id, answer := questionID{keyOf(from), string(question.ID)}, make(chan wire.Message, 1)
 	c.questions.Store(id, answer)

@@ -153,11 +153,11 @@ func (a *app) Listen(ctx context.Context, from *upstream.Client, to upstream.Rec
 	return a.inEra(ctx, from, wire.Message{}, to, func(e *era) error {
 		switch {
 		case hasOwnSession(e, from):
-			return a.listenInOwnSession(ctx, e, from, to)
+			return e.transport.listen(ctx, ownTarget(e, from), to)
 		case e.modern:
 			return a.listenToModern(ctx, e, from, to)
 		default:
-			return a.listenPooled(ctx, e, from, to)
+			return a.inSession(ctx, e, from, legacySessionKey(from), func(s *session) error { return s.listen(ctx, to) })
 		}
 	})
 }

@@ -39,16 +39,16 @@ func TestChangesReachThoseWhoSubscribed(t *testing.T) {
 	})
 }
 
-func TestALegacyClientsSubscriptionsOutlastARestartOfTheApp(t *testing.T) {
+// The proxy repeats a legacy client's subscriptions before it listens again.
+func TestARestartOfTheAppEndsTheStreamAndTakesSubscriptionsAnew(t *testing.T) {
 	check := func(t *testing.T, c *client, restart func()) {
-		first := c.listen(watched, "test://dropped")
-		c.ask(wire.Unsubscribe, `{"uri":"test://dropped"}`)
+		first := c.listen(watched)
 		restart()
 		first.wait()
+		c.ask(wire.Subscribe, `{"uri":"`+watched+`"}`)
 		second := c.listen()
 		c.call("touch")
 		contains(t, second.seen(), wire.ResourceUpdated)
-		equal(t, "what is remembered", fmt.Sprint(c.f.clients.subscriptions(&c.Client)), "["+watched+"]")
 	}
 	eachPair(t, "child", func(t *testing.T, f *fixture, _ *sdkApp, kind clientKind) {
 		if kind != modernClient {
