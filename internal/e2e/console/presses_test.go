@@ -82,8 +82,9 @@ func TestADoublePressDecidesOnlyWhatWasSeen(t *testing.T) {
 			browser.Run(tab, chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
 		}
 		if device != browser.Keyboard { // a new page has no focus
-			for _, apart := range []time.Duration{150 * time.Millisecond, 400 * time.Millisecond} {
-				p.repeats("/console/approvals", "button[value=approve]", 2, apart, holds, gone("/console/approvals", `value="approve"`), 1)
+			// On a busy machine only a later press finds the next page there.
+			for times, apart := range map[int]time.Duration{2: 150 * time.Millisecond, 4: 400 * time.Millisecond} {
+				p.repeats("/console/approvals", "button[value=approve]", times, apart, holds, gone("/console/approvals", `value="approve"`), 1)
 			}
 			p.repeats("/console/tools", "button[name=digest]", 4, 300*time.Millisecond, tools, gone("/console/tools", `name="digest"`), 1)
 		}
