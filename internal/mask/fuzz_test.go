@@ -2,7 +2,10 @@ package mask
 
 import (
 	"encoding/json"
+	"math/rand/v2"
+	"os"
 	"reflect"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -70,19 +73,49 @@ func FuzzShipped(f *testing.F) {
 		}
 	}
 	m := compile(f, configuredMasks(f, allPersonal))
-	f.Fuzz(func(t *testing.T, text string) {
-		if masked := m.Text(text); json.Valid([]byte(text)) && strings.ContainsAny(text[:1], "{[") && !json.Valid([]byte(masked)) {
-			t.Errorf("%s became %s", text, masked)
+	f.Fuzz(func(t *testing.T, text string) { staysJSON(t, m, text) })
+}
+
+func staysJSON(t *testing.T, m *Masker, text string) {
+	if masked := m.Text(text); json.Valid([]byte(text)) && strings.ContainsAny(text[:1], "{[") && !json.Valid([]byte(masked)) {
+		t.Errorf("%s became %s", text, masked)
+	}
+	for method, in := range map[string]string{"tools/call": `{"structuredContent":` + text + `}`, "tools/list": `{"tools":[{"outputSchema":` + text + `}]}`} {
+		if !jsontext.Value(in).IsValid() {
+			continue
 		}
-		for _, in := range []string{`{"structuredContent":` + text + `}`, `{"tools":[{"outputSchema":` + text + `}]}`, textResult(strings.ToValidUTF8(text, ""))} {
-			for _, method := range []string{"tools/call", "tools/list"} {
-				if !jsontext.Value(in).IsValid() {
-					continue
-				}
-				if got, err := m.Result(method, []byte(in)); err == nil && !jsontext.Value(got).IsValid() {
-					t.Errorf("%s became %s", in, got)
-				}
-			}
+		if got, err := m.Result(method, []byte(in)); err == nil && !jsontext.Value(got).IsValid() {
+			t.Errorf("%s became %s", in, got)
 		}
-	})
+	}
+}
+
+// Tools cut files anywhere, and the code that reads around a name must not run off either end.
+func TestCutAndSplicedFiles(t *testing.T) {
+	m, random := compile(t, configuredMasks(t, allPersonal)), rand.New(rand.NewPCG(7, 8))
+	lines, err := os.ReadFile("testdata/lines.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	texts := strings.Split(strings.NewReplacer("«key»", madeUp(random, "key"), "⏎", "\n", "\nm ", "\x00", "\nk ", "\x00").Replace(string(lines)), "\x00")
+	for _, s := range append(corpus(t, "secrets", 1), corpus(t, "ordinary", 1)...) {
+		texts = append(texts, s.text)
+	}
+	piece := func() string {
+		text := texts[random.IntN(len(texts))]
+		from, to := random.IntN(len(text)+1), random.IntN(len(text)+1)
+		return pick(random, text[:to], text[from:], text[min(from, to):max(from, to)])
+	}
+	var text string
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Fatalf("%q: %v\n%s", text, cause, debug.Stack())
+		}
+	}()
+	for range 5000 {
+		text = piece() + pick(random, "", "", "", "\n", "\r\n", " ", `"`, `\`) + pick(random, "", piece())
+		staysJSON(t, m, text)
+		text = `{"a":[` + quote(strings.ToValidUTF8(text, "")) + `,` + quote(strings.ToValidUTF8(piece(), "")) + `,1]}`
+		staysJSON(t, m, text)
+	}
 }

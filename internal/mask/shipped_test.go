@@ -223,6 +223,8 @@ func BenchmarkHostile(b *testing.B) {
 		{"judged values", "secret: ${abcdef1} "},
 		{"pairs", `<a key="token" `},
 		{"siblings", `{"name":"token","a":`},
+		{"elements", `name="password">`},
+		{"lists", "token,\n"},
 		{"tables", "a,token\n"},
 		{"blocks", "secret:\n a: b\n"},
 		{"commands", "curl mysql "},

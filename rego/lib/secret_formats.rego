@@ -114,6 +114,7 @@ _others := [
 	{"kind": "token", "pattern": `://(?P<secret>[\w-]{16,})(?::|:x-oauth-basic)?@[A-Za-z0-9]`, "check": "random"},
 	{"kind": "cookie", "pattern": `(?:Cookie|cookie|COOKIE): *(?P<secret>[\w.-]+=[^\r\n"'\\]{8,})`, "check": "random"},
 	_password([`://[^\s/?#:@"'<>]*:(?P<secret>[^\s/?#"'<>]+)@[\w\[]`]),
+	{"kind": "password", "pattern": `://[\w.-]+:(?P<secret>[A-Za-z][^\s"'<>@]*[^\s"'<>@/])@[a-z]`, "check": "random"},
 	_password([`\b[\w.-]{1,32}:(?P<secret>[^\s:"'@]{1,30})@tcp\(`]),
 	_password([`(?:IDENTIFIED|identified) (?i:(?:WITH \S+ )?BY) (?:'(?P<secret>[^'\n]+)'|"(?P<secret>[^"\n]+)")`]),
 	_password([`IDENTIFIED BY (?P<secret>[^\s"';]+);`]),

@@ -26,24 +26,27 @@ rules := [
 	{"name": concat("", [`(?:^|_)(?:`, _public, `)_?keys?(?:_|$)`]), "least": "none"},
 	{"name": concat("", [`(?:^|_)(?:`, _verbs, `)_(?:\w+_)?(?:password|secret|token)$`]), "kind": "secret", "least": "hex"},
 	{"name": `confirm\w*password$|password_confirm|(?:^|_)set_password$`, "kind": "password", "least": "mixed"},
-	{"name": _ends(`\w*(?:password|passwd|passphrase|passcode)`), "kind": "password", "least": "label", "below": true},
+	{"name": _ends(`\w*(?:password|passwd|passphrase|passcode)s?`), "kind": "password", "least": "label", "below": true},
 	{"name": _ends(`pwd|psk|(?:require|store|key)pass|masterauth`), "kind": "password", "least": "word"},
 	{"name": _ends(concat("", [`(?:`, _accounts, `)_?(?:pass|pw)`])), "kind": "password", "least": "label"},
-	{"name": _ends(`pass|pw|passwords`), "kind": "password", "least": "mixed"},
+	{"name": _ends(`pass|pw`), "kind": "password", "least": "mixed"},
 	{"name": _ends(`\w*secret|secret_key_base|mnemonic`), "kind": "secret", "least": "word", "below": true},
 	{"name": _ends(concat("", [`\w*(?:`, _keys, `)_?key(?:_data)?`])), "kind": "api-key", "least": "word", "below": true},
 	{"name": _ends(concat("", [`\w*(?:`, _tokens, `)_?token|authorization`])), "kind": "token", "least": "word"},
 	{"name": _ends(`\w*token|auth|credentials?|creds`), "kind": "token", "least": "mixed", "below": true},
 	{"name": `^(?:set_)?cookie$`, "kind": "cookie", "least": "mixed"},
-	{"name": _ends(`secrets|tokens|(?:api|access|secret)_?keys|jwt|cookies`), "kind": "secret", "least": "hex", "below": true},
+	{"name": _ends(`secrets|tokens|(?:api|access|secret)_?keys|jwt|oauth|cookies`), "kind": "secret", "least": "hex", "below": true},
 	{"name": concat("|", [`^key$`, `(?:primary|secondary)_key$`]), "kind": "api-key", "least": "random"},
 	{"name": _ends(`\w+_key|key_data|salt|pat|cookie`), "kind": "api-key", "least": "hex"},
-	{"name": `password|passwd|(?:^|_)(?:secret|token|api_?key|(?:access|private)_key)_`, "kind": "secret", "least": "hex"},
+	{"name": `password|passwd|(?:^|_)(?:secret|token|api_?key|(?:access|private|signing|encryption)_key)_`, "kind": "secret", "least": "hex"},
 ]
 
 _ends(words) := concat("", [`(?:^|_)(?:`, words, `)(?:_(?:`, _variants, `))*$`])
 
-_variants := `prod|production|dev|development|staging|stage|test|live|local|qa|old|new|value|string|plain|base|b|ro|rw`
+_variants := concat("|", [
+	`prod|production|dev|development|staging|stage|test|live|local|qa|eu|us|old|new|value|string|plain|base|b`,
+	`admin|root|user|app|replica|primary|master|backup|readonly|ro|rw`,
+])
 
 # A name that ends in one of these says something about a secret, and does not hold it.
 _about := concat("|", [
@@ -104,6 +107,7 @@ _references := [
 	`^\$(?:[{(]|[A-Za-z_][a-z_]*(?:[A-Z][a-z]+)*\d?$|[A-Z_][A-Z0-9_]*$|\d+$|\w+(?:->|\[|\.|:))`,
 	`^(?:\{\{|\{%|<%|<\?|#\{|%\(|%\{|\(\()|\$\{\w|^[\w .:/=-]*(?:\$\(|\{\{|#\{|\{[\w.]*\}|<[\w -]+>|\$[A-Z_]{3,}\b)`,
 	`^(?:<.*>|\[.*\]|\{.*\}|\(.*\)|%\w+%|@\w+@|__\w+__|[*&@:!][A-Za-z][a-z_]*(?:[A-Z][a-z]+)*)$`,
+	`^(?:[@=][A-Za-z]+|self|this|cls)\.[\w.]+\)?$|^![A-Z_]+!$`,
 	`^[\w .:/=-]*%[-+#.\d]*[sdvqrxw](?:[\s%:/.,=\\-]|$)`,
 	`^(?:env|file|vault|ssm|arn|urn|ref|secret|secrets|workspace|npm|github|link|catalog):[\w*^~/.]|^ENC[(\[]`,
 ]
@@ -121,6 +125,7 @@ _other_things := [
 	`^(?:~|\.\.?)/|^/(?:[a-z][a-z0-9_.-]{2,}|Users)(?:/|$)|^[A-Za-z]:\\|^[a-z][a-z0-9+.-]*://|^\^.*\$$|^\\[a-zU]`,
 	`\.(?:pem|key|crt|pub|p12|pfx|jks|json|ya?ml|txt|md|html?|[cm]?[jt]sx?|py|go|sh|png|jpe?g|svg|pdf|csv|gz|zip)$`,
 	`^(?i:sha|md|base|utf|u?int|float|aes|rsa|[hre]s|x|argon|pbkdf|oauth|ed|pkcs|n?varchar|ipv|http|tls)-?\d{1,5}\w{0,5}$`,
+	`^(?i:n?(?:var)?(?:char|binary))\(\d+\)|^Optional\[|^Secret(?:Str|String|Bytes)$|^[\w-]+/[\w.-]+#|^[\w ]+ --?[a-z]`,
 	`^(?i:sha\d+)[-:]|^(?:required|nullable|sometimes)\||^(?:current|new)-password$|^(?:Test[A-Z_]|test_)[A-Za-z]`,
 ]
 
@@ -128,17 +133,18 @@ _keywords := `
 	null nil none undefined true false yes no on off empty unset unknown n/a auto default inherit required optional
 	string str text bytes binary int integer number bool boolean any object array secure securestring sensitive
 	redacted hidden masked filtered removed omitted todo tbd placeholder latest next read write enabled disabled
-	include omit same-origin basic bearer invalid missing expired files compat prompt stdin iota this self value token`
+	include omit same-origin basic bearer invalid missing expired files compat prompt stdin iota this self value token
+	input passwort`
 
 _prose_words := `
 	the a an is are was be been must should not no cannot can't to of for in on at or and with from by if it this that
-	your you has have too invalid required missing expired wrong incorrect enter please use used as
+	your you has have too invalid required missing expired wrong incorrect enter please use used as characters chars
 	de la le el en du der die das ist und ein di il da do`
 
 # What forms call these fields, in many languages. Those with letters beyond ASCII are no secrets anyway.
 _labels := `
 	password passwords passphrase passwd pass pwd pw token key api pin passwort kennwort wachtwoord senha palavra-passe
 	contrasenya clave parola parool parole salasana passord adgangskode kodeord heslo geslo lozinka zaporka pasahitza
-	sandi laluan wagwoord nenosiri cyfrinair pasvorto contrasinal sifre haslo new old current confirm`
+	sandi laluan wagwoord nenosiri cyfrinair pasvorto contrasinal sifre sifra jelszo haslo new old current confirm`
 
 _words(text) := regex.split(`\s+`, trim_space(text))

@@ -20,7 +20,9 @@ func (f *Finder) bare(name *Name, where span, start int, sign byte, tight bool) 
 	}
 	head := span{start, f.headEnd(start)}
 	if f.isCall(head) {
-		return false
+		line := span{start, f.valueEnd(start, true)}
+		return tight && isCapitals(where.of(text)) && endsLine(text, line.end) && !bytes.ContainsAny(line.of(text), "\"'`$._,") &&
+			f.whole(name.atLeast(gradeRandom), line)
 	}
 	leads, commented := f.leadsLine(where)
 	if line := (span{start, f.valueEnd(start, true)}); leads && endsLine(text, line.end) && !oneOf(at(text, line.end-1), ",;{([") &&

@@ -1,9 +1,6 @@
 package named
 
-import (
-	"bytes"
-	"strings"
-)
+import "bytes"
 
 // Secret is the place of a secret in a text.
 type Secret struct {
@@ -20,6 +17,7 @@ type Finder struct {
 	text     []byte
 	next     int   // stems before this are dealt with
 	tableEnd int   // lines before this are no table's header
+	listEnd  int   // names before this are in no SQL list of columns
 	blocks   []int // the ends of the indented blocks that are open
 	yamlEnd  int   // of the last Kubernetes manifest
 }
@@ -36,7 +34,7 @@ func (f *Finder) Stem(position int) {
 	}
 	text := f.text
 	where := span{skipBack(text, position, nameByte), skip(text, position+1, nameByte)}
-	if f.next = where.end; where.end == len(text) || text[where.end-1] == '.' {
+	if f.next = where.end; where.end-where.start == len(text) || text[where.end-1] == '.' {
 		return
 	}
 	if f.inSentence(where) || f.isUsed(where.end) {
@@ -61,7 +59,7 @@ func (f *Finder) Stem(position int) {
 
 // inSentence reports whether plain words follow a name. Most names in most texts end here.
 func (f *Finder) inSentence(where span) bool {
-	if f.text[where.end] != ' ' {
+	if at(f.text, where.end) != ' ' {
 		return false
 	}
 	end := skip(f.text, where.end+1, lower)
@@ -72,16 +70,20 @@ func (f *Finder) inSentence(where span) bool {
 // isUsed reports whether code only passes or calls the name that ends at i: check(password), get("token", 5), x := f(y).
 func (f *Finder) isUsed(i int) bool {
 	text := f.text
-	switch quoted := is(text[i], quote); {
+	switch quoted := is(at(text, i), quote); {
 	case quoted && hasAt(text, i+1, ", "):
 		return is(at(text, i+3), digit)
 	case quoted:
 		i++
-	case text[i] == '(':
+	case at(text, i) == '(':
 		return !is(at(text, i+1), quote) && !is(at(text, i+2), quote)
 	case hasAt(text, i, " = "), hasAt(text, i, " := "):
 		end := skip(text, skip(text, i+3, blank), nameByte)
-		return at(text, end) == '(' && (is(at(text, end+1), quote) || at(text, end+1) == ')')
+		if at(text, end) != '(' || !is(at(text, end+1), quote) {
+			return hasAt(text, end, "()")
+		}
+		inside := skip(text, end+2, nameByte)
+		return inside-end <= f.v.RandomLength && is(at(text, inside), quote) && is(text[end-1], identifier)
 	}
 	return at(text, i) == ')' && !oneOf(at(text, skip(text, i+1, space)), "VvF|?o") // VALUES, FROM stdin, or a default
 }
@@ -132,11 +134,16 @@ func (f *Finder) assigned(name *Name, where span) bool {
 func (f *Finder) listed(name *Name, where span, i int) bool {
 	text := f.text
 	switch {
+	case !is(text[where.end], quote) && at(text, where.start-1) == '{': // Erlang
+		return f.quoted(name.atLeast(gradeHex), i, suggests)
 	case !is(text[where.end], quote):
 		end := f.headEnd(i)
 		return name.Certain() && is(at(text, where.start-1), lineBreak) && i == where.end+1 && endsLine(text, end) &&
 			f.whole(name.atLeast(gradeHex), span{i, end})
 	case at(text, skipBack(text, max(0, where.start-1), blank)-1) == '(', text[where.start] == '-':
+		if end := skip(text, i, identifier); at(text, end) == '=' && f.v.IsValueField(text[i:end]) {
+			i = end + 1
+		}
 		return f.quoted(name, i, suggests)
 	}
 	inside, _, ok := literal(text, i)
@@ -192,7 +199,12 @@ func (f *Finder) value(name *Name, where span, sign, i int) bool {
 	start := skip(text, i, blank)
 	switch c := at(text, start); {
 	case endsLine(text, i), oneOf(c, "|>") && endsLine(text, skip(text, start+1, joiner)):
+		if text[sign] == '=' {
+			return sign > where.end && f.quoted(name, skip(text, i, space), suggests)
+		}
 		return text[sign] == ':' && f.block(name, where, oneOf(c, "|>"))
+	case f.wrapped(name, start):
+		return true
 	case c == '[' && f.list(name.Element(), start+1):
 		return true
 	case hasAt(text, start, "ConvertTo-SecureString "), text[sign] == ':' && (hasAt(text, start, "!!") || c == '&') && at(text, until(text, start, space)) == ' ':
@@ -208,81 +220,20 @@ func (f *Finder) value(name *Name, where span, sign, i int) bool {
 	return f.bare(name, where, start+f.v.schemeLength(text[start:]), text[sign], tight)
 }
 
-// quoted masks the inside of the string literal at i.
-func (f *Finder) quoted(name *Name, i int, how separator) bool {
-	inside, after, ok := literal(f.text, i)
-	if !ok || inside.start == inside.end || is(at(f.text, after), alphanumeric) {
+// wrapped masks a literal that is only converted: []byte("x"), new String("x") or ("x").
+func (f *Finder) wrapped(name *Name, i int) bool {
+	start := i
+	if hasAt(f.text, i, "new ") || hasAt(f.text, i, "[]b") {
+		i += len("new ")
+	}
+	if i = skip(f.text, i, nameByte); hasAt(f.text, i, "::") {
+		i = skip(f.text, i+2, nameByte)
+	}
+	if at(f.text, i) != '(' {
 		return false
 	}
-	inside.start += f.v.schemeLength(inside.of(f.text))
-	value := inside.of(f.text)
-	g := f.v.grade(value)
-	switch {
-	case name.Matches != nil:
-	case g < name.Least:
-		return false
-	case oneOf(at(value, 0), "+.") && value[0] == value[len(value)-1], g < gradeRandom && oneOf(at(value, 0), "+,;) "):
-		return false // code between two strings: "password:" + typed + "."
-	case g >= gradeHex:
-	case how == suggests && !f.standsOut(value, g):
-		return false
-	case only(value, letter|underscore|joiner) && f.repeats(name, value) && f.nearCode(inside):
-		return false
+	if i > start { // other calls take names and paths
+		name = name.atLeast(gradeHex)
 	}
-	return f.add(name, inside, g)
-}
-
-// standsOut reports whether a value is a secret although nothing assigns it to the name.
-func (f *Finder) standsOut(value []byte, g grade) bool {
-	all, _ := classesOf(value)
-	return g >= gradeHex || g == gradeMixed && all&digit != 0 && all&letter != 0 && all&blank == 0
-}
-
-// repeats reports whether a value is its name's last word, or an identifier with
-// a stem in it. People do choose passwords such as MySecret and my-secret.
-func (f *Finder) repeats(name *Name, value []byte) bool {
-	if last := name.snake[strings.LastIndexByte(name.snake, '_')+1:]; strings.EqualFold(last, string(value)) {
-		return true
-	}
-	if name.Least > gradeLabel && only(value, lower|underscore) && !only(value, lower) {
-		return true
-	}
-	return f.v.hasStem(value) && !only(value, lower|joiner) && (name.Least > gradeLabel || is(value[0], lower))
-}
-
-// list masks the literals of a list that opens before i.
-func (f *Finder) list(name *Name, i int) (found bool) {
-	for {
-		i = skip(f.text, i, space)
-		_, after, ok := literal(f.text, i)
-		if !ok {
-			return found
-		}
-		found = f.quoted(name, i, assigns) || found
-		if i = skip(f.text, after, space); at(f.text, i) != ',' {
-			return found
-		}
-		i++
-	}
-}
-
-// add masks a value of a grade, if the name takes it.
-func (f *Finder) add(name *Name, value span, g grade) bool {
-	if value.start >= value.end || !f.v.accepts(name, value.of(f.text), g) {
-		return false
-	}
-	f.Found = append(f.Found, Secret{value.start, value.end, name.Kind})
-	if value.start-f.next < 16 { // a name inside this value needs no look
-		f.next = max(f.next, value.end)
-	}
-	return true
-}
-
-// whole masks a value that its syntax delimits, such as a table's cell, less any quotes.
-func (f *Finder) whole(name *Name, value span) bool {
-	value = value.trim(f.text, space)
-	if inside, after, ok := literal(f.text[:value.end], value.start); ok && after == value.end {
-		value = inside
-	}
-	return f.add(name, value, f.v.grade(value.of(f.text)))
+	return f.quoted(name, skip(f.text, i+1, space), suggests)
 }

@@ -2,6 +2,9 @@ package named
 
 import "bytes"
 
+// maxElement is the length in bytes of the longest secret in an element.
+const maxElement = 16 << 10
+
 // element masks the text of <password>x</password>, or of <property name="password">x</property>.
 func (f *Finder) element(name *Name, where span) bool {
 	text := f.text
@@ -19,9 +22,11 @@ func (f *Finder) element(name *Name, where span) bool {
 	start, closer := where.end+n+1, "</"
 	if hasAt(text, start, "<![CDATA[") {
 		start += len("<![CDATA[")
-		n, closer = bytes.Index(text[start:min(len(text), start+maxLine)], []byte("]]>")), "]]>"
-	} else {
-		n = bytes.IndexByte(text[start:], '<')
+		closer = "]]>"
+	}
+	n = bytes.IndexByte(text[start:min(len(text), start+maxElement)], closer[0])
+	if closer != "</" { // CDATA may hold a bracket
+		n = bytes.Index(text[start:min(len(text), start+maxLine)], []byte(closer))
 	}
 	return n > 0 && hasAt(text, start+n, closer) && f.whole(name, span{start, start + n})
 }
@@ -39,7 +44,7 @@ func (f *Finder) fieldBefore(where span) []byte {
 	if string(f.text[end:i]) == " " {
 		return nil
 	}
-	return f.text[skipBack(f.text, end, identifier):end]
+	return f.text[skipBack(f.text, end, nameByte):end]
 }
 
 // paired masks the value of a pair whose name is a value too, in either order:
@@ -60,7 +65,7 @@ func (f *Finder) paired(name *Name, where span) {
 		case later && (c == '}' || c == '>' && !inElement && !hasAt(text, skip(text, i+1, space), "<value") || c == '\n' && f.startsRecord(i+1)):
 			return
 		case is(c, identifier):
-			word := span{i, skip(text, i, identifier)}
+			word := span{i, skip(text, i, nameByte)}
 			i = word.end - 1
 			before, sign := at(text, word.start-1), at(text, skip(text, f.closeName(word.end), blank))
 			switch {

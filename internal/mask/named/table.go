@@ -13,6 +13,9 @@ const maxLine = 4096
 func (f *Finder) table(where span) bool {
 	text := f.text
 	after := skip(text, where.end, quote)
+	if at(text, after) == ']' {
+		after++
+	}
 	follower := at(text, skip(text, after, blank))
 	if !oneOf(follower, ",;|)\r\n<\xe2") && at(text, after) != '\t' && !hasAt(text, after, "  ") || where.start < f.tableEnd {
 		return false
@@ -20,7 +23,7 @@ func (f *Finder) table(where span) bool {
 	if hasAt(text, after, "</th>") {
 		return f.htmlTable(where)
 	}
-	if oneOf(follower, ",)") && f.sqlTable(where) {
+	if oneOf(follower, ",)") && where.start >= f.listEnd && f.sqlTable(where) {
 		return true
 	}
 	if follower == ')' {
@@ -33,7 +36,7 @@ func (f *Finder) table(where span) bool {
 	}
 	end, rows := lineEnd(text, where.end)
 	f.tableEnd = end
-	if end-start > maxLine || text[start] == '\t' || oneOf(text[end-1], "{(),;") || bytes.IndexByte(text[start:end], '=') >= 0 {
+	if end-start > maxLine || text[start] == '\t' || oneOf(text[end-1], "{()") || bytes.IndexByte(text[start:end], '=') >= 0 {
 		return false
 	}
 	for _, delimiter := range []string{"|", "│", ",", ";", "\t", "  "} {
@@ -41,6 +44,9 @@ func (f *Finder) table(where span) bool {
 			continue
 		}
 		if header := f.cells(nil, span{start, end}, delimiter); len(header) > 1 {
+			if delimiter == "  " && text[start] == ' ' && hasAt(text, rows, "0 ") { // pandas numbers its rows
+				return f.rows(append([]*Name{nil}, f.columns(header)...), rows, delimiter)
+			}
 			return f.isHeader(header, span{start, end}, delimiter) && f.rows(f.columns(header), rows, delimiter)
 		}
 	}
@@ -56,7 +62,7 @@ func (f *Finder) isHeader(cells []span, line span, delimiter string) bool {
 		if i == 0 && delimiter != "\t" { // after a line number or a comment's mark
 			heading = bytes.TrimLeft(heading, "0123456789#\t:")
 		}
-		if len(heading) == 0 && (ruled || i == 0) {
+		if len(heading) == 0 && (ruled || i == 0 || i > 1 && i == len(cells)-1) {
 			continue
 		}
 		if len(heading) == 0 || len(heading) > 48 || i > 0 && only(heading, digit) || bytes.ContainsAny(heading, "{}[]<>:;*&!") || hasAt(heading, 0, "//") || heading[len(heading)-1] == '.' && len(heading) > 4 ||
@@ -65,12 +71,9 @@ func (f *Finder) isHeader(cells []span, line span, delimiter string) bool {
 			return false
 		}
 	}
-	if ruled {
-		_, next := lineEnd(f.text, line.end)
-		end, _ := lineEnd(f.text, next)
-		if isRule(f.text[next:end]) {
-			return true
-		}
+	_, next := lineEnd(f.text, line.end)
+	if end, _ := lineEnd(f.text, next); (ruled || delimiter == "  ") && isRule(f.text[next:end]) {
+		return true
 	}
 	if is(f.text[line.start], blank) && !is(at(f.text, skip(f.text, line.start, blank)), digit) || delimiter == "  " && !is(f.text[line.start], upper) {
 		return false // code is indented, and a configuration file's columns have no capitals
@@ -112,6 +115,13 @@ func (f *Finder) rows(columns []*Name, i int, delimiter string) (found bool) {
 			return found
 		case len(cells) == len(columns), next == len(f.text) && len(cells) > 1 && len(cells) < len(columns):
 			found, misfits, f.tableEnd = f.row(columns, cells) || found, 0, end
+		case len(cells) > 1 && delimiter == ",": // a row with cells to spare or missing, or no row at all
+			for n, cell := range cells[:min(len(cells), len(columns))] {
+				if value := cell.of(f.text); columns[n] != nil && only(value, nameByte) && f.standsOut(value, f.v.grade(value)) {
+					found, misfits, f.tableEnd = f.row(columns[n:], cells[n:n+1]) || found, -1, end
+				}
+			}
+			misfits++
 		case end > i || delimiter != "," && delimiter != ";":
 			misfits++
 		}
@@ -174,96 +184,4 @@ func (f *Finder) cells(cells []span, line span, delimiter string) []span {
 		}
 	}
 	return append(cells, span{start, line.end})
-}
-
-// sqlTable masks the rows of INSERT … (a, b) VALUES (…), and of pg_dump's COPY … (a, b) FROM stdin.
-func (f *Finder) sqlTable(where span) bool {
-	text := f.text
-	inList := func(i int) bool {
-		return uint(i) < uint(len(text)) && (is(text[i], identifier|space|quote) || oneOf(text[i], ",[]"))
-	}
-	list := where
-	for inList(list.end) && list.end-where.end < maxLine {
-		list.end++
-	}
-	i := skip(text, list.end+1, space)
-	copies, inserts := hasAt(text, i, "FROM stdin;"), bytes.EqualFold(text[min(i, len(text)):skip(text, min(i, len(text)), letter)], []byte("values"))
-	if at(text, list.end) != ')' || !copies && !inserts {
-		if list.end-where.end >= maxLine {
-			f.tableEnd = list.end
-		}
-		return false
-	}
-	for inList(list.start-1) && where.start-list.start < maxLine {
-		list.start--
-	}
-	columns := f.columns(f.cells(nil, list, ","))
-	if f.tableEnd = list.end; copies {
-		_, next := lineEnd(text, i)
-		return f.rows(columns, next, "\t")
-	}
-	for i = skip(text, i+len("values"), space); at(text, i) == '('; i = skip(text, i+1, space) {
-		if i = skip(text, f.tuple(columns, i+1), space); at(text, i) != ',' {
-			break
-		}
-	}
-	f.tableEnd = i
-	return true
-}
-
-// tuple masks the string literals of one row of VALUES, and returns the position after it.
-func (f *Finder) tuple(columns []*Name, i int) int {
-	for column, depth := 0, 0; i < len(f.text); i++ {
-		switch c := f.text[i]; {
-		case c == '\'' || c == '"':
-			start := i
-			for i++; i < len(f.text) && (f.text[i] != c || at(f.text, i+1) == c); i++ {
-				if f.text[i] == '\\' || f.text[i] == c {
-					i++
-				}
-			}
-			if i < len(f.text) && column < len(columns) && (depth == 0 || f.text[start-1] == '(') {
-				f.row(columns[column:], []span{{start + 1, i}})
-			}
-		case c == '(':
-			depth++
-		case c == ')' && depth == 0:
-			return i + 1
-		case c == ')':
-			depth--
-		case c == ',' && depth == 0:
-			column++
-		}
-	}
-	return len(f.text)
-}
-
-// htmlTable masks the rows below a <th> that holds a name.
-func (f *Finder) htmlTable(where span) (found bool) {
-	from := max(0, where.start-maxLine)
-	n := bytes.LastIndex(f.text[from:where.start], []byte("<tr"))
-	if n < 0 {
-		f.tableEnd = where.end + maxLine
-		return false
-	}
-	var columns []*Name
-	var cells []span
-	opened := from + n
-	for i := opened; i < len(f.text) && !hasAt(f.text, i, "</table"); i, f.tableEnd = i+1, i {
-		switch {
-		case f.text[i] == '>' && !hasAt(f.text, skip(f.text, i+1, space), "<"):
-			opened = i + 1
-		case hasAt(f.text, i, "</td>"), hasAt(f.text, i, "</th>"):
-			cells = append(cells, span{opened, opened + bytes.IndexByte(f.text[opened:], '<')})
-			opened = i
-		case hasAt(f.text, i, "</tr>"):
-			if columns == nil {
-				columns = f.columns(cells)
-			} else if len(cells) == len(columns) {
-				found = f.row(columns, cells) || found
-			}
-			cells = cells[:0]
-		}
-	}
-	return found
 }

@@ -128,6 +128,8 @@ func (v *Vocabulary) Member(parent *Name, key []byte) *Name {
 	case parent == nil || own.Secret() && own.Least <= gradeHex:
 	case v.IsValueField(key):
 		return parent
+	case parent.Below && parent.Least == gradeLabel:
+		return parent.Element()
 	case parent.Below:
 		return parent.atLeast(gradeHex)
 	}
