@@ -119,3 +119,31 @@ func TestCutAndSplicedFiles(t *testing.T) {
 		staysJSON(t, m, text)
 	}
 }
+
+// The code that reads eight bytes at a time must agree with this, which reads one.
+func TestStringsEndWhereAPlainLoopSays(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for range 20_000 {
+		src := `"`
+		for range random.IntN(40) {
+			src += pick(random, `\"`, `\"`, `\\`, `\n`, `\u00e9`, "a", "plain text that is longer than a few words", pick(random, "é", "é", `"`, `\`, "\n"))
+		}
+		end, plain := 1, []byte{}
+		for end < len(src) && src[end] != '"' && src[end] != '\n' {
+			if end++; src[end-1] == '\\' && end < len(src) && src[end] != '\n' {
+				end++
+			}
+		}
+		for raw := []byte(src[1:end]); len(raw) > 0; {
+			if raw[0] != '\\' {
+				plain, raw = append(plain, raw[0]), raw[1:]
+				continue
+			}
+			r, size := readEscape(raw)
+			plain, raw = utf8.AppendRune(plain, r), raw[size:]
+		}
+		if q := scanString([]byte(src), 0); q.end != end || string(unescape(nil, []byte(src[1:end]))) != string(plain) {
+			t.Fatalf("%q ends at %d, not %d, or is decoded wrongly", src, q.end, end)
+		}
+	}
+}

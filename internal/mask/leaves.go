@@ -104,6 +104,9 @@ func (r *reader) word(at location) {
 		return
 	}
 	r.pos = wordEnd(r.src, start)
+	if at.hide == hideNothing && at.name == nil && at.nodes == nil && !r.secrets.fitsNumbers {
+		return
+	}
 	var masked kind
 	switch word := r.src[start:r.pos]; {
 	case string(word) == "null":

@@ -2,9 +2,10 @@ package mask
 
 import (
 	"errors"
-	"regexp"
+	"fmt"
 	"slices"
 	"sync/atomic"
+	"unicode"
 	"unique"
 
 	"github.com/postern-mcp/postern/internal/mask/named"
@@ -145,7 +146,7 @@ func (r *rules) addVocabularies(masks []policy.Mask) error {
 		return nil
 	}
 	for _, stem := range r.vocabulary.Stems {
-		p, err := patternOf("(?i)"+regexp.QuoteMeta(stem), kind{})
+		p, err := patternOf(inEitherCase(stem), kind{})
 		if err != nil {
 			return err
 		}
@@ -153,6 +154,14 @@ func (r *rules) addVocabularies(masks []policy.Mask) error {
 		r.patterns = append(r.patterns, p)
 	}
 	return nil
+}
+
+// inEitherCase is (?i) without Unicode's rarities, such as the Kelvin sign, which would slow the scanner.
+func inEitherCase(word string) (pattern string) {
+	for _, r := range word {
+		pattern += fmt.Sprintf(`[\x{%x}\x{%x}]`, unicode.ToLower(r), unicode.ToUpper(r))
+	}
+	return pattern
 }
 
 // scanner returns the scanner for the patterns and for the exact values known now.

@@ -30,22 +30,25 @@ type scanner struct {
 type bucketNeedle struct {
 	needle
 	mask, bits uint64 // what the first eight bytes of every match have in common
+	exact      bool   // and that is all of the needle
 	pattern    int
 }
 
 func newBucketNeedle(n needle, pattern int) bucketNeedle {
-	b := bucketNeedle{needle: n, pattern: pattern}
+	b := bucketNeedle{needle: n, pattern: pattern, exact: len(n.chars) <= 8}
 	for i, set := range n.chars[:min(8, len(n.chars))] {
 		if len(set.wide) > 0 {
+			b.exact = false
 			break
 		}
-		ones, zeros := byte(0xff), byte(0xff)
+		set1, set0 := byte(0xff), byte(0xff)
 		for c := range byte(utf8.RuneSelf) {
 			if set.hasASCII(c) {
-				ones, zeros = ones&c, zeros&^c
+				set1, set0 = set1&c, set0&^c
 			}
 		}
-		b.mask, b.bits = b.mask|uint64(ones|zeros)<<(8*i), b.bits|uint64(ones)<<(8*i)
+		b.mask, b.bits = b.mask|uint64(set1|set0)<<(8*i), b.bits|uint64(set1)<<(8*i)
+		b.exact = b.exact && bits.OnesCount64(set.ascii[0])+bits.OnesCount64(set.ascii[1]) == 1<<bits.OnesCount8(^(set1|set0))
 	}
 	return b
 }
@@ -155,10 +158,11 @@ func (s *scanner) eachHit(text []byte, visit func(pattern, position int) bool) {
 			bucket := s.buckets[bits.TrailingZeros64(buckets)]
 			for k := range bucket {
 				n := &bucket[k]
-				if len(text)-i >= 8 && binary.LittleEndian.Uint64(text[i:])&n.mask != n.bits {
+				roomy := len(text)-i >= 8
+				if roomy && binary.LittleEndian.Uint64(text[i:])&n.mask != n.bits {
 					continue
 				}
-				if n.isPrefixOf(text[i:]) && s.patterns[n.pattern].outline.fits(text, i) && !visit(n.pattern, i) {
+				if (roomy && n.exact || n.isPrefixOf(text[i:])) && s.patterns[n.pattern].outline.fits(text, i) && !visit(n.pattern, i) {
 					return
 				}
 			}

@@ -32,81 +32,8 @@ func scanString(src []byte, open int) quoted {
 	return q
 }
 
-// closingQuote returns where a string with escapes ends: at a quote, or with its
-// line. It jumps from quote to quote, since most escapes are of other characters.
-func closingQuote(src []byte, i int) int {
-	first, lineChecked := i, i
-	for {
-		near := min(len(src), i+16)
-		for i < near && src[i] != '"' {
-			i++
-		}
-		if i == near {
-			i += len(src[i:]) - len(fromByte(src[i:], '"'))
-		}
-		backslashes := 0
-		for i-backslashes > first && src[i-backslashes-1] == '\\' {
-			backslashes++
-		}
-		closes := i == len(src) || backslashes%2 == 0
-		if closes || i-lineChecked > 256 {
-			if n := bytes.IndexByte(src[lineChecked:i], '\n'); n >= 0 {
-				return lineChecked + n
-			}
-			lineChecked = i
-		}
-		if closes {
-			return i
-		}
-		i++
-	}
-}
-
-// fromByte returns text from the first c on, or nothing.
-func fromByte(text []byte, c byte) []byte {
-	if i := bytes.IndexByte(text, c); i >= 0 {
-		return text[i:]
-	}
-	return nil
-}
-
-// nextStructure returns the position of the next quote, backslash, bracket or bar, eight bytes at a time.
-func nextStructure(src []byte, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(src); i += 8 {
-		word := binary.LittleEndian.Uint64(src[i:])
-		quotes, folded := word^(ones*'"'), (word|ones*0x20)&^highs
-		brackets := (folded + ones*(0x80-'{')) &^ (folded + ones*(0x7f-'}')) &^ word
-		if found := ((quotes-ones)&^quotes | brackets) & highs; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	for i < len(src) && src[i] != '"' && (src[i]|0x20 < '{' || src[i]|0x20 > '}') {
-		i++
-	}
-	return i
-}
-
-// nextInString returns the position of the next quote, backslash or newline.
-// It looks at eight bytes at a time.
-func nextInString(src []byte, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(src); i += 8 {
-		word := binary.LittleEndian.Uint64(src[i:])
-		a, b, c := word^(ones*'"'), word^(ones*'\\'), word^(ones*'\n')
-		if zeros := ((a-ones)&^a | (b-ones)&^b | (c-ones)&^c) & highs; zeros != 0 {
-			return i + bits.TrailingZeros64(zeros)/8
-		}
-	}
-	for i < len(src) && src[i] != '"' && src[i] != '\\' && src[i] != '\n' {
-		i++
-	}
-	return i
-}
-
 // unescape appends what the inside of a string stands for.
 func unescape(out, raw []byte) []byte {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	n := len(out)
 	out = slices.Grow(out, len(raw))[:n+len(raw)] // no escape is shorter than its character
 	for i := 0; i < len(raw); {
@@ -191,13 +118,13 @@ func relocate(edits []edit, src []byte, q quoted) {
 }
 
 func isSpace(c byte) bool {
-	return c == ' ' || c == '\n' || c == '\t' || c == '\r'
+	return c <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r')
 }
 
+var valueEnds = [256]bool{',': true, '}': true, ']': true, ':': true, ' ': true, '\n': true, '\t': true, '\r': true}
+
 // endsValue reports whether JSON allows c right after a value or key.
-func endsValue(c byte) bool {
-	return c == ',' || c == '}' || c == ']' || c == ':' || isSpace(c)
-}
+func endsValue(c byte) bool { return valueEnds[c] }
 
 func skipSpace(src []byte, i int) int {
 	for i < len(src) && isSpace(src[i]) {

@@ -36,7 +36,10 @@ vendors := {
 	"fly": `fo1_[\w-]{43}|fm(?:1[ar]|2)_[A-Za-z0-9+/]{100,}=*`,
 	"frameio": `fio-u-[\w=-]{64}`,
 	"github": `gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{22,}`,
-	"gitlab": `(?:gl(?:pat|dt|rt|ptt|cbt|ffct|ft|imt|agent|oas|soat)-|GR1348941)[\w-]{20,}(?:(?:\.[a-z0-9]{2})?\.[a-z0-9]{9})?`,
+	"gitlab": concat("", [
+		`(?:gl(?:pat|dt|rt|ptt|cbt|ffct|ft|imt|agent|oas|soat)-|GR1348941)`,
+		`[\w-]{20,}(?:(?:\.[a-z0-9]{2})?\.[a-z0-9]{9})?`,
+	]),
 	"google": `AIza[\w-]{35}|(?:GOCSPX-|ya29\.)[\w-]{20,}(?:\.[\w-]+)*`,
 	"grafana": `(?:eyJrIjoi|glc_)[A-Za-z0-9+/]{32,}=*|glsa_[A-Za-z0-9]{32}_[A-Fa-f0-9]{8}`,
 	"groq": `gsk_[A-Za-z0-9]{52}\b`,
@@ -106,20 +109,24 @@ _others := [
 	# Private keys: whole, in part, in base64 again, and PuTTY's.
 	{"kind": "private-key", "pattern": concat("", [`-----BEGIN`, _pem, `(?:`, _pem_whole, `|`, _pem_cut_short, `)`])},
 	{"kind": "private-key", "pattern": concat("", [`-----(?:BEGIN|END)`, _pem]), "check": "private-key"},
-	{"kind": "private-key", "pattern": `LS0tLS1CRUdJTiB(?:QUklW|SU0EgUFJJ|FQyBQUkl|PUEVOU1NI|FTkNSWV)[A-Za-z0-9+/]{40,}=*`},
+	{
+		"kind": "private-key",
+		"pattern": `LS0tLS1CRUdJTiB(?:QUklW|SU0EgUFJJ|FQyBQUkl|PUEVOU1NI|FTkNSWV)[A-Za-z0-9+/]{40,}=*`,
+	},
 	{"kind": "private-key", "pattern": `Private-Lines: \d+\s+(?P<secret>[A-Za-z0-9+/=]{16,}(?:\s+[A-Za-z0-9+/=]{16,})*)`},
 	# Passwords that a place names, and no word.
 	{"kind": "password-hash", "pattern": `\$(?:2[abxy]|[156y]|apr1|argon2i?d?|scrypt)\$[\w./+=,$]{22,}`},
 	{"kind": "token", "pattern": concat("", [_word_start, `[Bb]earer +(?P<secret>[\w.~+/-]{20,}=*)`]), "check": "random"},
 	{"kind": "token", "pattern": `://(?P<secret>[\w-]{16,})(?::|:x-oauth-basic)?@[A-Za-z0-9]`, "check": "random"},
 	{"kind": "cookie", "pattern": `(?:Cookie|cookie|COOKIE): *(?P<secret>[\w.-]+=[^\r\n"'\\]{8,})`, "check": "random"},
-	_password([`://[^\s/?#:@"'<>]*:(?P<secret>[^\s/?#"'<>]+)@[\w\[]`]),
-	{"kind": "password", "pattern": `://[\w.-]+:(?P<secret>[A-Za-z][^\s"'<>@]*[^\s"'<>@/])@[a-z]`, "check": "random"},
+	_password([`://[^\s/?#:@"'<>]*:(?P<secret>[^\s/?#"'<>]+|`, _unescaped, `)@[\w\[]`]),
 	_password([`\b[\w.-]{1,32}:(?P<secret>[^\s:"'@]{1,30})@tcp\(`]),
 	_password([`(?:IDENTIFIED|identified) (?i:(?:WITH \S+ )?BY) (?:'(?P<secret>[^'\n]+)'|"(?P<secret>[^"\n]+)")`]),
 	_password([`IDENTIFIED BY (?P<secret>[^\s"';]+);`]),
 	_password([`jdbc:oracle:\w+:\w+/(?P<secret>[^\s@"']+)@`]),
-	_password([`(?m)(?:^|[\t\x{feff}])[\w.*-]+:(?:\d{4}\d?|\*):(?:\*|[A-Za-z_][\w-]*):(?:\*|[A-Za-z_][\w@.-]*):(?P<secret>\S+)\r?$`]),
+	_password([
+		`(?m)(?:^|[\t\x{feff}])[\w.*-]+:(?:\d{4}\d?|\*):(?:\*|[A-Za-z_][\w-]*):(?:\*|[A-Za-z_][\w@.-]*):(?P<secret>\S+)\r?$`,
+	]),
 	_password([`\bcurl\b`, _options, `(?:-u|--user|--proxy-user)[ =]?["']?[^\s:"']*:`, _argument]),
 	_password([`\b(?:mysql|mariadb)[a-z-]*`, _options, `-p["']?`, _argument]),
 	_password([`(?:sshpass|docker login|az login|mongo(?:sh|dump|restore)?)\b`, _options, `-p ?["']?`, _argument]),
@@ -135,6 +142,9 @@ _word(pattern) := concat("", [_word_start, `(?P<secret>`, pattern, `)`])
 _word_start := `(?:\b|\[[0-9;]*[mK]|\\[nrt]|%[0-9A-F]{2})`
 
 _password(parts) := {"kind": "password", "pattern": concat("", parts), "check": "literal"}
+
+# A password with /, ? or # that nobody has escaped. It is no port, nor a path before a scope or version.
+_unescaped := `[A-Za-z][^\s"'<>@]*[A-Z][^\s"'<>@]*[^\s"'<>@/]`
 
 _options := `(?:[^\n|;]|\\\r?\n)*? `
 

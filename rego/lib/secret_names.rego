@@ -22,9 +22,17 @@ stems := [
 rules := [
 	{"name": `secret_id$`, "kind": "secret", "least": "hex"},
 	{"name": _ends(_about), "least": "none"},
-	{"name": concat("", [`(?:^|_)(?:`, _cursors, `)_?token$|cursor$|^x_amz_(?:credential|security)`]), "kind": "cursor", "least": "none"},
+	{
+		"name": concat("", [`(?:^|_)(?:`, _cursors, `)_?token$|cursor$|^x_amz_(?:credential|security)`]),
+		"kind": "cursor",
+		"least": "none",
+	},
 	{"name": concat("", [`(?:^|_)(?:`, _public, `)_?keys?(?:_|$)`]), "least": "none"},
-	{"name": concat("", [`(?:^|_)(?:`, _verbs, `)_(?:\w+_)?(?:password|secret|token)$`]), "kind": "secret", "least": "hex"},
+	{
+		"name": concat("", [`(?:^|_)(?:`, _verbs, `)_(?:\w+_)?(?:password|secret|token)$`]),
+		"kind": "secret",
+		"least": "hex",
+	},
 	{"name": `confirm\w*password$|password_confirm|(?:^|_)set_password$`, "kind": "password", "least": "mixed"},
 	{"name": _ends(`\w*(?:password|passwd|passphrase|passcode)s?`), "kind": "password", "least": "label", "below": true},
 	{"name": _ends(`pwd|psk|(?:require|store|key)pass|masterauth`), "kind": "password", "least": "word"},
@@ -35,10 +43,19 @@ rules := [
 	{"name": _ends(concat("", [`\w*(?:`, _tokens, `)_?token|authorization`])), "kind": "token", "least": "word"},
 	{"name": _ends(`\w*token|auth|credentials?|creds`), "kind": "token", "least": "mixed", "below": true},
 	{"name": `^(?:set_)?cookie$`, "kind": "cookie", "least": "mixed"},
-	{"name": _ends(`secrets|tokens|(?:api|access|secret)_?keys|jwt|oauth|cookies`), "kind": "secret", "least": "hex", "below": true},
+	{
+		"name": _ends(`secrets|tokens|(?:api|access|secret)_?keys|jwt|oauth|cookies`),
+		"kind": "secret",
+		"least": "hex",
+		"below": true,
+	},
 	{"name": concat("|", [`^key$`, `(?:primary|secondary)_key$`]), "kind": "api-key", "least": "random"},
 	{"name": _ends(`\w+_key|key_data|salt|pat|cookie`), "kind": "api-key", "least": "hex"},
-	{"name": `password|passwd|(?:^|_)(?:secret|token|api_?key|(?:access|private|signing|encryption)_key)_`, "kind": "secret", "least": "hex"},
+	{
+		"name": `password|passwd|(?:^|_)(?:secret|token|api_?key|(?:access|private|signing|encryption)_key)_`,
+		"kind": "secret",
+		"least": "hex",
+	},
 ]
 
 _ends(words) := concat("", [`(?:^|_)(?:`, words, `)(?:_(?:`, _variants, `))*$`])
@@ -62,7 +79,8 @@ _cursors := concat("|", [
 
 _public := concat("|", [
 	`public|pub|publishable|site|host|foreign|cache|sort|partition|row|range|hash|idempotency|dedup|object|s|file`,
-	`storage_object|issue|project|component|item|node|message|routing|translation|i_n|lookup|unique|index|kms|gpg|web_socket`,
+	`storage_object|issue|project|component|item|node|message|routing|translation|i_n|lookup|unique|index`,
+	`kms|gpg|web_socket`,
 ])
 
 # With these, a name is more often a label, a route or a switch.
@@ -113,7 +131,8 @@ _references := [
 ]
 
 _placeholders := [
-	`^(?i:(?:your|insert|enter|replace|paste|put)[-_ ][a-z_ -]+|[a-z_ -]+[-_ ]here|your[a-z]*(?:password|key|token|secret))$`,
+	`^(?i:(?:your|insert|enter|replace|paste|put)[-_ ][a-z_ -]+|[a-z_ -]+[-_ ]here)$`,
+	`^(?i:your[a-z]*(?:password|key|token|secret))$`,
 	`^(?:[\w-]{0,12}[-_])?(?:[xX]{3,}|\*{3,})[xX*-]*$|^[\w-]{0,16}(?:\.\.\.|…)$|^\w{0,4}\*{4,}\w{0,4}$`,
 	`^(?i:(?:my|some|the|example|sample|dummy|fake)[-_]?(?:api|auth|access)?[-_]?(?:token|key)\d?)$|^(?i:deadbeef)[a-f]*$`,
 	`^(?i:user(?:name)?:pass(?:word)?|y{3,}|z{3,})$|^[a-z]+[-_]$|[-_]your[-_]|\[postern:redacted\]`,

@@ -3,22 +3,22 @@ package postern.request
 
 import data.postern.lib.match
 
-record contains entry if {
+record contains {"rule": "outgoing-secret", "message": _outgoing_secrets} if {
 	data.settings.outgoing_secrets == "record"
-	entry := _outgoing_secret
+	_outgoing_secrets
 }
 
-hold contains entry if {
+hold contains {"rule": "outgoing-secret", "message": _outgoing_secrets} if {
 	data.settings.outgoing_secrets == "hold"
-	entry := _outgoing_secret
+	_outgoing_secrets
 }
 
-deny contains entry if {
+deny contains {"rule": "outgoing-secret", "message": _outgoing_secrets} if {
 	data.settings.outgoing_secrets == "deny"
-	entry := _outgoing_secret
+	_outgoing_secrets
 }
 
-_outgoing_secret := {"rule": "outgoing-secret", "message": message} if {
+_outgoing_secrets := message if {
 	found := {sprintf("%s in %q", [secret.kind, secret.argument]) |
 		some secret in input.action.secrets
 		not _takes_secrets(secret.argument)

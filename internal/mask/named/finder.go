@@ -63,8 +63,11 @@ func (f *Finder) inSentence(where span) bool {
 		return false
 	}
 	end := skip(f.text, where.end+1, lower)
-	word := string(f.text[where.end+1 : end])
-	return word != "" && at(f.text, end) == ' ' && is(at(f.text, end+1), letter) && word != "is" && word != "for" && !f.inNetrc(where)
+	if end == where.end+1 || at(f.text, end) != ' ' || !is(at(f.text, end+1), letter) {
+		return false
+	}
+	word := f.text[where.end+1 : end]
+	return string(word) != "is" && string(word) != "for" && !hasAt(f.text, end, " machine ") && !hasAt(f.text, end, " account ")
 }
 
 // isUsed reports whether code only passes or calls the name that ends at i: check(password), get("token", 5), x := f(y).

@@ -54,7 +54,8 @@ const reach = 256
 
 // skip returns the first position from i on whose byte is not of the class.
 func skip(text []byte, i int, c class) int {
-	for end := min(len(text), i+reach); i < end && is(text[i], c); {
+	text = text[:min(len(text), i+reach)]
+	for uint(i) < uint(len(text)) && is(text[i], c) {
 		i++
 	}
 	return i
