@@ -43,3 +43,26 @@ func (r *reader) skipEscape() {
 		r.pos++
 	}
 }
+
+// startBefore returns where JSON may start, from i on, in prose that runs up to
+// the next quote: at a list, or at the brace or backslashes before that quote.
+func startBefore(prose []byte, i int) int {
+	if n := bytes.IndexByte(prose[i:], '['); n >= 0 {
+		return i + n
+	}
+	start := len(prose)
+	for start > i && prose[start-1] == '\\' {
+		start--
+	}
+	brace := start
+	for brace > i && isSpace(prose[brace-1]) {
+		brace--
+	}
+	if brace > i && prose[brace-1] == '{' {
+		return brace - 1
+	}
+	if (len(prose)-start)%2 == 1 {
+		return len(prose) - 1
+	}
+	return len(prose)
+}

@@ -75,13 +75,20 @@ func (r *reader) object(at location, v *verdict) (whole bool) {
 // may have been cut from the middle of one.
 func (r *reader) members(at location, braced bool, v *verdict) (closed bool) {
 	var renamed keySet
-	for src := r.src; ; {
+	for src, quote := r.src, -1; ; {
 		i := r.pos
 		if i < len(src) && src[i] == ',' {
 			i++
 		}
-		if i < len(src) && src[i] != '"' {
+		switch {
+		case i == len(src) || src[i] == '"':
+		case braced:
 			i = nextStructure(src, i)
+		default:
+			if quote < i {
+				quote = len(src) - len(fromByte(src[i:], '"'))
+			}
+			i = startBefore(src[:quote], i)
 		}
 		if r.pos = i; i == len(src) {
 			return false
@@ -115,6 +122,12 @@ func (r *reader) member(at *location, v *verdict, renamed *keySet) {
 		r.value(at.unnamed())
 		return
 	}
+	if v == nil && r.isPlainKey(at, q) {
+		if r.pos, r.lastKey = skipSpace(r.src, colon+1), q; r.pos < len(r.src) && !endsValue(r.src[r.pos]) {
+			r.value(*at)
+		}
+		return
+	}
 	key, nodes := r.decode(q), len(r.nodes)
 	shape, isNamed := at.shape.member(key)
 	child := r.underKey(at, shape, key, !isNamed && r.key(q, key, renamed))
@@ -135,6 +148,15 @@ func (r *reader) member(at *location, v *verdict, renamed *keySet) {
 		r.value(child)
 	}
 	r.nodes = r.nodes[:nodes]
+}
+
+// isPlainKey reports whether a key changes nothing for its value, as most do not.
+func (r *reader) isPlainKey(at *location, q quoted) bool {
+	key := r.src[q.start:q.end]
+	if at.shape != nil || at.name != nil || r.paths != nil || r.keys != nil || q.escaped || len(key) >= shortestBase64 || string(key) == "kty" {
+		return false
+	}
+	return r.isClear(q) || !r.scanned && r.secrets.isPlain(key)
 }
 
 // isClear reports whether a string is known to hold no needle. Strings come in order.

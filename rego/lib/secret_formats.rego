@@ -124,9 +124,7 @@ _others := [
 	_password([`(?:IDENTIFIED|identified) (?i:(?:WITH \S+ )?BY) (?:'(?P<secret>[^'\n]+)'|"(?P<secret>[^"\n]+)")`]),
 	_password([`IDENTIFIED BY (?P<secret>[^\s"';]+);`]),
 	_password([`jdbc:oracle:\w+:\w+/(?P<secret>[^\s@"']+)@`]),
-	_password([
-		`(?m)(?:^|[\t\x{feff}])[\w.*-]+:(?:\d{4}\d?|\*):(?:\*|[A-Za-z_][\w-]*):(?:\*|[A-Za-z_][\w@.-]*):(?P<secret>\S+)\r?$`,
-	]),
+	_password([`(?m)(?:^|[\t\x{feff}])[\w.*-]+:(?:\d{4}\d?|\*):`, _pgpass_name, _pgpass_name, `(?P<secret>\S+)\r?$`]),
 	_password([`\bcurl\b`, _options, `(?:-u|--user|--proxy-user)[ =]?["']?[^\s:"']*:`, _argument]),
 	_password([`\b(?:mysql|mariadb)[a-z-]*`, _options, `-p["']?`, _argument]),
 	_password([`(?:sshpass|docker login|az login|mongo(?:sh|dump|restore)?)\b`, _options, `-p ?["']?`, _argument]),
@@ -145,6 +143,8 @@ _password(parts) := {"kind": "password", "pattern": concat("", parts), "check": 
 
 # A password with /, ? or # that nobody has escaped. It is no port, nor a path before a scope or version.
 _unescaped := `[A-Za-z][^\s"'<>@]*[A-Z][^\s"'<>@]*[^\s"'<>@/]`
+
+_pgpass_name := `(?:\*|[A-Za-z_][\w@.-]*):`
 
 _options := `(?:[^\n|;]|\\\r?\n)*? `
 

@@ -66,8 +66,11 @@ func (f *Finder) inSentence(where span) bool {
 	if end == where.end+1 || at(f.text, end) != ' ' || !is(at(f.text, end+1), letter) {
 		return false
 	}
-	word := f.text[where.end+1 : end]
-	return string(word) != "is" && string(word) != "for" && !hasAt(f.text, end, " machine ") && !hasAt(f.text, end, " account ")
+	switch string(f.text[where.end+1 : end]) {
+	case "is", "for": // "the password is x", "password for ann: x"
+		return at(f.text, skip(f.text, end+1, lower)) == ' '
+	}
+	return !hasAt(f.text, end, " machine ") && !hasAt(f.text, end, " account ")
 }
 
 // isUsed reports whether code only passes or calls the name that ends at i: check(password), get("token", 5), x := f(y).

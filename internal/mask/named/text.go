@@ -78,7 +78,7 @@ func until(text []byte, i int, c class) int {
 }
 
 func hasAt(text []byte, i int, prefix string) bool {
-	return i >= 0 && len(text)-i >= len(prefix) && string(text[i:i+len(prefix)]) == prefix
+	return i >= 0 && len(text)-i >= len(prefix) && text[i] == prefix[0] && string(text[i:i+len(prefix)]) == prefix
 }
 
 func oneOf(b byte, set string) bool {
