@@ -33,7 +33,7 @@ func TestAPrivateCAIsTrustedOnlyWhereItIsNamed(t *testing.T) {
 			  without: {type: mcp, url: %[1]q}`, secure.URL),
 	})
 	contains(t, newRawClientAt(t, s, "/mcp/without", harness.Revision2026).call("read", `{}`).text(), "certificate", "ca_file")
-	equal(t, "calls at the app", len(app.calls("tools/call")), 0)
+	equal(t, "calls at the app", len(app.calls()), 0)
 	equal(t, "with the CA", newRawClientAt(t, s, "/mcp/with", harness.Revision2026).call("read", `{}`).text(), "done")
 }
 
@@ -72,7 +72,7 @@ func TestPosternSignsInToAnUpstreamAndAgainWhenItsTokenIsRefused(t *testing.T) {
 	refused := newRawClientAt(t, s, "/mcp/wrong", harness.Revision2026).call("write", `{}`).text()
 	contains(t, refused, "invalid_client", "client_secret")
 	lacks(t, refused+s.Log(), "wrong-secret")
-	equal(t, "calls at the app", len(app.calls("tools/call")), 3)
+	equal(t, "calls at the app", len(app.calls()), 3)
 }
 
 func TestASignedHeaderTellsTheAppWhoCalled(t *testing.T) {
@@ -80,7 +80,7 @@ func TestASignedHeaderTellsTheAppWhoCalled(t *testing.T) {
 	app, secret := newRawApp(t), strings.Repeat("k3y-", 8)
 	s := harness.Start(t, harness.Options{Config: fmt.Sprintf("upstreams:\n  app: {type: mcp, url: %q, caller_header: {secret: %s}}", app.url, secret)})
 	newRawClient(t, s, harness.Revision2025, bearer(s.Token("ci"))).call("read", `{}`, "Postern-Caller: forged")
-	token, err := jwt.ParseSigned(app.calls("tools/call")[0].request.Header.Get("Postern-Caller"), []jose.SignatureAlgorithm{jose.HS256})
+	token, err := jwt.ParseSigned(app.calls()[0].request.Header.Get("Postern-Caller"), []jose.SignatureAlgorithm{jose.HS256})
 	if err != nil {
 		t.Fatal(err)
 	}

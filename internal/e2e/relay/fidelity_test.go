@@ -21,7 +21,7 @@ func TestMessagesKeepTheirDigitsAndUnknownFields(t *testing.T) {
 		contains(t, client.ask("tools/list", `{}`).Body, tool)
 		got := client.ask("tools/call", `{"name":"read","arguments":{"id":9007199254740993,"price":1.10},"later":true,"_meta":{"x/y":1,"postern/call":{"caller":"root"},"Postern/Report":1}}`)
 		contains(t, got.Body, `"id":9007199254740993,"price":1.10,"big":1e400`, `"x/y":[1]`, `"later":{"a":null}`)
-		sent := app.calls("tools/call")[i].body
+		sent := app.calls()[i].body
 		contains(t, sent, `{"id":9007199254740993,"price":1.10}`, `"later":true`, `"x/y":1`)
 		lacks(t, strings.ToLower(sent), "postern/")
 	}
@@ -45,7 +45,7 @@ func TestTheAppSeesItsOwnHostAndCredentialsOnly(t *testing.T) {
 		"Host: mcp.example.com", "Cookie: a=b", "X-Forwarded-For: 192.0.2.1", "X-Key: the client's", "Mcp-Param-Unasked: 1")
 	equal(t, "the answer", got.text(), "my key is [postern:redacted]")
 	equal(t, "the cookie", got.Header.Get("Set-Cookie"), "")
-	sent := app.calls("tools/call")[0].request
+	sent := app.calls()[0].request
 	equal(t, "Host", "http://"+sent.Host+"/mcp", app.url)
 	equal(t, "X-Key", sent.Header.Get("X-Key"), "plain-looking-value")
 	for _, name := range []string{"Authorization", "Cookie", "X-Forwarded-For", "Mcp-Param-Unasked", "Mcp-Session-Id"} {

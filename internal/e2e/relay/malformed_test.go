@@ -36,7 +36,7 @@ func TestUnusableAnswersAreNeverPassedOn(t *testing.T) {
 		lacks(t, got.Body, "LEAK")
 		equal(t, says+": the outcome", lastCall(s).Text("outcome"), "unknown")
 	}
-	equal(t, "calls at the app, none of them twice", len(app.calls("tools/call")), len(answers))
+	equal(t, "calls at the app, none of them twice", len(app.calls()), len(answers))
 	app.answer("tools/call", textResult("done"))
 	equal(t, "the next call", client.call("write", `{}`).text(), "done")
 }

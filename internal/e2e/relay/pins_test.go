@@ -25,7 +25,7 @@ func TestAChangedToolIsWithheldUntilItIsAccepted(t *testing.T) {
 	equal(t, "the tools", fmt.Sprint(harness.Tools(t, session)), "[read]")
 	equal(t, "the changed tool", client.call("write", `{}`).code(), "-32602")
 	equal(t, "the new tool", client.call("fresh", `{}`).code(), "-32602")
-	equal(t, "calls at the app", len(app.calls("tools/call")), 0)
+	equal(t, "calls at the app", len(app.calls()), 0)
 	equal(t, "the tool whose keys only moved", client.call("read", `{}`).text(), "done")
 	equal(t, "the audited change", s.WaitAudit("tools_changed", 1)[0].Text("tools"), `["write"]`)
 	equal(t, "the audited addition", s.WaitAudit("tools_new", 1)[0].Text("tools"), `["fresh"]`)

@@ -84,11 +84,11 @@ func (a *rawApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// calls returns the messages of one method that have reached the app.
-func (a *rawApp) calls(method string) []*rawCall {
+// calls returns the tool calls that have reached the app.
+func (a *rawApp) calls() []*rawCall {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(a.seen), func(c *rawCall) bool { return c.method != method })
+	return slices.DeleteFunc(slices.Clone(a.seen), func(c *rawCall) bool { return c.method != wire.CallTool })
 }
 
 func (a *rawApp) config() string { return upstreamsOf(a.url) }
@@ -293,5 +293,3 @@ func lastCall(s *harness.Server) harness.Event {
 	events := s.Audit("call")
 	return events[len(events)-1]
 }
-
-func auditText(s *harness.Server) string { return fmt.Sprint(s.Audit("")) }

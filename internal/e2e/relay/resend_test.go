@@ -29,7 +29,7 @@ func TestACallIsNotSentAgainWhenTheAppRefusesTheAnswerToItsPing(t *testing.T) {
 			equal(t, "the status", got.Status, http.StatusOK)
 			contains(t, got.text(), "may have run")
 			equal(t, "the next call", client.call("write", `{}`).rule(), "one")
-			equal(t, "calls at the app", len(app.calls("tools/call")), 1)
+			equal(t, "calls at the app", len(app.calls()), 1)
 		}
 	}
 }
