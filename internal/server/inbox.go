@@ -38,7 +38,7 @@ func (s *Server) configureInbox() {
 	for _, entry := range entries {
 		secrets = append(secrets, apps.SecretsOf(entry, s.policy.Current()).Texts...)
 	}
-	masks := mask.NewCompiler(secrets)
+	masks := mask.NewCompiler(secrets, &s.learned.all)
 	s.inbox.Configure(inbox.Settings{Sources: s.cfg.Sources, PublicURL: s.cfg.PublicURL, Mask: func(upstream, text string) string {
 		return s.logMask(policy.Upstream{Name: upstream, Profile: entries[upstream].Profile}, masks)(text)
 	}})

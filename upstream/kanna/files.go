@@ -156,7 +156,7 @@ func (c *call) readFile(ctx context.Context, args object) (any, error) {
 	return f, nil
 }
 
-// cutOutsideSecrets returns the text up to end or, since half a secret matches no mask, up to some place before.
+// cutOutsideSecrets returns the text up to end or, since half a secret matches no mask, up to an earlier point.
 func (c *call) cutOutsideSecrets(text string, end int) string {
 	mask := c.options.Mask
 	if mask == nil || end == len(text) {
@@ -274,7 +274,7 @@ func (c *call) finishTus(ctx context.Context, offer webRequest, location string,
 	// Only the upload's id is taken from the location, so the cookie goes nowhere else.
 	_, id, _ := strings.Cut(location, offer.path()+"/")
 	if !isFileName(id) {
-		return nil, errors.New("this Kanna named an unexpected place for the upload")
+		return nil, errors.New("this Kanna named an unexpected address for the upload")
 	}
 	return c.client.doJSON(ctx, webRequest{
 		method: http.MethodPatch, project: offer.project, route: offer.route + "/" + url.PathEscape(id), body: content,

@@ -55,20 +55,20 @@ func (c *call) waitFor(args object) waiting {
 	return waiting{limit: time.Duration(in.Seconds) * time.Second}
 }
 
-// mark is a place in a transcript: just after the entry with this id or,
+// position is a point in a transcript: just after the entry with this id or,
 // without one, after this time.
-type mark struct {
+type position struct {
 	ID string  `json:"id,omitempty"`
 	At float64 `json:"at"`
 }
 
-func (m mark) reached(e entry) bool { return e.ID == m.ID || e.CreatedAt < m.At }
+func (p position) reached(e entry) bool { return e.ID == p.ID || e.CreatedAt < p.At }
 
-func (m mark) cut(entries []entry) []entry {
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.ID == m.ID }); i >= 0 {
+func (p position) cut(entries []entry) []entry {
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.ID == p.ID }); i >= 0 {
 		return entries[i+1:]
 	}
-	return slices.DeleteFunc(entries, func(e entry) bool { return e.CreatedAt <= m.At })
+	return slices.DeleteFunc(entries, func(e entry) bool { return e.CreatedAt <= p.At })
 }
 
 // follower watches a chat: for the turn of one message or, without one, until it rests.
@@ -77,10 +77,10 @@ type follower struct {
 	*call
 	chatID string
 	sent   *sent
-	after  mark
+	after  position
 
 	chat     *chat
-	entries  []entry // those after the mark
+	entries  []entry // those after the position
 	skipped  bool    // there were more than can be read
 	pending  []pendingItem
 	state    string
@@ -113,7 +113,7 @@ func (f *follower) startAtLatestPrompt(ctx context.Context) error {
 	entries, _, err := f.pageBack(ctx, about, func(e entry) bool { return e.Kind == kindPrompt })
 	for i, e := range entries {
 		if e.Kind == kindPrompt && i > 0 {
-			f.after = mark{entries[i-1].ID, entries[i-1].CreatedAt}
+			f.after = position{entries[i-1].ID, entries[i-1].CreatedAt}
 		}
 	}
 	return err
@@ -127,7 +127,7 @@ func (f *follower) refresh(ctx context.Context) error {
 	}
 	known := f.after
 	if n := len(f.entries); n > 0 {
-		known = mark{f.entries[n-1].ID, f.entries[n-1].CreatedAt}
+		known = position{f.entries[n-1].ID, f.entries[n-1].CreatedAt}
 	}
 	entries, complete, err := f.pageBack(ctx, about, known.reached)
 	if err != nil {

@@ -49,7 +49,7 @@ type sent struct {
 	Choice    choice    `json:"choice"`
 	NewChat   bool      `json:"newChat,omitzero"`
 	BuiltIn   bool      `json:"builtIn,omitzero"` // it will leave no prompt
-	After     mark      `json:"after"`            // the chat's last entry before it
+	After     position  `json:"after"`            // the chat's last entry before it
 	Twins     int       `json:"twins,omitzero"`   // queued messages of the same text that will run first
 }
 
@@ -141,7 +141,7 @@ func (c *call) transmit(ctx context.Context, m message) (*sent, error) {
 		}
 		if entries := about.entries(); len(entries) > 0 {
 			last := entries[len(entries)-1]
-			s.After = mark{last.ID, last.CreatedAt}
+			s.After = position{last.ID, last.CreatedAt}
 		}
 		twins = len(slices.DeleteFunc(slices.Clone(about.Queue), func(q queuedMessage) bool { return textDigest(q.Content) != s.Digest }))
 	} else if _, err := c.project(ctx, s.ProjectID); err != nil {

@@ -20,7 +20,7 @@ import (
 const instructions = `Kanna runs coding agents in projects on its host. An agent runs shell commands without asking, so send only what the user wants done.
 
 To have work done:
-1. Find the place with list_projects or list_chats.
+1. Find the project or chat with list_projects or list_chats.
 2. Call send_message once: with projectId for a new chat, or chatId to go on with one. Give each new request its own idempotencyKey, and the same key if you must repeat the call.
 3. Read "done" and do what "next" says. Turns often outlast one call. While done is false, call wait_for_chat with the chatId and cursor of the last answer. Sending the message again would have the work done twice.
 4. If pendingToolRequests is not empty, the agent is waiting. Ask the user, answer with the tool that "answerWith" names, then call wait_for_chat.

@@ -80,6 +80,7 @@ func TestOlderDraftsAndOpenAPI(t *testing.T) {
 var flawed = []struct{ schema, good, bad, says string }{
 	{`{"$ref":"#/$defs/gone","type":"string"}`, `"x"`, `1`, "want string"},
 	{`{"$ref":"#/properties/a","type":"string"}`, `"x"`, `1`, "want string"},
+	{`{"anyOf":[{"type":"null"}],"maxLength":1}`, `{}`, `"xx"`, "maxLength"},
 	{`{"type":"file","maxLength":1}`, `"x"`, `"xx"`, "maxLength"},
 	{`{"type":"string","minLength":"3","maxLength":-1,"pattern":"(","enum":[],"anyOf":[]}`, `"x"`, `1`, "want string"},
 	{`{"type":"number","multipleOf":0,"minimum":"5"}`, `1`, `true`, "want number"},
