@@ -64,7 +64,7 @@ func New(options Options) (upstream.Upstream, error) {
 		return nil, err
 	}
 	served := mcp.InProcess(a.server, mcp.Options{Name: options.Name, MessageBytes: options.MessageBytes, Log: options.Log})
-	return connected{served, a.client, sync.OnceFunc(func() { go a.watchSecrets() })}, nil
+	return &connected{served, a.client, sync.OnceFunc(func() { go a.watchSecrets() })}, nil
 }
 
 // connected is the server together with its connection to Kanna.
@@ -76,7 +76,7 @@ type connected struct {
 
 // Send tells the proxy when Kanna cannot be reached, so that the call counts
 // against no limit, and a policy's look-up can give the cause.
-func (c connected) Send(ctx context.Context, from *upstream.Client, message upstream.Message, to upstream.Receiver) error {
+func (c *connected) Send(ctx context.Context, from *upstream.Client, message upstream.Message, to upstream.Receiver) error {
 	c.watch()
 	if message.Method == wire.CallTool {
 		if _, err := c.client.connect(ctx); err != nil {
@@ -87,15 +87,15 @@ func (c connected) Send(ctx context.Context, from *upstream.Client, message upst
 }
 
 // Reach reports whether Kanna is there, for the console.
-func (c connected) Reach(ctx context.Context) error {
+func (c *connected) Reach(ctx context.Context) error {
 	_, err := c.client.connect(ctx)
 	return err
 }
 
 // Launch is empty, since Kanna gives no sign of having been restarted.
-func (connected) Launch(context.Context) (string, error) { return "", nil }
+func (*connected) Launch(context.Context) (string, error) { return "", nil }
 
-func (c connected) Close() error {
+func (c *connected) Close() error {
 	c.client.close()
 	return c.Upstream.Close()
 }
