@@ -109,7 +109,8 @@ func (c *call) send(to *reviewer) error {
 	case c.patience > 0:
 		return to.receiveKnownList(catalog.ListedBy(c.method))
 	case to.decision.task != nil && to.decision.task.Kept != nil:
-		return to.receiveKeptTask()
+		to.receiveKeptTask()
+		return nil
 	}
 	timeout := cmp.Or(c.route.CallTimeout, defaultCallTimeout)
 	ctx, cancel := context.WithTimeoutCause(c.ctx, timeout, errCallTimeout)

@@ -143,7 +143,7 @@ func (t *task) keptState(of *route) []byte {
 		With("createdAt", created).With("lastUpdatedAt", created).With("ttl", wire.Int(taskLasts.Milliseconds())).Bytes()
 }
 
-func (r *reviewer) receiveKeptTask() error {
+func (r *reviewer) receiveKeptTask() {
 	t, response := r.decision.task, wire.Message{ID: r.message.ID}
 	switch r.message.Method {
 	case wire.GetTask:
@@ -154,5 +154,4 @@ func (r *reviewer) receiveKeptTask() error {
 		response = wire.Errorf(wire.CodeInvalidParams, "The task has completed already.").Response(r.message.ID)
 	}
 	r.out = answered(response, audit.OutcomeOK)
-	return nil
 }

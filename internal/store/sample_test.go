@@ -50,6 +50,8 @@ func fillSample(s *subject) {
 		s.SpendAssertion(ctx, "a", farOff),
 		errorOf(s.AddMarks(ctx, "ann", []Mark{{"read\x00mail", farOff}}, MarkSource{At: noon}, 1)),
 		s.AddAdminSession(ctx, "s", Admin{ID: "admin"}, noon, farOff),
+		s.AddTask(ctx, "app:1", Task{Caller: "ann", Upstream: "app", Sealed: "sealed"}, farOff),
+		s.SetSubscription(ctx, Subscription{"ann", "session", "app", `"x://1"`}, true),
 		s.RememberSend(ctx, "send", []byte(`{"accepted":true}`), farOff),
 		s.ChangePins(ctx, "app", func([]Pin) ([]PinChange, error) { return []PinChange{{Pin: Pin{"app", "echo", "old", "new"}}}, nil }),
 		errorOf(s.AddHold(ctx, HoldRow{ID: "h", State: "pending", Key: "k", Caller: "ann", Created: noon, Due: farOff, Details: "{}", SealedCall: "sealed"}, 1, NoteFields{})),
