@@ -119,7 +119,7 @@ func (r *reader) word(at location) {
 		masked = unique.Make(at.name.Kind)
 	case r.secrets.fitsNumbers && !r.isClear(quoted{start: start, end: r.pos}):
 		var room [8]hit
-		if found := r.secrets.find(nil, word, r.secrets.hits(room[:0], word)); len(found) > 0 {
+		if found := r.secrets.find(word, r.secrets.hits(room[:0], word)); len(found) > 0 {
 			masked = found[0].kind
 		}
 	}

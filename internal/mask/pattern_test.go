@@ -34,7 +34,7 @@ func plainlyMasked(patterns []*pattern, text string) string {
 
 func checkScanner(t *testing.T, s *scanner, patterns []*pattern, text string) (matched bool) {
 	t.Helper()
-	edits := s.find(nil, []byte(text), s.hits(nil, []byte(text)))
+	edits := s.find([]byte(text), s.hits(nil, []byte(text)))
 	got, want := string(apply([]byte(text), merge(edits))), plainlyMasked(patterns, text)
 	var sources []string
 	for _, p := range patterns {
@@ -124,7 +124,7 @@ func TestQuadraticPatternMasksTheRest(t *testing.T) {
 	p, _ := compilePattern(`BEGIN(.*END)?`)
 	text := []byte(strings.Repeat("BEGIN x ", 1000))
 	s := newScanner([]*pattern{p})
-	edits := s.find(nil, text, s.hits(nil, text))
+	edits := s.find(text, s.hits(nil, text))
 	if len(edits) > 50 || edits[len(edits)-1].end != len(text) {
 		t.Errorf("%d runs, the last up to %d of %d", len(edits), edits[len(edits)-1].end, len(text))
 	}

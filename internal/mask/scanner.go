@@ -198,8 +198,8 @@ func (s *scanner) hits(hits []hit, text []byte) []hit {
 	return hits
 }
 
-// find appends an edit for each match in a text that has these hits, in no order.
-func (s *scanner) find(edits []edit, text []byte, hits []hit) []edit {
+// find returns an edit for each match in a text that has these hits, in no order.
+func (s *scanner) find(text []byte, hits []hit) (edits []edit) {
 	var in *meter
 	var searches map[int32]search
 	for _, h := range hits {

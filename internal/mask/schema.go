@@ -61,10 +61,10 @@ func (x exposure) or(y exposure) exposure {
 	return exposure{x.strings || y.strings, x.numbers || y.numbers, x.booleans || y.booleans}
 }
 
-// schema adapts the schema at start, and reports whether it or one inside it changed.
-func (e *schemaEditor) schema(start int, exposed exposure) bool {
+// schema adapts the schema at start, and those inside it.
+func (e *schemaEditor) schema(start int, exposed exposure) {
 	if e.src[start] != '{' {
-		return false
+		return
 	}
 	before, widen, oneOf, hasAnyOf, refers := len(e.late), false, -1, false, false
 	for key, value := range e.children(start) {
@@ -108,7 +108,6 @@ func (e *schemaEditor) schema(start int, exposed exposure) bool {
 		e.late = slices.Insert(e.late, before, edit{start: start, end: start, with: `{"anyOf":[`})
 		e.late = append(e.late, edit{start: end, end: end, with: "," + maskedSchema + "]}"})
 	}
-	return changed || widen
 }
 
 var numberFormats = []string{`"int32"`, `"int64"`, `"uint"`, `"uint32"`, `"uint64"`, `"float"`, `"double"`}
@@ -154,7 +153,7 @@ func (n *node) endsInMask() bool {
 
 func (e *schemaEditor) holdsSecret(value int) bool {
 	text := e.src[value:e.end(value)]
-	return len(e.secrets.find(nil, text, e.secrets.hits(nil, text))) > 0
+	return len(e.secrets.find(text, e.secrets.hits(nil, text))) > 0
 }
 
 func (e *schemaEditor) replace(value int, with string) {

@@ -140,7 +140,7 @@ func (w *walk) scan(text []byte, at *location, level int) (hasStem bool) {
 }
 
 func (w *walk) matches(text []byte, hits []hit) []edit {
-	matches := w.secrets.find(nil, text, hits)
+	matches := w.secrets.find(text, hits)
 	if w.forApprover {
 		matches = slices.DeleteFunc(matches, func(e edit) bool { return w.showsAddress(text[e.start:e.end], e.kind) })
 	}

@@ -91,7 +91,7 @@ func TestNoOptionOfTheFilesystemServerShowsASecret(t *testing.T) {
 func TestTheConsoleSaysWhatWasMasked(t *testing.T) {
 	t.Parallel()
 	app := harness.NewApp(t)
-	s := harness.Start(t, harness.Options{Config: app.Config()})
+	s := harness.Start(t, harness.Options{Config: app.Config() + consoletest.Auth})
 	harness.Call(t, s.Connect(harness.Client{}), "echo", map[string]any{"text": "password: hunter2\npwd=hunter3\nghp_" + strings.Repeat("a1", 18)})
 	var id string
 	harness.Eventually(t, "the call's record", func() bool {

@@ -17,13 +17,23 @@ func (f *Finder) quoted(name *Name, i int, how separator) bool {
 		return false
 	case oneOf(at(value, 0), "+.") && value[0] == value[len(value)-1], g < gradeRandom && oneOf(at(value, 0), "+,;) "):
 		return false // code between two strings: "password:" + typed + "."
+	case is(at(value, 0), quote) && oneOf(at(value, skip(value, 1, blank)), "+.&,|"):
+		return false // likewise, in a string of the other quote: "password='" + typed + "'"
 	case g >= gradeHex:
+	case only(value, letter|joiner|underscore) && f.inDocComment(inside.start):
+		return false
 	case how == suggests && !f.standsOut(value, g):
 		return false
 	case only(value, letter|underscore|joiner) && f.repeats(name, value) && f.nearCode(inside):
 		return false
 	}
 	return f.add(name, inside, g)
+}
+
+// inDocComment reports whether a position is on a line of /** … */, where words are examples.
+func (f *Finder) inDocComment(i int) bool {
+	start := lineStart(f.text, i, reach)
+	return start > 0 && hasAt(f.text, skip(f.text, start, blank), "*  ")
 }
 
 // standsOut reports whether a value is a secret although nothing assigns it to the name.

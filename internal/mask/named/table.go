@@ -145,12 +145,12 @@ func (f *Finder) column(name *Name, i int) (found bool) {
 // recordEnd takes further lines into a CSV record while one of its quotes is open.
 func (f *Finder) recordEnd(start, end, next int) (int, int) {
 	quotes := bytes.Count(f.text[start:end], []byte{'"'})
-	for longer, after := end, next; quotes%2 == 1 && after < min(len(f.text), start+maxLine); {
-		from := after
-		longer, after = lineEnd(f.text, from)
+	for from := next; quotes%2 == 1 && from < min(len(f.text), start+maxLine); {
+		longer, after := lineEnd(f.text, from)
 		if quotes += bytes.Count(f.text[from:longer], []byte{'"'}); quotes%2 == 0 {
 			return longer, after
 		}
+		from = after
 	}
 	return end, next
 }

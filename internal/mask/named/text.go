@@ -24,9 +24,9 @@ const (
 )
 
 var classes = func() (table [256]class) {
-	for members, c := range map[string]class{
-		"abcdefghijklmnopqrstuvwxyz": lower, "ABCDEFGHIJKLMNOPQRSTUVWXYZ": upper, "0123456789": digit,
-		"_": underscore, ".-": joiner, " \t": blank, "\r\n\x00\x1b": lineBreak, "\"'`": quote,
+	for c, members := range map[class]string{
+		lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ", digit: "0123456789",
+		underscore: "_", joiner: ".-", blank: " \t", lineBreak: "\r\n\x00\x1b", quote: "\"'`",
 	} {
 		for _, member := range []byte(members) {
 			table[member] = c
