@@ -203,6 +203,7 @@ func TestTheProfileFitsKannasOwnServer(t *testing.T) {
 	for tool, answer := range map[string]string{
 		"list_projects":     `{"projects":[{"projectId":"p","localPath":"/srv/app"}],"stacks":[]}`,
 		"read_project_file": `{"text":"hello"}`,
+		"read_app_settings": `{"claudeAuth":{"tokens":[{"id":"a"}]},"customMcpServers":[{"id":"web","transport":"http","headers":{"Authorization":"stored"}}]}`,
 		"kanna_command":     `{"ok":true,"code":"PAIR-1234","token":"pairing-token"}`,
 		"kanna_read": `{"messages":[{"debugRaw":"LEAK"}],"webhooks":[{"secret":"LEAK"}],
 			"customMcpServers":[{"args":["LEAK"],"url":"LEAK","oauth":{"preRegisteredClient":{"clientSecret":"LEAK"}}}]}`,
@@ -224,9 +225,16 @@ func TestTheProfileFitsKannasOwnServer(t *testing.T) {
 	refused(t, session, "kanna_command", command("system.ping", args{"type": "terminal.create"}), "kanna-command")
 	refused(t, session, "kanna_command", command("project.open", args{"localPath": "/etc"}), "kanna-project-roots")
 	refused(t, session, "read_project_file", args{"projectId": "../local-file?path=", "path": "a"}, "kanna-project-roots")
+	patch := func(changes args) args { return command("settings.writeAppSettingsPatch", args{"patch": changes}) }
+	headers := func(given args) args {
+		return patch(args{"customMcpServers": args{"update": args{"id": "web", "patch": args{"headers": given}}}})
+	}
+	refused(t, session, "kanna_command", headers(args{"X-New": "1"}), "kanna-keep-secrets")
+	refused(t, session, "kanna_command", patch(args{"claudeAuth": args{"tokens": []args{{"id": "a"}, {"id": "b", "token": "new"}}}}), "kanna-keep-secrets")
 	if n := commands.Load(); n > 0 {
 		t.Errorf("%d refused calls reached Kanna", n)
 	}
+	call(t, session, "kanna_command", headers(args{"X-New": "1", "Authorization": "given"}))
 	expect(t, "a file", call(t, session, "read_project_file", args{"projectId": "p", "path": "a"}).Text("text"), "hello")
 	expect(t, "the pairing token", call(t, session, "kanna_command", command("beacons.mintPairingCode", nil)).Text("token"), "pairing-token")
 	if answer := call(t, session, "kanna_read", args{"topic": args{"type": "app-settings"}}).String(); strings.Contains(answer, "LEAK") {

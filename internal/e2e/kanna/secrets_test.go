@@ -55,3 +55,21 @@ func TestTheSecretsInTheSettingsAreMaskedEverywhere(t *testing.T) {
 		t.Errorf("the audit log and the service log are %s", records)
 	}
 }
+
+func TestAddingATokenKeepsTheOthersAndCountsAsDestructive(t *testing.T) {
+	t.Parallel()
+	k := kannatest.Start(t, kannatest.Options{})
+	k.Command("appSettings.setClaudeAuth", args{"patch": args{"tokens": []args{{"id": "a", "token": planted + "stored"}}}})
+	s := harness.Start(t, harness.Options{
+		Config: k.Config() + `approvals: {wait: 0s}
+			policy: {settings: {holds: [{name: ask, risk: destructive, callers: ["token:careful"]}]}}`,
+	})
+	add, careful := args{"patch": args{"claudeAuth": args{"tokens": []args{{"id": "b", "token": planted + "new"}}}}}, s.Connect(harness.Client{Token: s.Token("careful")})
+	refused(t, careful, "patch_app_settings", add, "ask")
+	call(t, careful, "patch_app_settings", args{"patch": args{"theme": "dark"}})
+	expect(t, "the tokens before", k.Read("app-settings", nil).Text("claudeAuth.tokens.1"), "")
+
+	call(t, s.Connect(harness.Client{}), "patch_app_settings", add)
+	tokens := k.Read("app-settings", nil).Get("claudeAuth.tokens")
+	expect(t, "the tokens", tokens.Text("0.token")+" "+tokens.Text("1.token"), planted+"stored "+planted+"new")
+}
