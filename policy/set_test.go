@@ -171,10 +171,13 @@ func TestProfileAnnotatesAndUnmasks(t *testing.T) {
 func TestPlaceholderIsSeenHoweverItIsEscaped(t *testing.T) {
 	set := load(t, nil, "")
 	for arguments, want := range map[string]string{
-		`{"a": ["KEY=[postern:redacted]"]}`:      "placeholder",
-		`{"a": "\u005Bpostern\u003aredacted]"}`:  "placeholder",
-		`{"[\u0070ostern:redacted]": 1}`:         "placeholder",
-		`{"a": "caf\u00e9 [postern: redacted]"}`: "",
+		`{"a": ["KEY=[postern:redacted]"]}`:         "placeholder",
+		`{"a": "\u005Bpostern\u003aredacted]"}`:     "placeholder",
+		`{"[\u0070ostern:redacted]": 1}`:            "placeholder",
+		`{"a": "QT1bcG9zdGVybjpyZWRhY3RlZF0="}`:     "placeholder",
+		`{"a": "QUI9W3Bvc3Rlcm46cmVkYWN0ZWRd"}`:     "placeholder",
+		`{"a": "QUJDPVtwb3N0ZXJuOnJlZGFjdGVkXQ=="}`: "placeholder",
+		`{"a": "caf\u00e9 [postern: redacted]"}`:    "",
 	} {
 		wantEqual(t, deniedBy(decide(t, set, call("save", arguments))), want)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -112,9 +113,12 @@ func isLiteral(term *ast.Term) bool {
 // placeholder is what masks leave in a secret's place.
 const placeholder = "[postern:redacted]"
 
+// encodedPlaceholders is how it reads in a masked file that is in base64, at each of the three offsets.
+var encodedPlaceholders = [][]byte{[]byte("W3Bvc3Rlcm46cmVkYWN0"), []byte("cG9zdGVybjpyZWRhY3Rl"), []byte("b3N0ZXJuOnJlZGFjdGVk")}
+
 // hasPlaceholder reports whether any string or key in JSON contains the placeholder.
 func hasPlaceholder(text []byte) bool {
-	if bytes.Contains(text, []byte(placeholder)) {
+	if bytes.Contains(text, []byte(placeholder)) || slices.ContainsFunc(encodedPlaceholders, func(encoded []byte) bool { return bytes.Contains(text, encoded) }) {
 		return true
 	}
 	if !bytes.Contains(text, []byte(`\u00`)) { // the only other way to spell its characters

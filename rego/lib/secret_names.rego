@@ -144,7 +144,8 @@ _other_things := [
 	`^(?:~|\.\.?)/|^/(?:[a-z][a-z0-9_.-]{2,}|Users)(?:/|$)|^[A-Za-z]:\\|^[a-z][a-z0-9+.-]*://|^\^.*\$$|^\\[a-zU]`,
 	`\.(?:pem|key|crt|pub|p12|pfx|jks|json|ya?ml|txt|md|html?|[cm]?[jt]sx?|py|go|sh|png|jpe?g|svg|pdf|csv|gz|zip)$`,
 	`^(?i:sha|md|base|utf|u?int|float|aes|rsa|[hre]s|x|argon|pbkdf|oauth|ed|pkcs|n?varchar|ipv|http|tls)-?\d{1,5}\w{0,5}$`,
-	`^(?i:n?(?:var)?(?:char|binary))\(\d+\)|^\d\*[a-z]|^Optional\[|^Secret(?:Str|String|Bytes)$|^[\w-]+/[\w.-]+#|^[\w ]+ --?[a-z]`,
+	`^(?i:n?(?:var)?(?:char|binary))\(\d+\)|^\d\*[a-z]|^Optional\[|^Secret(?:Str|String|Bytes)$`,
+	`^[\w-]+/[\w.-]+#|^[\w ]+ --?[a-z]`,
 	`^(?i:sha\d+)[-:]|^(?:required|nullable|sometimes)\||^(?:current|new)-password$|^(?:Test[A-Z_]|test_)[A-Za-z]`,
 ]
 
