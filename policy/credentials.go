@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 )
@@ -21,7 +22,9 @@ func (s *Set) Credentials(ctx context.Context) ([]Mask, error) {
 }
 
 // HasOwnMasks reports whether the team's own rules mask or filter, in ways that only a call can show.
-func (s *Set) HasOwnMasks() bool { return s.hasOwnMasks }
+func (s *Set) HasOwnMasks() bool {
+	return s.hasOwnMasks || slices.ContainsFunc(s.earlier, (*Set).HasOwnMasks)
+}
 
 func masksOf(entries *ast.Term) ([]Mask, error) {
 	var d Decision

@@ -172,7 +172,7 @@ func (s *Set) Request(ctx context.Context, in *RequestInput) (*Decision, error) 
 
 // Masks asks postern.request for its masks alone, which no fault in another rule takes away.
 func (s *Set) Masks(ctx context.Context, in *RequestInput) ([]Mask, error) {
-	decision, err := s.masks.ask(ctx, s, in.document())
+	decision, err := askAll(ctx, s, in.document(), func(s *Set) *question[*Decision] { return s.masks }, stricterDecision)
 	if err != nil {
 		return nil, err
 	}

@@ -187,6 +187,23 @@ func TestEveryKindOfRuleLingers(t *testing.T) {
 	})
 }
 
+func TestADroppedMaskLingersWhereOnlyMasksAreAsked(t *testing.T) {
+	const mask = "package postern.request\nmask contains {`pattern`: `order-[0-9]+`}"
+	deploy(t, files{"mask.rego": mask, "z.rego": denying("z")}, func(d *deployment) {
+		state := func() []any {
+			set := d.engine.Current()
+			masks, err := set.Masks(d.t.Context(), call("t", ""))
+			must(d.t, err)
+			return []any{len(masks), set.HasOwnMasks()}
+		}
+		before := state()
+		d.save("mask.rego", "")
+		wantEqual(d.t, state(), before)
+		d.after(DropDelay, "z")
+		wantEqual(d.t, state(), []any{before[0].(int) - 1, false})
+	})
+}
+
 func TestManySavesKeepTheSettledRules(t *testing.T) {
 	deploy(t, files{"a.rego": denying("settled")}, func(d *deployment) {
 		for i := range maxOverlap + 2 {
