@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/postern-mcp/postern/internal/wire"
 )
 
 const (
@@ -150,6 +152,20 @@ func (i *Issuer) Check(at Position) {
 	}
 	checkScopes(i.Scopes, at.Key("scopes"))
 	checkScopes(i.AddScopes, at.Key("add_scopes"))
+}
+
+// checkPeople keeps a stranger's organization at GitHub from passing for another provider's group.
+func (c *Config) checkPeople(at Position) {
+	logins := slices.DeleteFunc(slices.Clone(c.Auth.Issuers), func(i Issuer) bool { return i.Login == nil })
+	if len(logins) < 2 || !slices.ContainsFunc(logins, func(i Issuer) bool { return i.Type == GitHub }) {
+		return
+	}
+	for i, text := range wire.Elements(wire.ObjectOf(c.Policy.Settings).Object("login").Get("people")) {
+		if entry := wire.ObjectOf(text); entry.Get("groups") != nil && entry.Get("issuer") == nil {
+			at.Key("policy").Key("settings").Key("login").Key("people").Index(i).Key("groups").Fail(
+				"anyone can give a GitHub organization the name of another provider's group; add issuer, with the url of the provider that is meant")
+		}
+	}
 }
 
 // checkType also fills in the defaults that depend on the type.

@@ -103,6 +103,7 @@ func (c *Config) complete(at Position) {
 	c.checkListen(at)
 	c.checkPublicURL(at)
 	c.completeSources(at)
+	c.checkPeople(at)
 }
 
 // Check implements [Section].
