@@ -87,9 +87,14 @@ _makes_the_app_fetch if {
 
 _without_trusted_links(text, trusted) := regex.replace(text, _link, " ") if {
 	trusted != []
+
+	# An app may read a link further than _link does, and ".." there would climb out of a trusted path.
+	not regex.match(`(?i)[/\\](\s*(\.|%2e)){2}`, text)
 	links := regex.find_n(_link, text, 101)
 	count(links) <= 100
 	destinations.fit({"links": links}, {"links": trusted})
 } else := text
 
-_link := `https?://[^\s<>|]+`
+# Only a slash surely ends a host: https://example.com|@evil.test goes to evil.test.
+# Markup ends a link, so that an image right after one is still seen.
+_link := `https?://[^\s<>|/]+/[^\s<>|()\[\]!"']*`

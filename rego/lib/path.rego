@@ -5,11 +5,12 @@ package postern.lib.path
 import data.postern.lib.wildcards
 
 # The path without empty and "." names. It is undefined for a spelling that apps read in different ways:
-# "..", "~", a backslash, a control character, an escape such as %2e, a URL, or padding.
+# "..", "~", a backslash, a control character, an escape such as %2e or %65, a URL, or padding.
 clean(text) := _joined(startswith(text, "/"), [name | some name in split(text, "/"); not name in {"", "."}]) if {
 	is_string(text)
 	count(text) <= 4096
-	not regex.match(`(?i)[\\\p{Cc}]|^[\s"'~]|\s$|(^|/) *\.\.[. ]*(/|$)|%(2e|2f|5c|25|00)|^[a-z][a-z0-9+.-]+:/`, text)
+	not regex.match(`(?i)[\\\p{Cc}]|^[\s"'~]|\s$|(^|/) *\.\.[. ]*(/|$)|^[a-z][a-z0-9+.-]+:/`, text)
+	not regex.match(`(?i)%(00|2[5d-f]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])`, text)
 }
 
 # For allowing: the path is surely one of the folders, or inside one.
@@ -38,12 +39,16 @@ touches(text, folders) if {
 named(text, _) if not clean(text)
 
 named(text, names) if {
-	some [folded, joined] in _spellings(_folded(clean(text)), lower(concat("/", names)))
+	cleaned := clean(text)
+
+	# On most file systems a colon is just part of a name.
+	some form in {_folded(cleaned), trim_prefix(_caseless(concat("", [cleaned, "/"])), "./")}
+	some [folded, joined] in _spellings(form, _caseless(concat("/", names)))
 	patterns := split(joined, "/")
 
 	# One match settles most paths.
 	regex.match(concat("", ["(?:^|/)", wildcards.expression(patterns, "[^/]*"), "/"]), folded)
-	exceptions := [lower(substring(name, 1, -1)) | some name in names; startswith(name, "!")]
+	exceptions := [_caseless(substring(name, 1, -1)) | some name in names; startswith(name, "!")]
 	some name in split(folded, "/")
 	name != ""
 	wildcards.fits(name, patterns, ".*")
@@ -61,7 +66,13 @@ _inside(cleaned, folder) if startswith(concat("", [cleaned, "/"]), concat("", [t
 _inside(cleaned, ".") if not regex.match(`^(/|[A-Za-z]:)`, cleaned)
 
 # Some file systems ignore letter case, a name's trailing dots and spaces, and a :stream after it.
-_folded(cleaned) := regex.replace(lower(concat("", [cleaned, "/"])), `^\./|[. ]*(?::[^/]*)?(/)+`, "$1")
+_folded(cleaned) := regex.replace(_caseless(concat("", [cleaned, "/"])), `^\./|[. ]*(?::[^/]*)?(/)+`, "$1")
+
+# Unicode's case folding, which macOS applies to names, also turns these into ASCII.
+_caseless(text) := strings.replace_n(
+	{"ſ": "s", "ß": "ss", "ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "ﬅ": "st", "ﬆ": "st"},
+	lower(text),
+)
 
 # Rego cannot normalise Unicode. Where a name may have another form, all names outside ASCII count as equal.
 _spellings(one, other) := {[one, other], [_blurred(one), _blurred(other)]} if {

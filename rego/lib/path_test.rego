@@ -80,3 +80,24 @@ test_named if {
 	}
 	not path.named(".env", [])
 }
+
+test_a_colon_may_be_part_of_a_name if {
+	path.named("/srv/db:5432.pem", ["*.pem"])
+	not path.named("/srv/db:5432.txt", ["*.pem"])
+}
+
+test_letters_that_a_file_system_folds_into_ascii[text] if {
+	some text in ["/a/.\u017fsh/b", "/a/.\u00dfh/b", "/a/.\u1e9eh/b", "a.tf\ufb06ate", "a.p\ufb01"]
+	path.named(text, [".ssh", "*.tfstate", "*.pfi"])
+}
+
+test_a_folder_folds_likewise if {
+	path.touches("/srv/bo\u00df/a", ["/srv/boss"])
+	path.named("/srv/stra\u00dfe/a", ["stra\u00dfe"])
+}
+
+test_an_escaped_letter_is_unclear if {
+	not path.clean(".%65nv")
+	not path.clean("id%5Frsa")
+	path.clean("a%20b.txt")
+}

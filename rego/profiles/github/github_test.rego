@@ -1,6 +1,8 @@
 package postern.profile.github_test
 
+import data.postern.lib.action
 import data.postern.lib.servers_test as check
+import data.postern.testing
 
 site := {"owner": "Acme", "repo": "site"}
 
@@ -73,4 +75,49 @@ test_but_not_together_with_anything_else if {
 test_a_public_repository_is_not_private if {
 	check.labels_of("github", "get_issue", site) == {"untrusted"} with data.settings.github.public as ["acme/site"]
 	"private" in check.labels_of("github", "list_releases", site) with data.settings.github.public as ["acme/site"]
+}
+
+test_no_spelling_of_a_workflow_goes_back_unasked if {
+	marks := {"untrusted", "private:app/acme/site"}
+	check.stopped(on_site("create_or_update_file", {"path": ".%67ithub/workflows/a.yml"}), marks)
+	not check.stopped(on_site("create_or_update_file", {"path": "docs/a.yml"}), marks)
+}
+
+test_a_trusted_link_hides_no_image if {
+	every body, stopped in {
+		"[a](https://github.com/acme/site)![b][r]\n\n[r]: //evil.test/secret": true,
+		"[a](https://github.com/acme/site)": false,
+	} {
+		given := on_site("add_issue_comment", {"body": body})
+		marks := {"untrusted", "private:app/acme/site"}
+		found := [true | check.stopped(given, marks)] with data.settings.flows.trusted_links as ["github.com/acme"]
+		found == [true | stopped]
+	}
+}
+
+refused_request(method, params, repositories) := rules if {
+	sent := testing.call_with(method, params, {"method": method, "tool": {"name": ""}, "upstream": {"profile": "github"}})
+	resolved := action.resolved with input as sent
+	given := object.union(sent, {"action": resolved})
+	rules := testing.denied_by(given) with data.settings.github.repositories as repositories
+}
+
+test_a_resource_is_held_to_the_same_repositories if {
+	every uri, rules in {
+		"repo://Acme/site/contents/README.md": set(),
+		"repo://acme/site/refs/heads/main/contents/a": set(),
+		"ui://github-mcp-server/get-me": set(),
+		"repo://acme/payroll/contents/a": {"github-repositories"},
+		"repo://acme/%70ayroll/contents/a": {"github-repositories"},
+		"repo://acme/site/contents/..%2F..%2Fpayroll/main/a": {"github-path"},
+	} {
+		refused_request("resources/read", {"uri": uri}, ["acme/site"]) == rules
+	}
+	refused_request("resources/read", {"uri": "repo://acme/payroll/contents/a"}, null) == set()
+}
+
+test_completion_names_no_other_repository if {
+	params := {"ref": {"type": "ref/resource"}, "argument": {"name": "repo", "value": ""}}
+	refused_request("completion/complete", params, ["acme/site"]) == {"github-repositories"}
+	refused_request("completion/complete", params, null) == set()
 }

@@ -4,6 +4,18 @@ import data.postern.lib.path
 import data.postern.lib.servers
 import data.postern.lib.wildcards
 
+# GitHub's server also offers each file as a resource. Those under ui:// are its own widgets.
+action := {"name": "get_file_contents", "arguments": _file_at(input.action.arguments.uri), "risk": "read"} if {
+	input.method == "resources/read"
+	not startswith(input.action.arguments.uri, "ui://")
+}
+
+default _file_at(_) := {}
+
+_file_at(uri) := {"owner": parts[1], "repo": parts[2], "path": parts[3]} if {
+	some parts in regex.find_all_string_submatch_n(`^repo://([\w-]+)/([\w.-]+)/(.*)$`, uri, 1)
+}
+
 audience := _repository if {
 	servers.listed_row.reach == "repository"
 	not _shows_other_repositories
@@ -23,7 +35,7 @@ refusals contains {"rule": "github-path", "message": sprintf("The argument %s ma
 	some key, value in input.action.arguments
 	not regex.match(`^(body|content|description|q|query|(commit_)?(message|title)|custom_instructions)$`, key)
 	is_string(value)
-	regex.match(`(?i)(^|[/\\])(\.|%2e){2}([/\\?#]|$)`, regex.replace(value, `[\x00-\x20]`, ""))
+	regex.match(`(?i)(^|[/\\]|%2f)(\.|%2e){2}([/\\?#]|%2f|$)`, regex.replace(value, `[\x00-\x20]`, ""))
 }
 
 refusals contains {"rule": "github-repositories", "message": message} if {

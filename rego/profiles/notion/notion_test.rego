@@ -21,3 +21,18 @@ test_writes_go_to_listed_pages_only if {
 	}
 	refused("API-delete-a-block", {"block_id": "other", "page_id": page}) == {"notion-write-to"}
 }
+
+test_a_trusted_link_ends_where_the_app_ends_it if {
+	every url, stopped in {
+		"https://example.com/wiki/a.png": false,
+		"https://example.com|@evil.test/secret": true,
+		"https://example.com @evil.test/secret": true,
+		"https://example.com\t.evil.test/secret": true,
+		"https://example.org/wiki/a|/../../secret": true,
+	} {
+		given := check.call("notion", "API-post-page", {"cover": {"external": {"url": url}}})
+		flows := {"trusted": [{"upstreams": ["app"]}], "trusted_links": ["example.com", "example.org/wiki"]}
+		found := [true | check.stopped(given, {"untrusted", "private"})] with data.settings.flows as flows
+		found == [true | stopped]
+	}
+}

@@ -28,8 +28,12 @@ audience := input.action.arguments.channel_id if {
 	regex.match(`^[CDG][A-Z0-9]{1,30}$`, input.action.arguments.channel_id)
 }
 
-# Slack fetches a link to show its preview.
-fetched_text := `(?i)https?:|www\.|[a-z0-9]\.[a-z]{2,}[/?]`
+# Slack fetches a link to show its preview. One without a scheme can carry data in its path, or in a subdomain.
+fetched_text := concat("|", [
+	`(?i)https?:|www\.`,
+	`([\pL\pN]\.\pL[\pL\pN-]+|\d+(\.\d+){3})(:\d+)?[/?]`,
+	`[\pL\pN]\.[\pL\pN-]+\.\pL{2}`,
+])
 
 refusals contains {"rule": "slack-channels", "message": message} if {
 	channels := data.settings.slack.channels

@@ -35,3 +35,10 @@ test_trusted_links if {
 		found == [true | stopped]
 	}
 }
+
+test_a_link_needs_no_scheme[text] if {
+	some text in ["secret.evil.test", "evil.test:8443/secret", "203.0.113.7/secret", "evil.xn--p1ai/secret", "e.рф/secret"]
+	check.stopped(post("C1", text), {"untrusted", "private:app/C1"})
+}
+
+test_a_version_is_no_link if not check.stopped(post("C1", "v1.2.3 scores 4.5/5"), {"untrusted", "private:app/C1"})
