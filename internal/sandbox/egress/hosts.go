@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/postern-mcp/postern/internal/fetch"
 )
@@ -55,6 +56,10 @@ func (h Host) hasPort(port uint16) bool { return h.port == 0 || h.port == port }
 func (hosts Hosts) lists(name string, port uint16) bool {
 	if address, err := netip.ParseAddr(name); err == nil {
 		return hosts.listsAddress(netip.AddrPortFrom(address, port))
+	}
+	// ToLower turns some other letters into ASCII, but the connection would go to the name as it was given.
+	if strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII }) {
+		return false
 	}
 	name = canonical(name)
 	return hostName.MatchString(name) && slices.ContainsFunc(hosts, func(h Host) bool {

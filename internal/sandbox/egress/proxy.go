@@ -45,7 +45,7 @@ type Proxy struct {
 
 // Serve is an HTTP proxy, for CONNECT and for plain requests, until ctx ends.
 func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
-	direct := &http.Transport{DialContext: p.dial, DisableCompression: true, IdleConnTimeout: time.Minute}
+	direct := &http.Transport{DialContext: p.dial, DisableCompression: true, MaxIdleConns: maxConnections, IdleConnTimeout: time.Minute}
 	defer direct.CloseIdleConnections()
 	logged := rate.Sometimes{First: 20, Interval: 10 * time.Second}
 	fail := func(w http.ResponseWriter, r *http.Request, err error) {

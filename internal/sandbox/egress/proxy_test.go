@@ -118,3 +118,13 @@ func TestOnlyListedHostsAtListedAddressesAreReached(t *testing.T) {
 		}
 	}
 }
+
+// Unicode lowers a dotted capital I to i, but an HTTP client turns such a name into another, xn-- one.
+func TestOnlyASCIILettersAreFolded(t *testing.T) {
+	hosts := Hosts{{name: "api.invalid"}}
+	for name, want := range map[string]bool{"API.invalid": true, "ap\u0130.invalid": false} {
+		if got := hosts.lists(name, 80); got != want {
+			t.Errorf("%s is listed: %t", name, got)
+		}
+	}
+}
