@@ -145,6 +145,13 @@ var attempts = map[string]attempt{
 		}
 		return nil
 	}),
+	// With no filter to install, only a call that is let through fails with EFAULT.
+	"seccomp": does(func(flags, _ string) error {
+		if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, uintptr(number(flags)), 0); errno != unix.EFAULT {
+			return errno
+		}
+		return nil
+	}),
 	"listen": does(func(network, address string) error {
 		listener, err := net.Listen(network, address)
 		kept = append(kept, listener)

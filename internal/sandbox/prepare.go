@@ -25,8 +25,8 @@ func (s *Sandbox) Prepare(log *slog.Logger) (*Launch, error) {
 		l.Close()
 		return nil, err
 	}
-	s.started.Store(&l.Report)
-	l.atClose(func() { s.started.CompareAndSwap(&l.Report, nil) })
+	s.started.Store(l)
+	l.atClose(func() { s.started.CompareAndSwap(l, nil) })
 	return l, nil
 }
 
@@ -43,7 +43,7 @@ func (s *Sandbox) prepareConfined(l *Launch, program string, log *slog.Logger) e
 	if err != nil {
 		return err
 	}
-	l.Report = s.report(granted, k)
+	l.granted, l.Report = granted, s.report(granted, k)
 	private := []string{"HOME=" + s.Home, "TMPDIR=" + temp}
 	// Python looks for what `pip install --user` put there under HOME.
 	if base := filepath.Dir(filepath.Dir(program)); filepath.Base(base) == ".local" {

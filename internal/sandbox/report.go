@@ -45,7 +45,7 @@ type kernel struct {
 // Report tells of the running child, or else of the one that would start now.
 func (s *Sandbox) Report() Report {
 	if running := s.started.Load(); running != nil {
-		return *running
+		return running.Report
 	}
 	if s.Off {
 		return Report{Off: true}

@@ -32,7 +32,7 @@ type Sandbox struct {
 	Network     Network
 	Own         grants.Own
 
-	started atomic.Pointer[Report]
+	started atomic.Pointer[Launch]
 }
 
 // Network is open unless it is None or has Hosts.
@@ -49,6 +49,7 @@ type Launch struct {
 	// Started follows a Cmd.Start that succeeded. It returns once the child is confined and running.
 	Started func() error
 
+	granted  *grants.Set // nil if the sandbox is off
 	cleanUps []func()
 }
 
@@ -102,6 +103,10 @@ func (s *Sandbox) Check() error {
 func (s *Sandbox) Exposes(own grants.Own) bool {
 	if s.Off {
 		return false
+	}
+	// Links may have changed since the running child's grants were planned.
+	if running := s.started.Load(); running != nil && running.granted.Exposes(own) {
+		return true
 	}
 	granted, err := s.plan()
 	return err != nil || granted.Exposes(own)

@@ -284,6 +284,13 @@ func TestALinkSwappedUnderTheBrokerLeadsNowhere(t *testing.T) {
 	}
 }
 
+func TestAChildCannotBecomeItsOwnBroker(t *testing.T) {
+	c := start(t, newSandbox(t))
+	c.cannot("seccomp", fmt.Sprint(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
+	c.cannot("seccomp", fmt.Sprint(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_LOG))
+	c.can("seccomp", fmt.Sprint(unix.SECCOMP_FILTER_FLAG_TSYNC)) // as a browser's own sandbox does
+}
+
 func TestAChildHasWhatIsNamedAndALastingHome(t *testing.T) {
 	t.Setenv("POSTERN_PASSWORD", secret)
 	t.Setenv("LC_TIME", "C")
@@ -408,6 +415,22 @@ func TestAReloadKnowsWhenAChildMustRestart(t *testing.T) {
 		if got := s.Exposes(grants.Own{Hidden: []string{filepath.Join(s.Dir, path)}}); got != exposed {
 			t.Errorf("%s is exposed: %t", path, got)
 		}
+	}
+}
+
+func TestAReloadJudgesTheGrantsThatTheChildStartedWith(t *testing.T) {
+	s := newSandbox(t, "docs")
+	link := s.Dir + "/current"
+	must(t, os.Symlink("policy", link))
+	s.Own.Hidden = append(s.Own.Hidden, link)
+	c := start(t, s)
+	if s.Exposes(s.Own) {
+		t.Error("the child must restart though nothing has changed")
+	}
+	c.can("mkdir", "docs/release")
+	must(t, os.Remove(link), os.Symlink("docs/release", link))
+	if !s.Exposes(s.Own) {
+		t.Error("the child keeps a folder that has become the policy")
 	}
 }
 

@@ -56,6 +56,8 @@ func filter(k kernel, offline, userNamespaces bool) []instruction {
 	for _, call := range []uint32{unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR} {
 		r.add(call, unsupported)
 	}
+	// The newest listener gets the calls, so a process that outlived the broker could approve its own.
+	r.add(unix.SYS_SECCOMP, refuse, test{1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER})
 	r.add(unix.SYS_PRLIMIT64, allow, test{0, allBits, 0})
 	r.add(unix.SYS_PRLIMIT64, refuse)
 	if !userNamespaces {
