@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // Each list is patterns for the entries of a folder.
@@ -26,15 +27,18 @@ var (
 	shells = []string{"sh", "bash", "dash", "zsh", "env"}
 	// runtimes are looked for on PATH when a shell or uv may start any of them.
 	runtimes = []string{"node", "npx", "python", "python3", "uv", "uvx", "bun", "deno", "go", "java"}
-	venvBase = regexp.MustCompile(`(?m)^home\s*=\s*(/[^\r\n]*)`)
+	// interpreter is all that a link or a #! line may lead to, if the child could have written it.
+	interpreter = regexp.MustCompile(`^(python|pypy|node|bun|deno|ruby|perl|php|java|uvx?|env|(ba|da|z)?sh|busybox)[\d.]*t?$`)
+	venvBase    = regexp.MustCompile(`(?m)^home\s*=\s*(/[^\r\n]*)`)
 )
 
 // installations gathers what programs need in order to run.
 type installations struct {
-	own   string   // the command's program
-	path  []string // the child's PATH
-	seen  []string
-	found []string
+	own      string   // the command's program
+	path     []string // the child's PATH
+	writable []string
+	seen     []string
+	found    []string
 }
 
 func (r Request) searchPath() []string {
@@ -54,6 +58,10 @@ func (in *installations) addProgram(program string) {
 	}
 	in.seen = append(in.seen, program)
 	r := follow(program)
+	if slices.ContainsFunc(r.links, func(link string) bool { return !in.mayLead(link, r.end) }) {
+		in.found = append(in.found, program) // for the plan to refuse, with a note
+		return
+	}
 	in.found = append(in.found, r.end)
 	for _, link := range r.links {
 		if !isFolder(link) {
@@ -64,7 +72,9 @@ func (in *installations) addProgram(program string) {
 		in.addFolder(r.end, program == in.own && shebang(r.end) != nil)
 	}
 	for _, word := range shebang(r.end) {
-		in.addByName(word)
+		if !strings.Contains(word, "/") || filepath.IsAbs(word) && in.mayLead(r.end, follow(word).end) {
+			in.addByName(word)
+		}
 	}
 	// The env of `#!/usr/bin/env node` starts nothing else.
 	if name := filepath.Base(program); name == "uv" || name == "uvx" || isShell(program) && (name != "env" || program == in.own) {
@@ -72,6 +82,11 @@ func (in *installations) addProgram(program string) {
 			in.addByName(runtime)
 		}
 	}
+}
+
+// mayLead keeps a child from pointing a link or a #! line at another project, to read it at its next start.
+func (in *installations) mayLead(from, to string) bool {
+	return !canReplace(from, in.writable) || withinAny(to, in.writable) || interpreter.MatchString(filepath.Base(to))
 }
 
 func (in *installations) addByName(name string) {
@@ -175,11 +190,12 @@ func head(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
-	file, err := os.Open(path)
+	// A child may have put a pipe there since. This open does not wait for one, and ReadAt refuses it.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 1024))
+	start, _ := io.ReadAll(io.NewSectionReader(file, 0, 1024))
 	return string(start)
 }

@@ -20,7 +20,7 @@ var (
 // named finds the paths in a command: code, which the child may read, and data, which it may write too.
 func (r Request) named() (code, data []string) {
 	in := installations{own: r.Program, path: r.searchPath()}
-	in.addProgram(r.Program)
+	programs := []string{r.Program}
 	if r.DirNamed {
 		data = append(data, r.Dir)
 	} else if isProject(r.Dir) || r.runsModuleInDir() {
@@ -47,11 +47,15 @@ func (r Request) named() (code, data []string) {
 	for _, value := range values {
 		for _, path := range r.pathsIn(value) {
 			if isCode(path) {
-				in.addProgram(path)
+				programs = append(programs, path)
 			} else {
 				data = append(data, path)
 			}
 		}
+	}
+	in.writable = r.writable(data)
+	for _, program := range programs {
+		in.addProgram(program)
 	}
 	return in.found, data
 }

@@ -74,15 +74,35 @@ func Plan(r Request) (*Set, error) {
 		}
 	}
 	for _, path := range data {
-		end := follow(path).end
-		askedReadOnly := slices.ContainsFunc(r.Read, func(read string) bool { return follow(read).end == end })
-		// A folder under /usr or /etc that is named as dir is the server's own, as /usr/src/app is in a container.
-		isSystem := withinAny(end, kernelFolders) || withinAny(end, systemFolders) && (path != r.Dir || slices.Contains(systemFolders, end))
-		wanted = append(wanted, Grant{Path: path, Write: !askedReadOnly && !isSystem})
+		wanted = append(wanted, Grant{Path: path, Write: r.mayWrite(path)})
 	}
-	s.addUnlessRedirected(wanted)
+	s.addUnlessRedirected(wanted, r.writable(data))
 	s.tidy()
 	return s, nil
+}
+
+// mayWrite judges a path that the command, env or dir names.
+func (r Request) mayWrite(path string) bool {
+	end := follow(path).end
+	askedReadOnly := slices.ContainsFunc(r.Read, func(read string) bool { return follow(read).end == end })
+	// A folder under /usr or /etc that is named as dir is the server's own, as /usr/src/app is in a container.
+	isSystem := withinAny(end, kernelFolders) || withinAny(end, systemFolders) && (path != r.Dir || slices.Contains(systemFolders, end))
+	// "/" holds the system's folders, and is often only a URL's path.
+	return !askedReadOnly && !isSystem && end != "/"
+}
+
+// writable lists where the child may write, given the paths that are named as data.
+func (r Request) writable(data []string) (paths []string) {
+	data = slices.DeleteFunc(slices.Clone(data), func(path string) bool { return !r.mayWrite(path) })
+	for _, path := range slices.Concat([]string{r.Home}, r.Write, data) {
+		paths = append(paths, follow(path).end)
+	}
+	return paths
+}
+
+// canReplace reports whether a child with these writable paths could have put a file or a link there.
+func canReplace(path string, writable []string) bool {
+	return slices.ContainsFunc(writable, func(w string) bool { return within(path, w) || isCompanion(path, w) && !isFolder(w) })
 }
 
 func (s *Set) add(g Grant) {
@@ -96,16 +116,10 @@ func (s *Set) add(g Grant) {
 }
 
 // addUnlessRedirected follows no link that the child could have made, to widen its own grants at its next start.
-func (s *Set) addUnlessRedirected(wanted []Grant) {
-	writable := []string{s.home}
-	for _, g := range wanted {
-		if g.Write {
-			writable = append(writable, follow(g.Path).end)
-		}
-	}
+func (s *Set) addUnlessRedirected(wanted []Grant, writable []string) {
 	for _, g := range wanted {
 		r := follow(g.Path)
-		if i := slices.IndexFunc(r.links, func(link string) bool { return withinAny(link, writable) }); i < 0 {
+		if i := slices.IndexFunc(r.links, func(link string) bool { return canReplace(link, writable) }); i < 0 {
 			s.add(g)
 		} else if !withinAny(r.end, writable) {
 			s.Notes = append(s.Notes, fmt.Sprintf("the link %s is not followed, because the child can change it; name its target", r.links[i]))

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -60,7 +61,11 @@ const machine = `
 	mounted -> disk
 	app/server.js
 	app/node_modules -> @/ann
+	app/stdio -> @/code/dist/index.js
+	app/planted.js = #!/usr/bin/env @/code/dist/index.js ../../../../../code/dist/index.js
+	app/.venv/bin/python -> @/ann/.pyenv/versions/3/bin/python3
 	out/data.txt = #!/bin/sh
+	out/app.db.log -> @/ann/.ssh
 	out/other`
 
 func TestWhatACommandIsGranted(t *testing.T) {
@@ -84,7 +89,11 @@ func TestWhatACommandIsGranted(t *testing.T) {
 		// What a child may have planted in its own folders gains it nothing at the next start.
 		{command: "x shared shared/out", writes: "site/shared/a"},
 		{command: "node server.js", dir: "app", writes: "app/new"},
+		{command: "node server.js stdio", dir: "app", lacks: "code/dist/index.js code/package.json"},
+		{command: "node planted.js", dir: "app", lacks: "code/dist/index.js code/package.json"},
+		{command: "@/app/.venv/bin/python", dir: "app", reads: "ann/.pyenv/versions/3/lib/os.py"},
 		{command: "x @/out/data.txt", lacks: "out/other"},
+		{command: "x @/out/app.db @/out/app.db.log", writes: "out/app.db"},
 	} {
 		top := layOut(t, machine)
 		t.Setenv("PATH", top+"/"+nvm+"bin:/usr/bin:/bin")
@@ -136,6 +145,57 @@ func TestLinksToAndAmongPosternsFilesAreProtected(t *testing.T) {
 			if s.Allows(path, access) != (access <= most) {
 				t.Errorf("%s: access %d is allowed: %t", path, access, access > most)
 			}
+		}
+	}
+}
+
+func TestTheRootFolderIsWritableOnlyWhenAskedFor(t *testing.T) {
+	for _, write := range [][]string{nil, {"/"}} {
+		s, err := Plan(Request{Program: "x", Env: []string{"BASE_PATH=/"}, Dir: "/", DirNamed: true, Home: t.TempDir() + "/homes/app", Write: write})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := s.Allows("/etc/profile", Write); got != (write != nil) {
+			t.Errorf("with write: %q, /etc is writable: %t", write, got)
+		}
+	}
+}
+
+func TestBackupsOfADotFileAreHidden(t *testing.T) {
+	var hidden protected
+	hidden.add("/site/.postern.yaml")
+	for name, want := range map[string]bool{".postern.yaml~": true, ".postern.yaml.swp": true, "#.postern.yaml#": true, ".profile": false} {
+		if got := hidden.has("/site/" + name); got != want {
+			t.Errorf("%s is hidden: %t", name, got)
+		}
+	}
+}
+
+// A running child can swap its files while a reload looks at them.
+func TestAFileThatTurnsIntoAPipeDoesNotHangThePlan(t *testing.T) {
+	top := layOut(t, "file = text")
+	if err := syscall.Mkfifo(top+"/pipe", 0o600); err != nil {
+		t.Fatal(err)
+	}
+	swapped := make(chan struct{})
+	go func() {
+		defer close(swapped)
+		for range 2000 {
+			for _, name := range []string{"/pipe", "/file"} {
+				_ = os.Link(top+name, top+"/next")
+				_ = os.Rename(top+"/next", top+"/named")
+			}
+		}
+	}()
+	for {
+		select {
+		case <-swapped:
+			if got := head(top + "/named"); got != "text" {
+				t.Errorf("the file starts with %q", got)
+			}
+			return
+		default:
+			head(top + "/named")
 		}
 	}
 }

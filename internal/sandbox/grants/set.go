@@ -147,9 +147,9 @@ func (p protected) leadsThrough(path string) bool {
 
 // isCompanion knows notes.db-wal, notes.db.tmp, notes.db~ and .notes.db.swp as companions of notes.db.
 func isCompanion(path, file string) bool {
-	name := filepath.Base(file)
-	return filepath.Ext(name) != "" && filepath.Dir(path) == filepath.Dir(file) &&
-		strings.HasPrefix(strings.TrimLeft(filepath.Base(path), ".#"), name)
+	name, other := filepath.Base(file), filepath.Base(path)
+	prefix, _, found := strings.Cut(other, name)
+	return found && strings.Trim(prefix, ".#") == "" && filepath.Ext(strings.TrimLeft(name, ".")) != "" && filepath.Dir(path) == filepath.Dir(file)
 }
 
 func within(path, folder string) bool {
