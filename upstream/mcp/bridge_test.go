@@ -3,6 +3,7 @@ package mcp
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -141,5 +142,26 @@ func TestAModernAppsResultsAreMadeFitForALegacyClient(t *testing.T) {
 		lacks(t, c.call("a").all, "structuredContent")
 		app.answer(wire.CallTool, `{"resultType":"input_required","requestState":"not yet"}`)
 		contains(t, c.call("a").text(), "after 32 rounds")
+	})
+}
+
+// The proxy renews its lists in the background, in the session that a call is using.
+func TestAQuestionOutsideAnyStreamGoesToTheCallAndNotToAList(t *testing.T) {
+	inBubble(t, "HTTP", func(t *testing.T) {
+		app := legacyScript()
+		for _, method := range []string{wire.CallTool, wire.ListTools} {
+			app.on(method, func(r *received) { <-r.ctx.Done() })
+		}
+		client := overHTTP(t, app.streamable(), Options{}).client(mergedClient, "alice", canElicit)
+		client.ignores = true
+		client.listen().cancel(nil) // the session keeps its stream
+		call := client.start(wire.CallTool, toolParams("ask"))
+		call.seen()
+		list := client.start(wire.ListTools, `{}`)
+		list.seen()
+		app.push(`{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{}}`)
+		if !strings.Contains(call.seen(), "elicitation/create") || list.seen() != "" {
+			t.Errorf("the call got %q, and the list %q", call.seen(), list.seen())
+		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +46,7 @@ type session struct {
 type sessionCall struct {
 	lockedReceiver
 	progressToken []byte
+	lists         bool
 }
 
 // sessionStream is the session's one standalone event stream, which a GET opens:
@@ -130,7 +132,7 @@ func (s *session) call(ctx context.Context, from *upstream.Client, message wire.
 	if !wire.IsRequest(message) {
 		return s.app.exchange(ctx, s.target(from), message, to)
 	}
-	c := &sessionCall{lockedReceiver: lockedReceiver{to: to}, progressToken: progressToken(message)}
+	c := &sessionCall{lockedReceiver: lockedReceiver{to: to}, progressToken: progressToken(message), lists: strings.HasSuffix(message.Method, "/list")}
 	s.mu.Lock()
 	s.calls = append(s.calls, c)
 	s.mu.Unlock()
@@ -221,6 +223,9 @@ func (s *session) dispatch(m wire.Message) error {
 	listeners := slices.Clone(s.listeners)
 	var call *sessionCall
 	for _, c := range s.calls {
+		if m.Method != wire.Progress && c.lists && call != nil {
+			continue // the proxy fetches lists beside a call, and would decline the call's question
+		}
 		if m.Method != wire.Progress || bytes.Equal(c.progressToken, wire.ObjectOf(m.Params).Get(wire.MetaProgress)) {
 			call = c
 		}
