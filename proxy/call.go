@@ -109,8 +109,7 @@ func (c *call) send(to *reviewer) error {
 	case c.patience > 0:
 		return to.receiveKnownList(catalog.ListedBy(c.method))
 	case to.decision.task != nil && to.decision.task.Kept != nil:
-		to.receiveKeptTask()
-		return nil
+		return to.receiveKeptTask()
 	}
 	timeout := cmp.Or(c.route.CallTimeout, defaultCallTimeout)
 	ctx, cancel := context.WithTimeoutCause(c.ctx, timeout, errCallTimeout)

@@ -24,8 +24,9 @@ type terms struct {
 	Masks   []policy.Mask
 	Filters []policy.Filter
 
-	masker     *mask.Masker // of Masks and Filters; nil until policy has decided
-	unaccepted []string     // the new and changed tools that a list is about to show
+	masker     *mask.Masker  // of Masks and Filters; nil until policy has decided
+	marks      []policy.Mark // those of postern.request
+	unaccepted []string      // the new and changed tools that a list is about to show
 }
 
 // decision is what admission has found out about a call, and what policy makes of it.
@@ -46,7 +47,7 @@ func (d *decision) adopt(effects *policy.Decision, masks *mask.Compiler) error {
 	if err != nil {
 		return policyError(err)
 	}
-	d.effects, d.Masks, d.Filters, d.masker = effects, effects.Masks, effects.Filters, masker
+	d.effects, d.Masks, d.Filters, d.marks, d.masker = effects, effects.Masks, effects.Filters, effects.Marks, masker
 	return nil
 }
 

@@ -138,11 +138,14 @@ func (s *server) locked(work func()) {
 	work()
 }
 
+// readScopeOnly is the header of a credential that may only read, whoever its caller is.
+const readScopeOnly = "Scope: mcp:read"
+
 // Admit takes any token for the caller's name. One that starts with "reader" may only read.
 func (s *server) Admit(_ http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
 	name := cmp.Or(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), "main")
 	caller := policy.Caller{ID: "token:" + name, Via: "token", Scopes: []string{"mcp:read", "mcp:write"}}
-	if strings.HasPrefix(name, "reader") {
+	if strings.HasPrefix(name, "reader") || r.Header.Get("Scope") != "" {
 		caller.Scopes = caller.Scopes[:1]
 	}
 	return caller, true

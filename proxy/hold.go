@@ -89,9 +89,12 @@ func (w waiter) describe(rules []policy.Hold) (*dispatch.HeldRequest, error) {
 		rule.Message = w.maskText(w.d, rule.Message)
 		approval.Rules = append(approval.Rules, rule)
 	}
-	if meta := w.params.Object("_meta"); w.modern() {
-		approval.Meta = wire.Object{}.With(wire.MetaCapabilities, meta.Value(wire.MetaCapabilities)).With(wire.MetaClientInfo, meta.Value(wire.MetaClientInfo)).Bytes()
+	// The app may list the tool only for such a client. A 2025 one cannot be asked anything once the call is released.
+	capabilities, info := w.self()
+	if !w.modern() {
+		capabilities = wire.Object{}.With("extensions", wire.ObjectOf(capabilities).Value("extensions")).Bytes()
 	}
+	approval.Meta = wire.Object{}.With(wire.MetaCapabilities, capabilities).With(wire.MetaClientInfo, info).Bytes()
 	var again dispatch.Request
 	if w.own != nil {
 		again = *w.own
@@ -118,8 +121,8 @@ func (w waiter) collect(id string, repeat bool) outcome {
 	w.trail.record.ApprovalID = end.ApprovalID
 	w.trail.noteRules(end.Rules...)
 	// The content reaches the caller only now, and its marks may have been cleared since the call ran.
-	if repeat && end.Status == dispatch.Answered && w.d.effects != nil {
-		if err := setMarks(w.call, &w.d.terms, w.d.masker, w.d.effects.Marks); err != nil {
+	if repeat && end.Status == dispatch.Answered {
+		if err := setMarks(w.call, &w.d.terms, w.d.masker, w.d.marks); err != nil {
 			return stopped(w.call, w.d, err)
 		}
 	}

@@ -74,3 +74,16 @@ func TestALimitMayAskAPerson(t *testing.T) {
 		equal(t, "the second", second.answer().text(), "the app's no")
 	})
 }
+
+func TestAWidgetsHeldCallRunsOnRelease(t *testing.T) {
+	for _, revision := range revisions {
+		t.Run(revision, func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				s := start(t, setup{settings: `{"holds":[{"tools":["refresh"]}]}`}, widgetApp("charts", "c_"))
+				call := s.connectAs(&client{revision: revision, capabilities: drawsWidgets}).open("tools/call", `{"name":"refresh"}`)
+				approve(s)
+				equal(t, "the answer", call.answer().text(), "done")
+			})
+		})
+	}
+}

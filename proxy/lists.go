@@ -38,8 +38,14 @@ func (r *route) listsFor(sender *request) catalog.View {
 	for _, trait := range [...][]byte{capabilities, info, caller.Attributes} {
 		traits = 31*traits + maphash.Bytes(traitSeed, trait)
 	}
-	for _, trait := range [...]string{caller.ID, sender.revision, caller.Email, caller.Client.ID, caller.Client.Name} {
+	for _, trait := range [...]string{caller.ID, sender.revision, caller.Via, caller.Email, caller.Client.ID, caller.Client.Name} {
 		traits = 31*traits + maphash.String(traitSeed, trait)
+	}
+	for _, set := range [...][]string{caller.Scopes, caller.Groups} {
+		traits *= 31
+		for _, trait := range set {
+			traits += maphash.String(traitSeed, trait)
+		}
 	}
 	return r.lists.View(catalog.Key{Caller: caller.ID, Session: sender.session.Key, Traits: traits}, asker{sender, r})
 }

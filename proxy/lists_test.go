@@ -233,3 +233,22 @@ func TestAnEmptyCursorIsACursor(t *testing.T) {
 		})
 	}
 }
+
+func TestEachCredentialOfACallerHasItsOwnList(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		app := newApp()
+		app.handle("tools/list", func(c *appCall) {
+			if len(c.from.Scopes) == 1 {
+				c.result(toolList(tool("sql", "")))
+			} else {
+				c.result(toolList(tool("sql", readOnly)))
+			}
+		})
+		s := start(t, setup{}, app)
+		wide, narrow := s.connect(wire.Modern), s.connect(wire.Modern, readScopeOnly)
+		wide.tools()
+		equal(t, "the narrow one's call", narrow.call("sql", `{}`).rule(), "scope")
+		equal(t, "calls at the app", len(app.calls("tools/call")), 0)
+		equal(t, "the wide one's call", wide.call("sql", `{}`).text(), "done")
+	})
+}

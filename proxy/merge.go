@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -103,8 +104,15 @@ func refusedByAll(responses []wire.Message) (wire.Message, bool) {
 }
 
 func (m *merged) broadcast(ctx context.Context) error {
+	var only []*route // for an extension's notification, the upstreams that have the extension
+	if name, notifies := strings.CutPrefix(m.method, "notifications/"); notifies && m.method != wire.RootsChanged && m.method != wire.Progress {
+		only = m.extensionOwners(ctx, name)
+	}
 	responses := make([]wire.Message, len(m.table.routes))
 	m.eachRoute(ctx, mergeTimeout, func(ctx context.Context, i int, to *route) {
+		if len(only) > 0 && !slices.Contains(only, to) {
+			return
+		}
 		var err error
 		if responses[i], err = m.ask(ctx, to, *m.request); err != nil {
 			if refused, ok := errors.AsType[*refusal](err); ok {

@@ -95,31 +95,36 @@ func (m *merged) toExtension(ctx context.Context) error {
 			return m.p.forward(ctx, m.table, owner, m.request, m.to)
 		}
 	}
-	if slices.ContainsFunc(m.table.routes, func(r *route) bool { return r.extensions.Load() == nil }) {
-		m.discover(ctx)
+	owners := m.extensionOwners(ctx, m.method)
+	if len(owners) == 0 {
+		// The methods of these two are known, and this is none of them. An upstream that has not answered may have any.
+		owners = slices.DeleteFunc(slices.Clone(m.table.routes), func(r *route) bool {
+			return r.extensions.Load() != nil && !r.hasExtension(func(id string) bool { return id != wire.TasksExtension && id != wire.UIExtension })
+		})
 	}
-	var named, extended []*route
-	for _, r := range m.table.routes {
-		ids := r.extensions.Load()
-		if ids != nil && slices.ContainsFunc(*ids, func(id string) bool { return belongsTo(m.method, id) }) {
-			named = append(named, r)
-		}
-		// The methods of these two are known, and this is none of them.
-		if ids != nil && slices.ContainsFunc(*ids, func(id string) bool { return id != wire.TasksExtension && id != wire.UIExtension }) {
-			extended = append(extended, r)
-		}
-	}
-	if len(named) == 0 {
-		named = extended
-	}
-	if len(named) == 1 {
-		return m.p.forward(ctx, m.table, named[0], m.request, m.to)
+	if len(owners) == 1 && owners[0].extensions.Load() != nil {
+		return m.p.forward(ctx, m.table, owners[0], m.request, m.to)
 	}
 	unknown := methodNotFound(m.method)
-	if len(named) > 1 {
+	if len(owners) > 1 {
 		unknown.Message += ". Several upstreams could be meant, so send it to /mcp/NAME."
 	}
 	return m.reject(unknown)
+}
+
+// extensionOwners returns the upstreams with an extension that a method is named after.
+func (m *merged) extensionOwners(ctx context.Context, method string) []*route {
+	if slices.ContainsFunc(m.table.routes, func(r *route) bool { return r.extensions.Load() == nil }) {
+		m.discover(ctx)
+	}
+	return slices.DeleteFunc(slices.Clone(m.table.routes), func(r *route) bool {
+		return !r.hasExtension(func(id string) bool { return belongsTo(method, id) })
+	})
+}
+
+func (r *route) hasExtension(match func(id string) bool) bool {
+	ids := r.extensions.Load()
+	return ids != nil && slices.ContainsFunc(*ids, match)
 }
 
 // belongsTo matches "com.example/search/run" and "search/run" with the extension "com.example/search".

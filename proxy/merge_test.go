@@ -80,9 +80,25 @@ func TestAnExtensionsMethodReachesOnlyItsApp(t *testing.T) {
 		equal(t, "who answered", client.ask("skills/run", `{}`).result.String("by"), "skills")
 		contains(t, client.ask("server/discover", `{}`).Body, `"com.example/search":{"v":1}`, `"com.example/skills":{"v":1}`)
 		contains(t, client.ask("other/run", `{}`).text(), "/mcp/NAME")
+		client.post(`{"jsonrpc":"2.0","method":"notifications/skills/used"}`)
+		equal(t, "its notifications", len(apps[1].calls("notifications/skills/used")), 1)
 		for _, a := range []*app{apps[0], apps[2]} {
-			equal(t, "strays at "+a.name, len(a.calls("skills/run"))+len(a.calls("other/run")), 0)
+			equal(t, "strays at "+a.name, len(a.calls("skills/run"))+len(a.calls("other/run"))+len(a.calls("notifications/skills/used")), 0)
 		}
+	})
+}
+
+func TestAnExtensionsMethodDoesNotGoElsewhereWhileItsAppIsDown(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		search, down := namedApp("search", "s_"), namedApp("skills", "k_")
+		search.answer("server/discover", `{"capabilities":{"extensions":{"com.example/search":{}}}}`)
+		down.handle("server/discover", (*appCall).hang)
+		client := start(t, setup{}, search, down).connect(wire.Modern)
+		contains(t, client.ask("skills/run", `{}`).text(), "/mcp/NAME")
+		equal(t, "strays", len(search.calls("skills/run")), 0)
+		down.answer("server/discover", `{"capabilities":{}}`)
+		client.ask("find", `{}`)
+		equal(t, "once it is the only one with an extension", len(search.calls("find")), 1)
 	})
 }
 

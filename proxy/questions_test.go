@@ -116,3 +116,18 @@ func TestSubscriptionsOutlastARestartOfPostern(t *testing.T) {
 		}
 	})
 }
+
+func TestAStreamThatPolicyHasClosedStaysClosed(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		app := newApp()
+		s := start(t, setup{}, app)
+		notices := s.connect(wire.Legacy).listen()
+		app.broadcast("notifications/message", `{"data":"before"}`)
+		must(t, s.policy.Reload(setup{settings: `{"access":[{"upstreams":["app"],"callers":["token:other"]}]}`}.options(t)))
+		for range 2 { // an upstream may have the next on its way already
+			app.broadcast("notifications/message", `{"data":"after"}`)
+		}
+		contains(t, notices.sofar(), "before")
+		lacks(t, notices.sofar(), "after")
+	})
+}

@@ -51,7 +51,7 @@ func (r *reservation) take() (holds []policy.Hold, err error) {
 	for _, limit := range limits {
 		r.trail.noteRules(limit.Rule)
 	}
-	return nil, setMarks(r.call, &d.terms, d.masker, d.effects.Marks)
+	return nil, setMarks(r.call, &d.terms, d.masker, d.marks)
 }
 
 // charge returns policy's holds, and one more for each limit that asks a person when it is passed.

@@ -34,6 +34,11 @@ func (r resolver) resolve() error {
 	if asksAboutTask(r.message.Method) {
 		return r.resolveTask()
 	}
+	if r.params.String("uri") != "" && !slices.Contains(methods, r.method) { // an extension's method that names a resource
+		err := r.resolveResource()
+		r.d.unlisted = false // its errors may be about something else
+		return err
+	}
 	return nil
 }
 

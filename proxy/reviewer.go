@@ -46,6 +46,7 @@ func (r *reviewer) Receive(m wire.Message) error {
 	if current := r.p.services.Policy.Current(); r.listens() && current != r.set {
 		r.set = current
 		if err := (admission{r.call, r.decision}).decide(); err != nil {
+			r.out = r.ending(err) // more may come before the upstream has stopped
 			return err
 		}
 	}
@@ -81,6 +82,10 @@ func (r *reviewer) Receive(m wire.Message) error {
 // finish returns the outcome, once the upstream has returned with err.
 func (r *reviewer) finish(err error) outcome {
 	r.p.questions.forget(r.asked)
+	return r.ending(err)
+}
+
+func (r *reviewer) ending(err error) outcome {
 	sent := !errors.Is(err, upstream.ErrNotSent) && !errors.Is(err, upstream.ErrSessionLost)
 	_, refused := errors.AsType[*refusal](err)
 	switch {
@@ -157,8 +162,9 @@ func (r *reviewer) visibleItems(k *catalog.Kind, page wire.Object) ([][]byte, er
 	if r.known != nil {
 		return shows.shown(k, r.known.Items, r.known)
 	}
-	// A parameter that Postern does not know may have narrowed the list.
-	first := r.params.Value("cursor") == nil && len(r.params.Without("_meta", "cursor")) == 0
+	// A parameter or a key of _meta that Postern does not know may have narrowed the list.
+	first := r.params.Value("cursor") == nil && len(r.params.Without("_meta", "cursor")) == 0 &&
+		len(r.params.Object("_meta").Without(nestedKeys["_meta"]...).Without("traceparent", "tracestate")) == 0
 	items, err := r.lists().Learn(r.ctx, k, r.stamp, page, first)
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
 		return nil, &refusal{rule: ruleProtocol, message: failureText(r.route, err, func(text string) string { return r.maskText(r.decision, text) })}

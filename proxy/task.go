@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,6 +78,7 @@ type task struct {
 	// Kept is the result, in a task that Postern made itself of a held call. The app knows nothing of such a task.
 	Kept    jsontext.Value
 	Created time.Time
+	Marks   map[string]int64 // terms.marks, with how many nanoseconds each lasts
 }
 
 // tasks keeps each task sealed in the store, so that it outlasts a restart and every replica knows it.
@@ -88,7 +90,10 @@ type tasks struct {
 func taskPurpose(caller, upstream string) string { return "task " + upstream + " " + caller }
 
 func (ts tasks) add(c *call, t *task) error {
-	t.Created = time.Now().UTC()
+	t.Created, t.Marks = time.Now().UTC(), map[string]int64{}
+	for _, mark := range t.marks {
+		t.Marks[mark.Name] = max(t.Marks[mark.Name], int64(mark.For))
+	}
 	plain, err := json.Marshal(t, json.OmitZeroStructFields(true))
 	row := store.Task{Caller: c.caller.ID, Upstream: c.route.Name}
 	if err == nil {
@@ -112,6 +117,13 @@ func (ts tasks) find(c *call, id string) (*task, error) {
 	t := new(task)
 	if !ts.box.Open(taskPurpose(c.caller.ID, c.route.Name), row.Sealed, t) || t.ID != id {
 		return nil, nil
+	}
+	// A narrower credential of the caller's might not have been allowed the call.
+	if slices.ContainsFunc(t.Input.Caller.Scopes, func(scope string) bool { return !slices.Contains(c.caller.Scopes, scope) }) {
+		return nil, nil
+	}
+	for name, lasts := range t.Marks {
+		t.marks = append(t.marks, policy.Mark{Name: name, For: time.Duration(lasts)})
 	}
 	if len(id) < uniqueTaskIDBytes {
 		if launch, err := c.route.Upstream.Launch(c.ctx); err != nil || launch != t.Input.Upstream.Launch {
@@ -143,15 +155,18 @@ func (t *task) keptState(of *route) []byte {
 		With("createdAt", created).With("lastUpdatedAt", created).With("ttl", wire.Int(taskLasts.Milliseconds())).Bytes()
 }
 
-func (r *reviewer) receiveKeptTask() {
+func (r *reviewer) receiveKeptTask() (err error) {
 	t, response := r.decision.task, wire.Message{ID: r.message.ID}
 	switch r.message.Method {
 	case wire.GetTask:
 		response.Result = t.keptState(r.route)
 	case wire.TaskResult:
-		response.Result = withRelatedTask(wire.ObjectOf(t.Kept), r.route.clientTaskID(t.ID))
+		if response.Result, err = t.judge(r.call).keptResult(t.Kept); err != nil {
+			return refusalOf(err)
+		}
 	default:
 		response = wire.Errorf(wire.CodeInvalidParams, "The task has completed already.").Response(r.message.ID)
 	}
 	r.out = answered(response, audit.OutcomeOK)
+	return nil
 }

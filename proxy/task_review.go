@@ -56,9 +56,26 @@ func (j taskJudge) toolResponse(m wire.Message) (_ wire.Message, err error) {
 	if result, changed := withoutOwnKeys(wire.ObjectOf(m.Result)); changed {
 		m.Result = result.Bytes()
 	}
-	m, _, err = j.response(wire.CallTool, m)
-	return m, err
+	if m, _, err = j.response(wire.CallTool, m); err != nil {
+		return m, err
+	}
+	return m, j.markAgain()
 }
+
+// keptResult takes a result that was judged when its call ran, so only masks that policy has gained since can change it.
+func (j taskJudge) keptResult(result []byte) ([]byte, error) {
+	masker, err := j.table.masks.Compile(j.terms.Masks, nil)
+	if err == nil {
+		result, err = masker.Result(wire.CallTool, result)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return withRelatedTask(wire.ObjectOf(result), j.clientID), j.markAgain()
+}
+
+// markAgain comes with a task's result, which may be fetched days after its call's marks have ended.
+func (j taskJudge) markAgain() error { return setMarks(j.call, j.terms, j.terms.masker, j.terms.marks) }
 
 // state judges a task's state. A result, an error or questions in it count as the call's own.
 func (j taskJudge) state(state wire.Object) (wire.Object, error) {

@@ -161,3 +161,45 @@ func TestAHeldCallThatAskedForATaskGetsOne(t *testing.T) {
 		equal(t, "messages at the app", len(app.calls("tools/call"))+len(app.calls("tasks/get"))+len(app.calls("tasks/result")), 1)
 	})
 }
+
+func TestANarrowerCredentialOfTheCallerReachesNoTask(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		app := taskApp("a", "")
+		s := start(t, setup{}, app)
+		wide, narrow := s.taskClient(wire.Modern, "/mcp"), s.taskClient(wire.Modern, "/mcp", readScopeOnly)
+		task := wide.startTask("a_write", "")
+		for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
+			equal(t, method, narrow.ask(method, task).code(), "-32602")
+			equal(t, method+" at the app", len(app.calls(method)), 0)
+		}
+		contains(t, wide.taskResult(narrow.startTask("a_read", "")).Body, "completed")
+	})
+}
+
+func TestFetchingATasksResultMarksTheCaller(t *testing.T) {
+	for _, revision := range revisions {
+		t.Run(revision, func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				s := start(t, flowSettings("deny"), taskApp("a", ""))
+				client := s.taskClient(revision, "/mcp")
+				task := client.startTask("a_read", "")
+				clearMarks(s)
+				equal(t, "a send before it", client.call("a_write", `{}`).rule(), "")
+				contains(t, client.taskResult(task).Body, "rows")
+				equal(t, "a send after it", client.call("a_write", `{}`).rule(), "flow")
+			})
+		})
+	}
+}
+
+func TestTheTaskOfAHeldCallMeetsLaterMasks(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s := start(t, setup{settings: holdWrites}, taskApp("a", ""))
+		client := s.taskClient(wire.Legacy, "/mcp")
+		client.call("a_write", `{"text":""}`)
+		approve(s)
+		task := client.startTask("a_write", "")
+		must(t, s.policy.Reload(withRego("package postern.request\n"+`mask contains {"pattern": "once"} if input.tool.name == "write"`).options(t)))
+		equal(t, "its result", client.taskResult(task).text(), "at [postern:redacted]")
+	})
+}

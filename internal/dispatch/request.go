@@ -53,7 +53,7 @@ type Approval struct {
 	CallID   string
 	Address  string
 	Revision string
-	Meta     json.RawMessage // a 2026 client's capabilities and name
+	Meta     json.RawMessage // the client's capabilities and name
 }
 
 // HeldRequest is a call that has to wait for a person.
