@@ -49,8 +49,8 @@ func (p presser) repeats(path, button string, times int, apart time.Duration, pr
 	})
 }
 
+// It runs alone, since other tests' browsers would slow its presses down.
 func TestADoublePressDecidesOnlyWhatWasSeen(t *testing.T) {
-	t.Parallel()
 	s, app := start(t, consoletest.Auth+"policy: {settings: {max_pending_holds: 1000}}")
 	tab, client, a := consoletest.Tab(t, s), s.Connect(harness.Client{}), signIn(t, s)
 	count := func(path, text string) func() int {
