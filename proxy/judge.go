@@ -45,7 +45,11 @@ func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Mask
 
 // request judges a message that has a method. Its kind is "question" or "notification".
 func (j judge) request(kind string, m wire.Message) (wire.Message, error) {
-	masker, err := j.ask(kind, wire.Object{}.With("method", wire.Quote(m.Method)).With("params", wire.ObjectOf(m.Params).Bytes()).Bytes())
+	params, changed := withoutOwnKeys(wire.ObjectOf(m.Params))
+	if changed {
+		m.Params = params.Bytes()
+	}
+	masker, err := j.ask(kind, wire.Object{}.With("method", wire.Quote(m.Method)).With("params", params.Bytes()).Bytes())
 	if err != nil {
 		return m, err
 	}

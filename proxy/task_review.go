@@ -104,7 +104,6 @@ func (j taskJudge) state(state wire.Object) (wire.Object, error) {
 
 // remark judges what an app says beside a task's result, such as its statusMessage. Policy sees it as a notification.
 func (j taskJudge) remark(said wire.Object) (_ wire.Object, allowed bool) {
-	said, _ = withoutOwnKeys(said)
 	m, err := j.request("notification", wire.Message{Method: wire.TaskStatus, Params: said.Bytes()})
 	if err != nil {
 		j.trail.noteRules(refusalOf(err).rules()...)
