@@ -29,7 +29,7 @@ func compile(found *sources, options Options) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := withoutIdleProfiles(found.files, settings, options.Profiles)
+	files, err := withoutIdleProfiles(found.files, settings, options)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ package policy
 
 import (
 	"encoding/json"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +32,13 @@ type Options struct {
 	// guard's setting that names another is refused.
 	Upstreams []string
 	// Profiles are those of the upstreams. [Engine.Watch] refuses an edit that removes one.
+	// If there are any, the other shipped profiles are not compiled.
 	Profiles []string
 	// Location is the time zone of input.time. The default is the machine's.
 	Location *time.Location
+
+	// formerProfiles stay compiled, since an upstream takes calls for a moment after the reload that removes it.
+	formerProfiles []string
 }
 
 // Engine holds the policy in force, and replaces it without disturbing requests.
@@ -61,6 +66,7 @@ func Load(options Options) (*Engine, error) {
 func (e *Engine) Reload(options Options) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	options.formerProfiles = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.options.formerProfiles, e.options.Profiles))))
 	found, err := readSources(options, false)
 	if err != nil {
 		return err

@@ -32,7 +32,8 @@ var tableFiles = sync.OnceValue(func() map[string]string {
 
 // withoutIdleProfiles leaves out the shipped profiles that no upstream has and that the team does not mention, so
 // that they cost nothing. Each rule in a profile's folder must therefore apply to that profile's upstreams only.
-func withoutIdleProfiles(files []source, settings *settings, inUse []string) ([]source, error) {
+func withoutIdleProfiles(files []source, settings *settings, options Options) ([]source, error) {
+	inUse := options.Profiles
 	if len(inUse) == 0 || slices.ContainsFunc(files, func(file source) bool { return isTest(file.name) }) {
 		return files, nil
 	}
@@ -48,7 +49,8 @@ func withoutIdleProfiles(files []source, settings *settings, inUse []string) ([]
 			err = errors.Join(err, &SettingError{Path: []string{profile}, Message: fmt.Sprintf(
 				"this guards nothing, because no upstream has the profile; add `profile: %s` to the upstream", profile)})
 		}
-		if !isSet && !slices.ContainsFunc(files, func(file source) bool { return mentions(file, profile) }) {
+		isWanted := isSet || slices.Contains(options.formerProfiles, profile)
+		if !isWanted && !slices.ContainsFunc(files, func(file source) bool { return mentions(file, profile) }) {
 			files = slices.DeleteFunc(slices.Clone(files), func(file source) bool {
 				return strings.HasPrefix(file.name, shippedPrefix+"profiles/"+profile+"/")
 			})

@@ -16,6 +16,9 @@ func TestOnlyTheProfilesInUseAreCompiled(t *testing.T) {
 	wantEqual(t, engine.Current().HasProfile("github"), false)
 	wantEqual(t, engine.Current().followedBy(engine.Current()).Revision(), engine.Current().Revision())
 
+	must(t, engine.Reload(Options{Profiles: []string{"github"}}))
+	wantEqual(t, engine.Current().HasProfile("github") && engine.Current().HasProfile("playwright"), true)
+
 	own := inRequest(denyIf+`data.postern.lib.subjects.valid(input.action.name)`).options(t, `{"kanna": {}}`)
 	own.Profiles = []string{"mcp"}
 	_, err = Load(own)
