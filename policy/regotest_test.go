@@ -46,7 +46,9 @@ func TestTeamTestsRunUnderTheServersRules(t *testing.T) {
 			failures[result.Name] = result
 		}
 	}
-	wantEqual(t, len(failures), 3) // so neither the rule nor the setting upsets a shipped test
+	if len(failures) != 3 { // so neither the rule nor the setting upsets a shipped test
+		t.Errorf("the failures are %v", failures)
+	}
 	wantError(t, failures["own_test.test_fails"].Err, "own_test.rego:6: ", "costs == {1}")
 	wantEqual(t, failures["own_test.test_fails"].Output, "seen\n")
 	wantError(t, failures["own_test.test_undefined"].Err, "own.rego:2: ", "undefined")

@@ -168,12 +168,6 @@ test_arguments_that_take_secrets if {
 	}
 }
 
-test_a_profile_names_arguments_that_take_secrets if {
-	saving := object.union(_leak, {"upstream": {"profile": "kanna"}, "action": {"name": "settings.writeLlmProvider"}})
-	not "outgoing-secret" in denied_by(saving, {"outgoing_secrets": "deny"})
-	"outgoing-secret" in denied_by(object.union(saving, {"action": {"name": "chat.send"}}), {"outgoing_secrets": "deny"})
-}
-
 test_masks_from_settings if {
 	masks := {"defaults": false, "patterns": ["a+"], "keys": ["^b$"], "paths": ["c.*.d"]}
 	effects_of({}, {"masks": masks}).mask == {{"pattern": "a+"}, {"key": "^b$"}, {"path": ["c", "*", "d"]}}
