@@ -72,9 +72,9 @@ func (c *policyEvalCommand) Run(ctx context.Context) error {
 	return err
 }
 
-func (c *policyEvalCommand) readCall() (_ *policytool.Call, err error) {
+func (c *policyEvalCommand) readCall() (_ *policytool.Sample, err error) {
 	if c.File == "" {
-		return &policytool.Call{}, nil
+		return &policytool.Sample{}, nil
 	}
 	file := os.Stdin
 	if c.File != "-" {
@@ -87,14 +87,14 @@ func (c *policyEvalCommand) readCall() (_ *policytool.Call, err error) {
 	if err != nil || len(text) > maxCallBytes {
 		return nil, cmp.Or(err, fmt.Errorf("%s is larger than %d MiB; shorten the arguments", c.File, maxCallBytes>>20))
 	}
-	call, err := policytool.ParseCall(text)
+	call, err := policytool.ParseSample(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.File, err)
 	}
 	return call, nil
 }
 
-func (c *policyEvalCommand) applyFlags(call *policytool.Call) error {
+func (c *policyEvalCommand) applyFlags(call *policytool.Sample) error {
 	rights, err := c.rights()
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (c *policyEvalCommand) applyFlags(call *policytool.Call) error {
 	return nil
 }
 
-func findUpstream(call *policytool.Call, cfg *config.Config) error {
+func findUpstream(call *policytool.Sample, cfg *config.Config) error {
 	names := cfg.Upstreams.Names()
 	if call.Upstream.Name == "" && len(names) == 1 {
 		call.Upstream.Name = names[0]

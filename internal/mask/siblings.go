@@ -18,7 +18,7 @@ import (
 type siblings struct {
 	lastKey     quoted
 	objectStart int    // of the innermost open object, or -1
-	arrayStart  int    // likewise
+	arrayStart  int    // of the innermost open array, or -1
 	late        []edit // in no order, since a value may come before its name
 	reread      int    // bytes, to keep the time linear
 

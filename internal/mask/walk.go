@@ -34,7 +34,7 @@ type walk struct {
 	err         error
 
 	edits   []edit  // a stack: those of the innermost text are on top
-	allHits []hit   // a stack, likewise
+	allHits []hit   // a stack, in step with edits
 	nodes   []*node // a stack that backs each location's nodes
 	buffers [maxLevels + 1][]byte
 	finder  named.Finder

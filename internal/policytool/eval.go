@@ -37,7 +37,7 @@ type Firing struct {
 }
 
 // Evaluate decides a call as the server would, except that limits count as empty.
-func Evaluate(ctx context.Context, set *policy.Set, call *Call) (*Evaluation, error) {
+func Evaluate(ctx context.Context, set *policy.Set, call *Sample) (*Evaluation, error) {
 	in, at, err := call.complete()
 	if err != nil {
 		return nil, err

@@ -94,7 +94,7 @@ func (r *rules) addSockets(k kernel, offline bool) {
 	r.add(unix.SYS_SOCKETPAIR, refuse)
 }
 
-func (r *rules) addBrokered(k kernel, number uint32, call broker.Call) {
+func (r *rules) addBrokered(k kernel, number uint32, call broker.Syscall) {
 	var tests []test
 	switch call.Kind {
 	case broker.Open:

@@ -18,7 +18,7 @@ func (f *Finder) quoted(name *Name, i int, how separator) bool {
 	case oneOf(at(value, 0), "+.") && value[0] == value[len(value)-1], g < gradeRandom && oneOf(at(value, 0), "+,;) "):
 		return false // code between two strings: "password:" + typed + "."
 	case is(at(value, 0), quote) && oneOf(at(value, skip(value, 1, blank)), "+.&,|"):
-		return false // likewise, in a string of the other quote: "password='" + typed + "'"
+		return false // the same inside a string of the other quote: "password='" + typed + "'"
 	case g >= gradeHex:
 	case only(value, letter|joiner|underscore) && f.inDocComment(inside.start):
 		return false

@@ -7,23 +7,23 @@ type Kind int
 
 // The kinds of call.
 const (
-	Open      Kind = iota // Call.Flags is the argument with the open flags
-	Access                // Call.Flags is the argument with the mode
+	Open      Kind = iota // Syscall.Flags is the argument with the open flags
+	Access                // Syscall.Flags is the argument with the mode
 	Entry                 // makes, moves or removes a name
 	Attribute             // changes a mode, an owner or a time
 	Truncate
 	Connect
 )
 
-// Call is a system call that the broker can take.
-type Call struct {
+// Syscall is a system call that the broker can take.
+type Syscall struct {
 	Kind   Kind
 	Flags  int
 	handle func(*call) error
 }
 
 // Calls holds them by number.
-var Calls = map[uint32]Call{
+var Calls = map[uint32]Syscall{
 	unix.SYS_OPENAT:     {Open, 2, func(c *call) error { return c.open(c.at(0), c.int(2), c.args[3]) }},
 	unix.SYS_FACCESSAT:  {Access, 2, func(c *call) error { return c.mayWrite(c.at(0)) }},
 	unix.SYS_FACCESSAT2: {Access, 2, func(c *call) error { return c.mayWrite(c.at(0)) }},

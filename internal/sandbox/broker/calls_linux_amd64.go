@@ -9,7 +9,7 @@ import (
 // x86-64 also has the older form of each call.
 func init() {
 	obsolete := func(*call) error { return unix.ENOSYS } // C libraries use utimensat
-	maps.Copy(Calls, map[uint32]Call{
+	maps.Copy(Calls, map[uint32]Syscall{
 		unix.SYS_OPEN:      {Open, 1, func(c *call) error { return c.open(c.cwd(0), c.int(1), c.args[2]) }},
 		unix.SYS_CREAT:     {Entry, 0, func(c *call) error { return c.open(c.cwd(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, c.args[1]) }},
 		unix.SYS_ACCESS:    {Access, 1, func(c *call) error { return c.mayWrite(c.cwd(0)) }},

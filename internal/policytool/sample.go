@@ -13,16 +13,16 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-// Call describes a request as the client sends it. As a file it is the input of
+// Sample describes a request as the client sends it. As a file it is the input of
 // postern.request, in which anything may be left out.
-type Call struct {
+type Sample struct {
 	policy.RequestInput `json:",inline"`
 	Time                struct{ Unix int64 }
 }
 
-// ParseCall reads such a file.
-func ParseCall(text []byte) (*Call, error) {
-	var call Call
+// ParseSample reads such a file.
+func ParseSample(text []byte) (*Sample, error) {
+	var call Sample
 	err := jsonv2.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &call, jsonv2.MatchCaseInsensitiveNames(true), jsonv2.RejectUnknownMembers(true))
 	if err != nil {
 		return nil, fmt.Errorf(`%w; write a part of the input of postern.request, such as {"tool": {"name": "search"}, "action": {"arguments": {}}}`, err)
@@ -31,7 +31,7 @@ func ParseCall(text []byte) (*Call, error) {
 }
 
 // complete fills in what the server would know.
-func (c *Call) complete() (*policy.RequestInput, time.Time, error) {
+func (c *Sample) complete() (*policy.RequestInput, time.Time, error) {
 	in, at := c.RequestInput, time.Now()
 	if c.Time.Unix != 0 {
 		at = time.Unix(c.Time.Unix, 0)
@@ -66,4 +66,4 @@ func (c *Call) complete() (*policy.RequestInput, time.Time, error) {
 }
 
 // SetRisk gives the tool the annotations of a risk. Settings and profiles still come first.
-func (c *Call) SetRisk(risk string) { c.Action.Risk, c.Tool.Annotations = risk, nil }
+func (c *Sample) SetRisk(risk string) { c.Action.Risk, c.Tool.Annotations = risk, nil }
