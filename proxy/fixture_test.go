@@ -81,7 +81,7 @@ func (with setup) options(t *testing.T) policy.Options {
 		}
 		return paths
 	}
-	return policy.Options{Settings: []byte(cmp.Or(with.settings, "{}")), Paths: folder(with.rego), Trial: folder(with.trial)}
+	return policy.Options{Settings: []byte(cmp.Or(with.settings, "{}")), Paths: folder(with.rego), Trial: folder(with.trial), Profiles: []string{"mcp"}}
 }
 
 func start(t *testing.T, with setup, apps ...*app) *server {

@@ -10,7 +10,7 @@ import (
 )
 
 func flowSettings(action string) setup {
-	return setup{settings: `{"flows": {"action": "` + action + `"}, "masks": {"paths": ["iban"]}, "labels": [
+	return setup{settings: `{"flows": {"for": "10m", "action": "` + action + `"}, "masks": {"paths": ["iban"]}, "labels": [
 		{"tools": ["read"], "labels": ["untrusted", "private"]}, {"tools": ["write"], "labels": ["outward"]}]}`}
 }
 
@@ -62,8 +62,8 @@ func TestMarksEndWithTimeOrWhenCleared(t *testing.T) {
 		equal(t, "cleared", client.call("write", `{}`).rule(), "")
 		client.call("read", `{}`)
 		equal(t, "marked again", client.call("write", `{}`).rule(), "flow")
-		time.Sleep(24 * time.Hour)
-		equal(t, "a day later", client.call("write", `{}`).rule(), "")
+		time.Sleep(10 * time.Minute)
+		equal(t, "once their time is up", client.call("write", `{}`).rule(), "")
 	})
 }
 

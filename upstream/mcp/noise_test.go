@@ -124,6 +124,7 @@ func TestAResponseMayComeOnTheStandaloneStream(t *testing.T) {
 			app := legacyScript()
 			for method, result := range map[string]string{wire.ListTools: `{"tools":[]}`, wire.CallTool: textResult("done")} {
 				app.on(method, func(r *received) {
+					time.Sleep(time.Millisecond) // until the script has noted the stream that it has just opened
 					app.push(r.response(result))
 					r.w.WriteHeader(http.StatusAccepted)
 				})
