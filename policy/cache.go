@@ -42,10 +42,15 @@ func (c *cache[T]) get(d *document) *node[T] {
 	return n
 }
 
+// canKey reports whether an answer that depends on the fields can be kept.
+func canKey(reads []*field) bool {
+	return !slices.ContainsFunc(reads, func(f *field) bool { return f.appendKey == nil })
+}
+
 // put keeps an answer that depends on the given fields and no others. They come
 // in the order of reading, which puts those that every evaluation reads on top.
 func (c *cache[T]) put(d *document, reads []*field, answer T) {
-	if slices.ContainsFunc(reads, func(f *field) bool { return f.appendKey == nil }) {
+	if !canKey(reads) {
 		return
 	}
 	c.mu.Lock()

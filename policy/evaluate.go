@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -93,6 +94,11 @@ type query[T any] struct {
 	value  *ast.Term // the variable that body binds, or a constant
 	decode func(values ast.Set) (T, error)
 	cache  cache[T]
+
+	// Calls that miss the cache together take turns, so that a burst after a start or reload
+	// evaluates a costly rule once. That ends once the rule has given an answer that cannot be kept.
+	turn        sync.Mutex
+	uncacheable atomic.Bool
 }
 
 // ruleQuery asks for a whole rule. If that is undefined, decode gets nil.
@@ -119,12 +125,24 @@ func definitionQuery(rule *ast.Rule) *query[*Decision] {
 }
 
 func (q *query[T]) run(e *evaluation) (answer T, err error) {
-	if hit := q.cache.get(e.document); hit != nil {
+	hit := q.cache.get(e.document)
+	if hit == nil && !q.uncacheable.Load() {
+		q.turn.Lock()
+		if hit = q.cache.get(e.document); hit != nil || q.uncacheable.Load() {
+			q.turn.Unlock()
+		} else {
+			defer q.turn.Unlock()
+		}
+	}
+	if hit != nil {
 		e.allReads = appendNew(e.allReads, hit.reads...)
 		return hit.answer, nil
 	}
 	e.reads = nil
 	values, err := e.solve(q.body, q.value)
+	if err != nil && !errors.Is(e.ctx.Err(), context.Canceled) || !canKey(e.reads) {
+		q.uncacheable.Store(true)
+	}
 	if err != nil {
 		return answer, err
 	}
