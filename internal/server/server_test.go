@@ -189,7 +189,13 @@ func TestListeningStreamsCountAsRequestsInFlight(t *testing.T) {
 func TestTheConsoleCanAskForACertificateThatIsNotThereYet(t *testing.T) {
 	authority := httptest.NewTLSServer(http.NotFoundHandler())
 	defer authority.Close()
-	s := newSite(t).start(fmt.Sprintf(guarding, "app") + "public_url: https://mcp.postern.test\ntls: {acme: {http_listen: " + config.HTTPOff + ", directory: '" + authority.URL + "'}}")
+	// certmagic may write once more after the server has stopped, which would fail the removal of t.TempDir.
+	dir, err := os.MkdirTemp("", "postern-test-")
+	must(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	s := newSite(t)
+	s.dir = dir
+	s.start(fmt.Sprintf(guarding, "app") + "public_url: https://mcp.postern.test\ntls: {acme: {http_listen: " + config.HTTPOff + ", directory: '" + authority.URL + "'}}")
 	if served := s.certificate("mcp.postern.test"); served != nil {
 		t.Errorf("got %v", served.Subject)
 	}

@@ -106,7 +106,8 @@ func openFile(path, options string, connections int) (*sql.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; run this as the user who owns data_dir", err)
 	}
-	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: waitForLock + options}
+	// Without mode=rw, a connection made while the file is missing would create an empty one, and keep reading that.
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "mode=rw&" + waitForLock + options}
 	db, err := sql.Open("sqlite", name.String())
 	if err != nil {
 		return nil, err

@@ -45,6 +45,7 @@ func TestCheckAndStatusTellWhatEachChildMayReach(t *testing.T) {
 	s.Reload()
 	expectStatus(0, "can sign in")
 	s.MustRun("off")
+	harness.Eventually(t, "the server to notice", func() bool { return s.Run("status").Code == 1 })
 	expectStatus(1, "postern on")
 	s.Kill()
 	expectStatus(1, "not running")
