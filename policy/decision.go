@@ -33,6 +33,8 @@ type Hold struct {
 	Message      string
 	ReleaseAfter time.Duration // zero waits for a person
 	Draft        bool          // notify nobody
+	Approvers    []string      `json:",omitempty"` // who may approve, sorted; empty for anyone with the role
+	Quorum       int           `json:",omitempty"` // how many of them must; zero is one
 }
 
 // Record names a rule in the call's audit record, and stops nothing.

@@ -18,6 +18,7 @@ type document struct {
 	client             Client
 	requested          bool
 	unaccepted         []string
+	adminGroups        []string
 	item, result       json.RawMessage
 	inbound            *InboundInput
 
@@ -34,7 +35,7 @@ func (in *HTTPInput) document() document {
 }
 
 func (in *LoginInput) document() document {
-	return document{RequestInput: RequestInput{Address: in.Address, Caller: in.Caller}, kind: in.Kind, issuer: in.Issuer, client: in.Client}
+	return document{RequestInput: RequestInput{Address: in.Address, Caller: in.Caller}, kind: in.Kind, issuer: in.Issuer, client: in.Client, adminGroups: in.AdminGroups}
 }
 
 func (in *RequestInput) document() document { return document{RequestInput: *in} }
@@ -80,6 +81,7 @@ var fields = []*field{
 	textField("address", func(d *document) string { return d.Address }),
 	textField("kind", func(d *document) string { return d.kind }),
 	textField("issuer", func(d *document) string { return d.issuer }),
+	listField("admin_groups", func(d *document) []string { return d.adminGroups }),
 	textField("client.id", func(d *document) string { return d.client.ID }),
 	textField("client.name", func(d *document) string { return d.client.Name }),
 

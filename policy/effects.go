@@ -20,6 +20,7 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 		d.Holds = append(d.Holds, Hold{
 			Rule: text("rule"), Message: text("message"),
 			ReleaseAfter: windowOf(text("release_after")), Draft: isTrue(member(entry, "draft")),
+			Approvers: slices.Sorted(slices.Values(textsOf(member(entry, "approvers")))), Quorum: quorumOf(member(entry, "quorum")),
 		})
 	case "record":
 		d.Records = append(d.Records, Record{Rule: text("rule"), Message: text("message")})
@@ -57,7 +58,7 @@ func (d *Decision) addEntry(rule string, entry *ast.Term) error {
 // two definitions give counts once.
 func (d *Decision) include(part *Decision) {
 	d.Denials = union(d.Denials, part.Denials, equal)
-	d.Holds = union(d.Holds, part.Holds, equal)
+	d.Holds = union(d.Holds, part.Holds, Hold.Equal)
 	d.Records = union(d.Records, part.Records, equal)
 	d.Limits = union(d.Limits, part.Limits, equal)
 	d.Marks = union(d.Marks, part.Marks, equal)

@@ -26,6 +26,8 @@ type LoginInput struct {
 	Client  Client
 	Issuer  string // for "person" and "issuer_token": the provider,
 	Caller  Caller // and whom it names
+
+	AdminGroups []string // for "admin": the provider's login.admin_groups
 }
 
 // RequestInput is what postern.request sees of one MCP request.

@@ -31,6 +31,7 @@ type Set struct {
 	maxSourceHolds  int
 	dropArguments   []string
 	hasOwnMasks     bool
+	givesRoles      bool
 	trial           *Set
 	parts           func() []*part // for Explain
 	replaced        []Replacement
@@ -41,6 +42,7 @@ type Set struct {
 	hasToolLists, forbidden                        *question[bool]
 	hide, restricted                               *question[bool]
 	action                                         *question[Action]
+	role                                           *question[Role]
 	annotations                                    *question[json.RawMessage]
 	credentials                                    *question[[]Mask]
 }
@@ -96,9 +98,11 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		maxPendingHolds: p.settings.count(maxPendingHoldsKey),
 		maxSourceHolds:  p.settings.count(maxSourceHoldsKey),
 		dropArguments:   p.settings.texts(dropArgumentsKey),
+		givesRoles:      givesRoles(p),
 
 		http:         &question[*Decision]{stage: httpStage, decide: setRules(p.compiler, httpStage, isSetRule)},
-		login:        &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, isSetRule)},
+		login:        &question[*Decision]{stage: loginStage, decide: setRules(p.compiler, loginStage, func(name string) bool { return name != "role" })},
+		role:         &question[Role]{stage: loginStage, decide: ruleQuery(loginStage.ref("role"), roleOf).run},
 		request:      &question[*Decision]{stage: requestStage, decide: requestRules(p.compiler)},
 		response:     &question[*Decision]{stage: responseStage, decide: setRules(p.compiler, responseStage, isSetRule)},
 		inbound:      &question[*Decision]{stage: inboundStage, decide: setRules(p.compiler, inboundStage, isSetRule)},

@@ -42,9 +42,10 @@ var shapes = map[string]shape{
 	},
 	"hold": {
 		example: `hold contains {"rule": "…", "message": "…"} if …`, isSet: true,
-		keys:     map[string]check{"rule": isName, "message": isText, "release_after": isWindow, "draft": isBoolean},
+		keys:     map[string]check{"rule": isName, "message": isText, "release_after": isWindow, "draft": isBoolean, "approvers": isApprovers, "quorum": isQuorum},
 		required: []string{"rule", "message"},
 	},
+	"role": {example: `role contains "viewer" if …`, isSet: true, whole: isRole},
 	"record": {
 		example: `record contains {"rule": "…", "message": "…"} if …`, isSet: true,
 		keys:     map[string]check{"rule": isName, "message": isText},

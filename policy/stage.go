@@ -20,7 +20,7 @@ type stage struct {
 
 var (
 	httpStage     = newStage("http", "deny")
-	loginStage    = newStage("login", "deny", "limit")
+	loginStage    = newStage("login", "deny", "limit", "role")
 	requestStage  = newStage("request", "allow", "deny", "hold", "record", "limit", "lookup", "mask", "filter", "mark")
 	listStage     = newStage("list", "hide")
 	responseStage = newStage("response", "deny", "mask", "filter", "mark")

@@ -107,7 +107,7 @@ func (d *Decision) verdict() string {
 func missing(a, b *Decision) []string {
 	names := slices.Concat(
 		namesMissing(a.Denials, b.Denials, func(x, y Denial) bool { return x.Rule == y.Rule }, func(x Denial) string { return "deny:" + x.Rule }),
-		namesMissing(a.Holds, b.Holds, equal, func(x Hold) string { return "hold:" + x.Rule }),
+		namesMissing(a.Holds, b.Holds, Hold.Equal, func(x Hold) string { return "hold:" + x.Rule }),
 		namesMissing(a.Records, b.Records, equal, func(x Record) string { return "record:" + x.Rule }),
 		namesMissing(a.Limits, b.Limits, equal, func(x Limit) string { return "limit:" + x.Rule }),
 		namesMissing(a.Marks, b.Marks, equal, func(x Mark) string { return "mark:" + x.Name }),

@@ -40,7 +40,7 @@ func newTrail(c *call) trail {
 func recordOf(r *request, callID, upstream string, set *policy.Set) audit.CallRecord {
 	return audit.CallRecord{
 		CallID: callID, Upstream: upstream, Method: clip(r.method), Policy: set.Revision(),
-		Caller: r.caller.ID, ClientID: r.caller.Client.ID, ClientName: r.caller.Client.Name, Via: r.caller.Via,
+		Caller: r.caller.ID, Email: r.caller.Email, ClientID: r.caller.Client.ID, ClientName: r.caller.Client.Name, Via: r.caller.Via,
 		Address: r.address, Protocol: clip(cmp.Or(r.recordedRevision, r.revision)), Rules: []string{}, Refs: wire.EmptyObject,
 	}
 }

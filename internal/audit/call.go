@@ -27,6 +27,7 @@ type CallRecord struct {
 	Action   string `json:"action"`
 	Risk     string `json:"risk,omitempty"`
 	Caller   string `json:"caller"`
+	Email    string `json:"email,omitempty"` // of a person, if their provider has verified it
 
 	// A replay needs these to decide the call again. Without Scopes, the others are unknown too.
 	Scopes     []string `json:"scopes,omitzero"`

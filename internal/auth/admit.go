@@ -39,7 +39,7 @@ func (g *Guard) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bo
 	address, now := gate.Address(r), time.Now()
 	pass, err := g.identify(r, address, now, true)
 	if err == nil {
-		err = g.announce(&pass.Caller, address, now)
+		err = g.announce(r.Context(), &pass.Caller, address, now)
 	}
 	switch err {
 	case nil:
@@ -168,7 +168,7 @@ type Event struct {
 }
 
 // announce audits a caller who is new at an address.
-func (g *Guard) announce(caller *policy.Caller, address string, now time.Time) error {
+func (g *Guard) announce(ctx context.Context, caller *policy.Caller, address string, now time.Time) error {
 	who := visitor{caller.ID, caller.Via, caller.Client.ID, address}
 	known := func() bool {
 		at, ok := g.announced.Get(who)
@@ -181,6 +181,9 @@ func (g *Guard) announce(caller *policy.Caller, address string, now time.Time) e
 	defer g.announcing.Unlock()
 	if known() {
 		return nil
+	}
+	if err := g.See(ctx, caller, now); err != nil {
+		return err
 	}
 	err := g.Audit.Append("sign_in", Event{
 		Caller: caller.ID, Via: caller.Via, Email: caller.Email, ClientID: caller.Client.ID, ClientName: caller.Client.Name,

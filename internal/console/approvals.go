@@ -34,7 +34,7 @@ func (c *Console) addApprovals() {
 	})
 	c.handle("GET "+approvalsPath, (*visit).approvals)
 	c.handle("GET "+approvalsPath+"/{id}", (*visit).approval)
-	c.handle("POST "+approvalsPath+"/{id}", (*visit).decide)
+	c.handleFor(approver, "POST "+approvalsPath+"/{id}", (*visit).decide)
 }
 
 func (v *visit) pendingHolds() (int, error) {

@@ -55,9 +55,8 @@ type Console struct {
 
 // settings is what a reload can change.
 type settings struct {
-	cfg       *config.Config
-	issuers   idp.Issuers
-	providers idp.Issuers // those that have admin groups
+	cfg     *config.Config
+	issuers idp.Issuers
 }
 
 // section is an entry of the navigation, and the pages under its path.
@@ -79,7 +78,7 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	}
 	c.addAssets()
 	c.addSignIn()
-	c.handle(home+"/", (*visit).notFound)
+	c.handleFor(viewer, home+"/", (*visit).notFound)
 
 	// In the order of the navigation.
 	c.addOverview()
@@ -95,15 +94,20 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 
 // Configure applies cfg. Sessions that it no longer allows end at once.
 func (c *Console) Configure(cfg *config.Config, issuers idp.Issuers) {
-	c.settings.Store(&settings{cfg, issuers, slices.DeleteFunc(slices.Clone(issuers), func(i *idp.Issuer) bool {
-		return i.Login == nil || len(i.Login.AdminGroups) == 0
-	})})
+	c.settings.Store(&settings{cfg, issuers})
+}
+
+// providers are those through which someone may get a role.
+func (c *Console) providers(s *settings) idp.Issuers {
+	return slices.DeleteFunc(slices.Clone(s.issuers), func(i *idp.Issuer) bool {
+		return i.Login == nil || len(i.Login.AdminGroups) == 0 && !c.Policy.Current().GivesRoles()
+	})
 }
 
 // Enabled reports whether anyone could sign in.
 func (c *Console) Enabled() bool {
 	s := c.settings.Load()
-	return s != nil && (s.cfg.Auth.AdminPassword != "" || len(s.providers) > 0)
+	return s != nil && (s.cfg.Auth.AdminPassword != "" || len(c.providers(s)) > 0)
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -16,6 +16,7 @@ import (
 func (v *visit) functions() template.FuncMap {
 	return template.FuncMap{
 		"csrf":   func() string { return v.session.token() },
+		"may":    v.may,
 		"inert":  safetext.Text,
 		"lines":  inertLines,
 		"json":   indentJSON,

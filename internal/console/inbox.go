@@ -40,7 +40,7 @@ func (c *Console) addInbox() {
 	})
 	c.handle("GET "+inboxPath, (*visit).listThreads)
 	c.handle("GET "+inboxPath+"/{source}", (*visit).showThread)
-	c.handle("POST "+inboxPath+"/{source}", (*visit).actOnThread)
+	c.handleFor(approver, "POST "+inboxPath+"/{source}", (*visit).actOnThread)
 }
 
 // inboxPage has what both of the inbox's templates call.
@@ -143,6 +143,9 @@ func (v *visit) actOnThread() error {
 		said.Text = "Undone. The reply will not be sent."
 		_, err = decide(approval.Cancelled)
 	case "autonomy":
+		if err := v.require(administrator); err != nil {
+			return err
+		}
 		said.Text, err = "Saved.", v.Inbox.SetAutonomy(v.ctx, name, key, v.field("level"), v.field("allow_auto") != "", by)
 	case "deliver":
 		seq, _ := strconv.ParseInt(v.field("message"), 10, 64) // there is no message 0

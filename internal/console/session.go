@@ -1,14 +1,15 @@
 package console
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
 )
 
 const (
@@ -22,12 +23,13 @@ const (
 type session struct {
 	store.Admin
 	secret string // the cookie
+	role   policy.Role
 }
 
 // hash finds the row. With another admin password it finds none, and
 // without the cookie it is no help in guessing the password.
-func (v *visit) hash(secret string) string {
-	return auth.HashSecret(auth.HashSecret(secret) + v.cfg.Auth.AdminPassword)
+func (s *settings) hash(secret string) string {
+	return auth.HashSecret(auth.HashSecret(secret) + s.cfg.Auth.AdminPassword)
 }
 
 // token is what the session's forms carry.
@@ -48,24 +50,24 @@ func (v *visit) startSession(admin store.Admin) error {
 
 // resumeSession returns store.ErrNotFound for someone who has to sign in.
 func (v *visit) resumeSession() error {
-	secret := v.cookie(sessionCookie)
-	if secret == "" {
-		return store.ErrNotFound
+	found, err := v.findSession(v.ctx, v.settings, v.cookie(sessionCookie), v.address)
+	if err == nil {
+		v.session, v.ctx = found, store.WithActor(v.ctx, found.Admin, v.address)
 	}
-	admin, err := v.Store.AdminSession(v.ctx, v.hash(secret), v.now)
-	if err != nil {
-		return err
-	}
-	if admin.Issuer != "" && !v.inAdminGroup(admin) {
-		return store.ErrNotFound
-	}
-	v.session, v.ctx = session{admin, secret}, store.WithActor(v.ctx, admin, v.address)
-	return nil
+	return err
 }
 
-func (s *settings) inAdminGroup(admin store.Admin) bool {
-	provider := s.providers.Find(admin.Issuer)
-	return provider != nil && slices.ContainsFunc(admin.Groups, func(group string) bool {
-		return slices.Contains(provider.Login.AdminGroups, group)
-	})
+func (c *Console) findSession(ctx context.Context, s *settings, secret, address string) (session, error) {
+	if secret == "" {
+		return session{}, store.ErrNotFound
+	}
+	admin, err := c.Store.AdminSession(ctx, s.hash(secret), time.Now())
+	if err != nil {
+		return session{}, err
+	}
+	role, err := c.roleOf(ctx, s, admin, address)
+	if err == nil && role == policy.NoRole {
+		err = store.ErrNotFound
+	}
+	return session{admin, secret, role}, err
 }

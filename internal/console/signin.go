@@ -40,7 +40,7 @@ func (c *Console) addSignIn() {
 	c.handleOpen("GET "+loginPath, func(v *visit) error { return v.showLogin(v.query("next"), nil) })
 	c.handleOpen("POST "+loginPath, (*visit).login)
 	c.handleOpen("GET "+callbackPath, (*visit).callback)
-	c.handle("POST "+home+"/logout", (*visit).logout)
+	c.handleFor(viewer, "POST "+home+"/logout", (*visit).logout)
 }
 
 func (v *visit) askToSignIn() error {
@@ -64,7 +64,7 @@ func (v *visit) showLogin(next string, failure error) error {
 		Next, Problem        string
 		HasPassword, Another bool
 		Providers            idp.Issuers
-	}{next, text, v.cfg.Auth.AdminPassword != "", another, v.providers}); err != nil {
+	}{next, text, v.cfg.Auth.AdminPassword != "", another, v.providers(v.settings)}); err != nil {
 		v.Guard.Log.Error("the console's sign-in page could not be shown", "error", err)
 	}
 	return nil
@@ -117,7 +117,7 @@ type trip struct {
 
 // provider finds a provider for a step that will send it a request, and counts that.
 func (v *visit) provider(url string) (*idp.Issuer, error) {
-	provider := v.providers.Find(url)
+	provider := v.providers(v.settings).Find(url)
 	if provider == nil {
 		return nil, denied("unknown-provider", "That way of signing in is not offered here.")
 	}
@@ -169,15 +169,22 @@ func (v *visit) identify(t trip) (store.Admin, error) {
 	if err != nil {
 		return store.Admin{}, err
 	}
-	admin := store.Admin{ID: caller.ID, Issuer: provider.URL, Email: caller.Email, Groups: caller.Groups}
-	if !v.inAdminGroup(admin) {
-		why := "You signed in as " + idp.AccountName(caller) + ", which is in none of the admin_groups."
+	admin := store.Admin{ID: caller.ID, Issuer: provider.URL, Subject: caller.Subject, Email: caller.Email, Groups: caller.Groups, Attributes: caller.Attributes}
+	role, err := v.roleOf(v.ctx, v.settings, admin, v.address)
+	if err != nil {
+		return store.Admin{}, err
+	}
+	if role == policy.NoRole {
+		why := "You signed in as " + idp.AccountName(caller) + ", which is in none of the admin_groups, and has no other role here."
 		if len(caller.Groups) == 0 {
 			why += " The provider sent no groups for it; check login.scopes and groups_claim."
 		}
 		return store.Admin{}, denied("not-an-admin", why)
 	}
-	return admin, v.Guard.Throttle.Ask(v.ctx, policy.LoginInput{Kind: kindPerson, Address: v.address, Issuer: provider.URL, Caller: caller})
+	if err := v.Guard.Throttle.Ask(v.ctx, loginInput(provider.Login.AdminGroups, admin, v.address)); err != nil {
+		return store.Admin{}, err
+	}
+	return admin, v.Guard.See(v.ctx, &caller, v.now)
 }
 
 func (v *visit) logout() error {

@@ -13,6 +13,7 @@ import (
 	"github.com/postern-mcp/postern/internal/gate"
 	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
 )
 
 const (
@@ -51,9 +52,18 @@ func refuse(status int, format string, args ...any) error {
 
 var errForeignForm = refuse(http.StatusForbidden, "This form came from another site, or from an earlier sign-in. Nothing was changed. Load the page again.")
 
-// handle adds a route, in the terms of [http.ServeMux], for those who have signed in.
-// A POST gets there only with the session's token, and with r.PostForm read.
+// handle adds a route, in the terms of [http.ServeMux]. A GET is for every role, and anything else for administrators.
 func (c *Console) handle(pattern string, serve func(*visit) error) {
+	role := administrator
+	if strings.HasPrefix(pattern, "GET ") {
+		role = viewer
+	}
+	c.handleFor(role, pattern, serve)
+}
+
+// handleFor adds a route for those who have a role, or a higher one.
+// A POST gets there only with the session's token, and with r.PostForm read.
+func (c *Console) handleFor(role policy.Role, pattern string, serve func(*visit) error) {
 	c.handleOpen(pattern, func(v *visit) error {
 		switch err := v.resumeSession(); {
 		case errors.Is(err, store.ErrNotFound):
@@ -63,6 +73,9 @@ func (c *Console) handle(pattern string, serve func(*visit) error) {
 		case !v.reads() && !v.session.sent(v.r.PostForm):
 			return errForeignForm
 		}
+		if err := v.require(role); err != nil {
+			return err
+		}
 		return serve(v)
 	})
 }
@@ -70,7 +83,7 @@ func (c *Console) handle(pattern string, serve func(*visit) error) {
 // handleOpen adds a route for anyone.
 func (c *Console) handleOpen(pattern string, serve func(*visit) error) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{Console: c, settings: c.settings.Load(), w: w, r: r, ctx: r.Context(), now: time.Now(), address: gate.Address(r)}
+		v := c.newVisit(w, r)
 		err := v.readForm()
 		if err == nil {
 			err = serve(v)
@@ -79,6 +92,10 @@ func (c *Console) handleOpen(pattern string, serve func(*visit) error) {
 			v.showProblem(err)
 		}
 	})
+}
+
+func (c *Console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
+	return &visit{Console: c, settings: c.settings.Load(), w: w, r: r, ctx: r.Context(), now: time.Now(), address: gate.Address(r)}
 }
 
 func (v *visit) reads() bool {

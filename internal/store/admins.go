@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"time"
 )
 
@@ -11,10 +12,12 @@ const maxAdminSessions = 1000
 
 // Admin is someone who has signed in to the console. All but ID are of a person from an outside provider.
 type Admin struct {
-	ID     string   `json:"id"`
-	Issuer string   `json:"issuer,omitempty"`
-	Email  string   `json:"email,omitempty"`
-	Groups []string `json:"groups,omitempty"`
+	ID         string          `json:"id"`
+	Issuer     string          `json:"issuer,omitempty"`
+	Subject    string          `json:"subject,omitempty"`
+	Email      string          `json:"email,omitempty"`
+	Groups     []string        `json:"groups,omitempty"`
+	Attributes json.RawMessage `json:"attributes,omitempty"`
 }
 
 // AddAdminSession starts a session, notes that for the audit log, and clears out those that have lapsed.

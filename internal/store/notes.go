@@ -13,6 +13,7 @@ import (
 type NoteFields struct {
 	At          time.Time `json:"at"` // when it happened, which may be before the server saw it
 	Caller      string    `json:"caller,omitempty"`
+	Email       string    `json:"email,omitempty"`
 	ClientID    string    `json:"client_id,omitempty"`
 	Scopes      []string  `json:"scopes,omitempty"`
 	Grant       string    `json:"grant,omitempty"`

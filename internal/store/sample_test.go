@@ -50,6 +50,8 @@ func fillSample(s *subject) {
 		s.SpendAssertion(ctx, "a", farOff),
 		errorOf(s.AddMarks(ctx, "ann", []Mark{{"read\x00mail", farOff}}, MarkSource{At: noon}, 1)),
 		s.AddAdminSession(ctx, "s", Admin{ID: "admin"}, noon, farOff),
+		s.SeePerson(ctx, Person{ID: "oidc:i#ann", Email: "ann@example.com", Groups: []string{"staff"}}, noon),
+		errorOf(s.writer.ExecContext(ctx, `INSERT INTO blocks (who, created_at) VALUES ('email:bob@example.com', 1)`)),
 		s.AddTask(ctx, "app:1", Task{Caller: "ann", Upstream: "app", Sealed: "sealed"}, farOff),
 		s.SetSubscription(ctx, Subscription{"ann", "session", "app", `"x://1"`}, true),
 		s.RememberSend(ctx, "send", []byte(`{"accepted":true}`), farOff),

@@ -17,6 +17,9 @@ func (s *Store) SweepSignIn(ctx context.Context, now time.Time) error {
 				return err
 			}
 		}
+		if err := trimPeople(ctx, tx); err != nil {
+			return err
+		}
 		_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE revoked_at BETWEEN 1 AND $1 OR expires_at BETWEEN 1 AND $1`,
 			millis(now.Add(-deadTokensStay)))
 		return err

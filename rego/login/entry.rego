@@ -2,8 +2,7 @@
 # while their tokens are in use, so taking someone off a list shuts them out.
 package postern.login
 
-import data.postern.lib.email
-import data.postern.lib.match
+import data.postern.lib.entrants
 
 deny contains {
 	"rule": "login-people",
@@ -14,7 +13,7 @@ deny contains {
 	])),
 } if {
 	input.kind == "person"
-	not _listed(data.settings.login.people)
+	not entrants.listed(data.settings.login.people)
 }
 
 deny contains {
@@ -26,7 +25,7 @@ deny contains {
 	])),
 } if {
 	input.kind == "issuer_token"
-	not _listed(data.settings.login.token_holders)
+	not entrants.listed(data.settings.login.token_holders)
 }
 
 # Supabase gives real tokens to visitors who have no account.
@@ -52,7 +51,7 @@ _groups_left_out if input.caller.attributes._claim_names.groups # regal ignore:l
 # What the entries go by and the provider did not vouch for, which is often the real cause of a refusal.
 _lacking(entries) := sort({why |
 	some entry in entries
-	_issuer_fits(entry)
+	entrants.issuer_fits(entry)
 	some selector, why in _not_sent
 	entry[selector]
 })
@@ -70,26 +69,4 @@ _no_email := "It is a private Google account, not one that its domain manages, s
 	input.caller.attributes.email_verified
 } else := "The provider has not verified its email address, so that does not count." if {
 	input.caller.attributes.email
-}
-
-# An entry lets in those who fit each selector that it has.
-_listed(entries) if {
-	some entry in entries
-	_issuer_fits(entry)
-	_fits(entry, "subjects", [input.caller.subject])
-	_fits(entry, "groups", input.caller.groups)
-	_email_fits(entry)
-}
-
-_issuer_fits(entry) if object.get(entry, "issuer", input.issuer) == input.issuer
-
-_fits(entry, selector, _) if not entry[selector]
-
-_fits(entry, selector, texts) if match.any_pattern(entry[selector], texts)
-
-_email_fits(entry) if not entry.emails
-
-_email_fits(entry) if {
-	some wanted in entry.emails
-	email.fits(wanted)
 }

@@ -2,7 +2,7 @@ package postern.request
 
 import data.postern.lib.match
 
-hold contains object.union(object.filter(entry, ["release_after"]), {
+hold contains object.union(object.filter(entry, ["release_after", "approvers", "quorum"]), {
 	"rule": object.get(entry, "name", "approval"),
 	"message": object.get(entry, "message", "This call needs a person's approval."),
 }) if {

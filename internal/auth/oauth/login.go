@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/oauth2"
 
@@ -111,6 +112,9 @@ func (x *exchange) callback() error {
 		refusal.Description = "You signed in as " + accountOf(&g) + ". " + refusal.Description
 		x.writeLogin(f, &refusal, true)
 		return nil
+	}
+	if err := x.guard.See(x.ctx, &caller, time.Now()); err != nil {
+		return err
 	}
 	return x.awaitConsent(f, g, "")
 }
