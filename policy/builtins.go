@@ -38,6 +38,8 @@ func init() {
 	replace(exactly(decimal.Decimal.Mul), ast.Multiply)
 	replace(exactSum, ast.Sum)
 	replace(boundNumbers, ast.ToNumber, ast.JSONUnmarshal, ast.YAMLUnmarshal, ast.JWTDecode)
+	replace(ofOneType(func(operands []*ast.Term) []*ast.Term { return operands[:2] }), orderings...)
+	replace(ofOneType(func(operands []*ast.Term) []*ast.Term { return elementsOf(operands[0]) }), ast.Max, ast.Min)
 	replace(refuseLocalZone, zonedBuiltins...)
 }
 
@@ -148,6 +150,23 @@ func boundNumbers(original topdown.BuiltinFunc) topdown.BuiltinFunc {
 			}
 			return yield(result)
 		})
+	}
+}
+
+var orderings = []*ast.Builtin{ast.GreaterThan, ast.GreaterThanEq, ast.LessThan, ast.LessThanEq}
+
+// ofOneType refuses to order values of different types. Rego orders them by type, so that 250 > "100" is false.
+func ofOneType(ordered func(operands []*ast.Term) []*ast.Term) func(topdown.BuiltinFunc) topdown.BuiltinFunc {
+	return func(original topdown.BuiltinFunc) topdown.BuiltinFunc {
+		return func(call topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
+			values := ordered(operands)
+			for _, value := range values {
+				if first, other := ast.ValueName(values[0].Value), ast.ValueName(value.Value); first != other {
+					return halt(call, fmt.Errorf("the types %s and %s cannot be ordered; write numbers without quotes, and test a value with is_number first", first, other))
+				}
+			}
+			return original(call, operands, yield)
+		}
 	}
 }
 

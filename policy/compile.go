@@ -43,7 +43,7 @@ func compileWith(settings *settings, files []source, options Options) (_ *progra
 	}
 	p := &program{compiler: newCompiler(), settings: settings, data: map[string]any{
 		"settings": settings.values,
-		"server":   map[string]any{"hosts": hosts, "public_url": options.PublicURL},
+		"server":   map[string]any{"hosts": hosts, "public_url": options.PublicURL, "prefixes": prefixesOf(options)},
 	}}
 	if p.parsed, err = parse(files); err != nil {
 		return nil, err

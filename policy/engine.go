@@ -31,6 +31,8 @@ type Options struct {
 	// Upstreams are the configured upstreams' names. If there are any, a shipped
 	// guard's setting that names another is refused.
 	Upstreams []string
+	// Prefixes are the upstreams' prefixes, by name, seen as data.server.prefixes.
+	Prefixes map[string]string
 	// Profiles are those of the upstreams. [Engine.Watch] refuses an edit that removes one.
 	// If there are any, the other shipped profiles are not compiled.
 	Profiles []string

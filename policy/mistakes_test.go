@@ -125,7 +125,7 @@ func TestMistakesFoundAtEvaluation(t *testing.T) {
 		{`mask contains {"pattern": input.action.arguments.n}`, `{"n":"a"}`, `{"n":"(hunter2"}`, "RE2"},
 		{`allow := input.action.arguments.n`, `{"n":true}`, `{}`, "undefined"},
 		{`allow := input.action.arguments.n`, `{"n":true}`, `{"n":false}`, "conflicting values"},
-		{"_n := input.action.arguments.n\n_n := 1\n" + denyIf + `_n > 1`, `{"n":1}`, `{"n":"hunter2 at x:1\nhunter2"}`, "conflicting values"},
+		{"_n := input.action.arguments.n\n_n := 1\n" + denyIf + `_n == 2`, `{"n":1}`, `{"n":"hunter2 at x:1\nhunter2"}`, "conflicting values"},
 		{`lookup["a"] := {"tool": "t", "arguments": {"n": input.action.arguments.n}}`, `{"n":1}`, `{}`, "undefined"},
 		{`lookup[input.action.arguments.n] := {"tool": "t"}`, `{"n":"a"}`, `{}`, "undefined"},
 		{denyIf + `to_number(input.action.arguments.n) > 5`, `{"n":"1"}`, `{"n":"hunter2"}`, "to_number: "},

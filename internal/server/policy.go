@@ -12,12 +12,14 @@ import (
 // PolicyOptions is what a configuration says of its policy.
 func PolicyOptions(cfg *config.Config) policy.Options {
 	var profiles []string
+	prefixes := map[string]string{}
 	for _, name := range cfg.Upstreams.Names() {
 		profiles = append(profiles, cfg.Upstreams[name].Profile)
+		prefixes[name] = cfg.Upstreams[name].Prefix
 	}
 	return policy.Options{
 		Paths: cfg.Policy.Paths, Replace: cfg.Policy.Replace, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
-		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(), Profiles: profiles,
+		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(), Profiles: profiles, Prefixes: prefixes,
 	}
 }
 

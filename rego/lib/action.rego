@@ -52,8 +52,12 @@ _set_risks := [entry.risk |
 _selects(entry) if {
 	match.upstream(entry)
 	name := object.get(_mapped, "name", input.tool.name)
-	match.any_pattern(entry.tools, array.concat([input.tool.name, name], match.aliases(name)))
+	_named(entry.tools, name)
 }
+
+_named(patterns, name) if match.any_pattern(patterns, array.concat([input.tool.name, name], match.aliases(name)))
+
+_named(patterns, name) if match.prefixed(patterns, array.concat([input.tool.name], match.aliases(name)))
 
 default _annotated_risk := "destructive"
 

@@ -50,6 +50,27 @@ tool(patterns) if any_pattern(patterns, [input.tool.name, input.action.name])
 
 tool(patterns) if any_pattern(patterns, aliases(input.action.name))
 
+tool(patterns) if prefixed(patterns, array.concat([input.tool.name], aliases(input.action.name)))
+
+# A pattern that starts with the upstream's prefix also fits the names that clients see.
+prefixed(patterns, names) if {
+	prefix := data.server.prefixes[input.upstream.name]
+	some wanted in patterns
+	startswith(wanted, prefix)
+	some name in names
+	name != ""
+	_fits_prefixed(wanted, prefix, name)
+}
+
+_fits_prefixed(wanted, prefix, name) if pattern(wanted, concat("", [prefix, name]))
+
+# A name that is too long for clients, or has other characters, is tidied and ends in its hash.
+_fits_prefixed(wanted, prefix, name) if {
+	regex.match(`_[0-9a-f]{8}$`, wanted)
+	plain := concat("", [prefix, regex.replace(name, `[^A-Za-z0-9-]`, "_")])
+	wanted == concat("_", [substring(plain, 0, 39), substring(crypto.sha256(name), 0, 8)])
+}
+
 # A profile may give an action more names, so that naming a typed tool also selects its generic twin.
 default aliases(_) := []
 

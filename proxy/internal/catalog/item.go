@@ -1,19 +1,14 @@
 package catalog
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy/internal/schema"
 )
-
-// Clients allow 64 characters in a name, their own prefix included.
-const maxPrefixedName = 48
 
 // Kind is one of the lists that an app has.
 type Kind struct {
@@ -97,22 +92,10 @@ func (c *Catalog) newItem(k *Kind, name string, raw []byte) *Item {
 
 // Expose returns the name under which clients see an item. Only tools and prompts take the prefix.
 func (k *Kind) Expose(prefix, name string) string {
-	if prefix == "" || k.Key != "name" {
+	if k.Key != "name" {
 		return name
 	}
-	plain := strings.Map(func(c rune) rune {
-		if c == '-' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
-			return c
-		}
-		return '_'
-	}, name)
-	if plain == name && len(prefix)+len(name) <= maxPrefixedName {
-		return prefix + name
-	}
-	sum := sha256.Sum256([]byte(name))
-	suffix := "_" + hex.EncodeToString(sum[:4])
-	plain = prefix + plain
-	return plain[:min(len(plain), maxPrefixedName-len(suffix))] + suffix
+	return policy.PrefixedName(prefix, name)
 }
 
 // Shown is the item under its exposed name, with a profile's annotations laid over its own.
