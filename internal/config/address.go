@@ -122,8 +122,8 @@ func (c *Config) checkPublicURL(root Position) {
 		at.Fail("Postern serves TLS here, so start this with https://")
 	case u.Scheme == "http" && !IsLoopback(host):
 		at.Fail("http:// is for loopback only; start this with https://")
-	case c.TLS != nil && c.TLS.ACME != nil && c.TLS.ACME.Directory == "" && !isPublicName(host):
-		at.Fail("Let's Encrypt needs a public DNS name, and %s is not one; use such a name, or certificate files", host)
+	case c.TLS != nil && c.TLS.ACME != nil && c.TLS.ACME.Directory == "" && !isPublicHost(host):
+		at.Fail("Let's Encrypt needs a public DNS name or IP address, and %s is neither; use one, or certificate files", host)
 	}
 	c.PublicURL = origin(u.Scheme, host, u.Port())
 	if path := strings.TrimRight(u.EscapedPath(), "/"); path != "" {
@@ -132,9 +132,9 @@ func (c *Config) checkPublicURL(root Position) {
 	}
 }
 
-func isPublicName(host string) bool {
-	if _, err := netip.ParseAddr(host); err == nil {
-		return false
+func isPublicHost(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.IsGlobalUnicast() && !addr.IsPrivate()
 	}
 	dot := strings.LastIndexByte(host, '.')
 	suffix := host[dot+1:]

@@ -36,6 +36,7 @@ type Config struct {
 	Approvals      Approvals `yaml:"approvals"`
 	Notify         Notify    `yaml:"notify"`
 	Upstreams      Upstreams `yaml:"upstreams"`
+	Sites          Sites     `yaml:"sites"`
 
 	Sources map[string]*Source `yaml:"sources"`
 
@@ -103,6 +104,7 @@ func (c *Config) complete(at Position) {
 	c.checkListen(at)
 	c.checkPublicURL(at)
 	c.completeSources(at)
+	c.completeSites(at)
 	c.checkPeople(at)
 }
 

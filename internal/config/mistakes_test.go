@@ -21,6 +21,8 @@ func TestMistakesNameLineAndMend(t *testing.T) {
 		{"listen: \":8780\"\ntrusted_proxies: [10.0.0.1]", "1: public_url: this is missing"},
 		{"public_url: http://mcp.example.com", "1: public_url: http:// is for loopback only"},
 		{"public_url: mcp.example.com", "1: public_url: expected a URL"},
+		{"public_url: https://a.example\ntls: {acme: {external_account: {key_id: k, mac_key: YWJj}}}", "2: tls.acme.directory: this is missing"},
+		{"public_url: https://a.example\ntls: {acme: {directory: 'https://ca.example', external_account: {key_id: k, mac_key: '!'}}}", "2: tls.acme.external_account.mac_key: expected the EAB"},
 		{"public_url: https://10.0.0.1\ntls: {acme: {}}", "1: public_url: Let's Encrypt needs a public DNS name"},
 		{"listen: 127.0.0.1:1\ntls:\n  cert_file: c.pem", "2: tls.key_file: this is missing"},
 		{"listen: 127.0.0.1:1\ntls:", "2: tls: there is no source"},
