@@ -10,10 +10,14 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3"
+	"github.com/mholt/acmez/v3/acme"
 )
 
 // ACMEOptions says which certificate to get, and from whom.
@@ -26,10 +30,12 @@ type ACMEOptions struct {
 	// HTTPListen is the address for the HTTP challenge and the redirect. If it
 	// is empty or cannot be bound, only the TLS-ALPN challenge is answered.
 	HTTPListen string
-	Email      string         // optional
-	Directory  string         // empty for Let's Encrypt
-	Roots      *x509.CertPool // for the directory's own TLS; nil for the system's
-	Dir        string         // where the account and certificates are kept
+	Email      string           // optional
+	Directory  string           // empty for Let's Encrypt
+	Profile    string           // empty for the authority's default, or for what Let's Encrypt needs for an IP address
+	Account    *ExternalAccount // for an authority that requires external account binding
+	Roots      *x509.CertPool   // for the directory's own TLS; nil for the system's
+	Dir        string           // where the account and certificates are kept
 	// Storage, if set, takes the place of Dir. Of the servers that share it,
 	// one orders the certificate, and any answers the challenge.
 	Storage certmagic.Storage
@@ -40,12 +46,21 @@ type ACMEOptions struct {
 	staging    string        // where certmagic rehearses after a failure; empty for Let's Encrypt's, if that is the authority
 }
 
-// ACME is a certificate that is obtained and renewed in the background.
+// ExternalAccount is a key ID and a MAC key in unpadded base64url, as RFC 8555, section 7.3.4 has them.
+type ExternalAccount = acme.EAB
+
+// ACME has certificates that are obtained and renewed in the background.
 type ACME struct {
 	config *certmagic.Config
 	cache  *certmagic.Cache
 	plain  *http.Server // nil without an HTTP listener
-	cancel context.CancelFunc
+
+	host       string // the public URL's
+	firstPause time.Duration
+	log        *slog.Logger
+
+	mu      sync.Mutex
+	managed map[string]context.CancelFunc // by host
 }
 
 // StartACME starts to obtain a certificate, unless a good one is stored, and
@@ -63,7 +78,7 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	if storage == nil {
 		storage, where = &certmagic.FileStorage{Path: options.Dir}, options.Dir
 	}
-	a := new(ACME)
+	a := &ACME{host: domain, firstPause: cmp.Or(options.firstPause, time.Minute), log: log, managed: map[string]context.CancelFunc{}}
 	configured := make(chan struct{})
 	a.cache = certmagic.NewCache(certmagic.CacheOptions{
 		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) {
@@ -76,19 +91,21 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	a.config = certmagic.New(a.cache, certmagic.Config{
 		Storage:           storage,
 		DefaultServerName: domain,
-		OnEvent:           reporter(domain, log),
+		OnEvent:           reporter(log),
 		Logger:            logger,
 	})
 
 	// Told our own ports, certmagic finds them taken and leaves the answers to us.
 	template := certmagic.ACMEIssuer{
-		CA:             cmp.Or(options.Directory, certmagic.LetsEncryptProductionCA),
-		TestCA:         options.staging,
-		Email:          options.Email,
-		Agreed:         true,
-		TrustedRoots:   options.Roots,
-		AltTLSALPNPort: options.Addr.Port,
-		Logger:         logger,
+		CA:              cmp.Or(options.Directory, certmagic.LetsEncryptProductionCA),
+		TestCA:          options.staging,
+		Email:           options.Email,
+		Profile:         profile(options, domain),
+		ExternalAccount: options.Account,
+		Agreed:          true,
+		TrustedRoots:    options.Roots,
+		AltTLSALPNPort:  options.Addr.Port,
+		Logger:          logger,
 	}
 	if !options.Addr.IP.IsUnspecified() {
 		template.ListenHost = options.Addr.IP.String()
@@ -101,38 +118,77 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	a.config.Issuers = []certmagic.Issuer{issuer}
 	close(configured)
 	if listener != nil {
-		a.plain = serveHTTP(listener, issuer.HTTPChallengeHandler(redirect(public)), log)
+		a.plain = serveHTTP(listener, issuer.HTTPChallengeHandler(redirect(public, a.manages)), log)
 	}
 
 	log.Info("managing the certificate by ACME, which accepts the authority's terms of service", "domain", domain, "directory", template.CA)
-	var ctx context.Context
-	ctx, a.cancel = context.WithCancel(context.Background())
-	// A stored certificate serves from the first handshake on.
-	if err := a.manageStored(ctx, domain); err != nil {
+	if err := a.manage(domain); err != nil {
 		a.Close()
 		return nil, fmt.Errorf("the certificate for %s in %s cannot be used; remove it to get a new one: %w", domain, where, err)
 	}
-	go a.keepTrying(ctx, domain, cmp.Or(options.firstPause, time.Minute), log)
 	return a, nil
 }
 
-func (a *ACME) manageStored(ctx context.Context, domain string) error {
-	if !a.config.Storage.Exists(ctx, certmagic.StorageKeys.SiteCert(a.config.Issuers[0].IssuerKey(), domain)) {
-		return nil
+// profile knows that Let's Encrypt certifies an IP address only under its six-day profile: https://letsencrypt.org/docs/profiles/
+func profile(options ACMEOptions, host string) string {
+	directory := cmp.Or(options.Directory, certmagic.LetsEncryptProductionCA)
+	if options.Profile == "" && certmagic.SubjectIsIP(host) && strings.Contains(directory, ".api.letsencrypt.org/") {
+		return "shortlived"
 	}
-	return a.config.ManageAsync(ctx, []string{domain})
+	return options.Profile
+}
+
+// SetOtherHosts names the hosts that get a certificate besides the public one. Each gets its own,
+// so that a name whose DNS is wrong keeps none of the others waiting.
+func (a *ACME) SetOtherHosts(hosts []string) {
+	a.mu.Lock()
+	for host, stop := range a.managed {
+		if host != a.host && !slices.Contains(hosts, host) {
+			stop()
+			delete(a.managed, host)
+			a.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: host}})
+		}
+	}
+	a.mu.Unlock()
+	for _, host := range hosts {
+		if a.manages(host) {
+			continue
+		}
+		if err := a.manage(host); err != nil {
+			a.log.Error("the stored certificate cannot be used; remove it to get a new one", "domain", host, "error", err)
+		}
+	}
+}
+
+func (a *ACME) manages(host string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.managed[host] != nil
+}
+
+// manage loads a stored certificate, so that it serves from the next handshake on, and keeps one there from then on.
+func (a *ACME) manage(host string) (err error) {
+	ctx, stop := context.WithCancel(context.Background())
+	a.mu.Lock()
+	a.managed[host] = stop
+	a.mu.Unlock()
+	if a.config.Storage.Exists(ctx, certmagic.StorageKeys.SiteCert(a.config.Issuers[0].IssuerKey(), host)) {
+		err = a.config.ManageAsync(ctx, []string{host})
+	}
+	go a.keepTrying(ctx, host)
+	return err
 }
 
 // keepTrying obtains a certificate whenever there is none. certmagic renews one that it has, but gives up
 // on getting one: after 30 days, when the storage fails, and when staging succeeds and production does not.
-func (a *ACME) keepTrying(ctx context.Context, domain string, firstPause time.Duration, log *slog.Logger) {
-	for pause := firstPause; ; {
-		wait := firstPause
+func (a *ACME) keepTrying(ctx context.Context, domain string) {
+	for pause := a.firstPause; ; {
+		wait := a.firstPause
 		if err := a.ensure(ctx, domain); err == nil {
-			pause = firstPause
+			pause = a.firstPause
 		} else if ctx.Err() == nil {
 			wait, pause = pause, min(4*pause, time.Hour) // authorities limit failed orders
-			log.Error("there is still no certificate", "domain", domain, "next_try_in", wait.String(), "error", err)
+			a.log.Error("there is still no certificate", "domain", domain, "next_try_in", wait.String(), "error", err)
 		}
 		select {
 		case <-time.After(wait):
@@ -162,7 +218,11 @@ func (a *ACME) TLSConfig() *tls.Config {
 
 // Close stops renewal and the HTTP listener.
 func (a *ACME) Close() error {
-	a.cancel()
+	a.mu.Lock()
+	for _, stop := range a.managed {
+		stop()
+	}
+	a.mu.Unlock()
 	a.cache.Stop()
 	if a.plain == nil {
 		return nil
@@ -170,14 +230,14 @@ func (a *ACME) Close() error {
 	return a.plain.Close()
 }
 
-func reporter(domain string, log *slog.Logger) func(context.Context, string, map[string]any) error {
+func reporter(log *slog.Logger) func(context.Context, string, map[string]any) error {
 	return func(ctx context.Context, event string, data map[string]any) error {
 		switch {
 		case event == "cert_obtained":
-			log.Info("certificate obtained", "domain", domain, "renewal", data["renewal"])
+			log.Info("certificate obtained", "domain", data["identifier"], "renewal", data["renewal"])
 		case event == "cert_failed" && ctx.Err() == nil:
 			log.Error("could not get a certificate, and will try again; check that the domain's DNS points at this machine and that port 443 or 80 is open to the internet",
-				"domain", domain, "error", data["error"])
+				"domain", data["identifier"], "error", data["error"])
 		}
 		return nil
 	}

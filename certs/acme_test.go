@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/x509"
 	"log/slog"
 	"net"
@@ -20,11 +21,17 @@ const publicURL = "https://mcp.postern.test"
 // serveACME serves TLS on addr with a certificate from the authority, until stop is called.
 func serveACME(t *testing.T, authority *acmetest.Authority, addr string, options ACMEOptions) (stop func()) {
 	t.Helper()
+	_, stop = startACME(t, authority, addr, options)
+	return stop
+}
+
+func startACME(t *testing.T, authority *acmetest.Authority, addr string, options ACMEOptions) (_ *ACME, stop func()) {
+	t.Helper()
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		t.Fatal(err)
 	}
-	options.PublicURL, options.Addr = publicURL, listener.Addr().(*net.TCPAddr)
+	options.PublicURL, options.Addr = cmp.Or(options.PublicURL, publicURL), listener.Addr().(*net.TCPAddr)
 	options.Directory, options.Roots = authority.Directory, authority.Roots
 	options.Log = slog.New(slog.DiscardHandler)
 	acme, err := StartACME(options)
@@ -33,19 +40,24 @@ func serveACME(t *testing.T, authority *acmetest.Authority, addr string, options
 	}
 	server := &http.Server{Handler: http.NotFoundHandler(), TLSConfig: acme.TLSConfig(), ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0)}
 	go server.ServeTLS(listener, "", "") //nolint:errcheck // it ends with Close
-	return func() {
+	return acme, func() {
 		server.Close()
 		acme.Close()
 	}
 }
 
 // served waits for a verified HTTP/2 exchange, and returns its certificate.
-func served(t *testing.T, authority *acmetest.Authority, addr string) (leaf *x509.Certificate) {
+func served(t *testing.T, authority *acmetest.Authority, addr string) *x509.Certificate {
+	t.Helper()
+	return servedAt(t, authority, addr, publicURL)
+}
+
+func servedAt(t *testing.T, authority *acmetest.Authority, addr, url string) (leaf *x509.Certificate) {
 	t.Helper()
 	transport := authority.Transport(addr)
 	defer transport.CloseIdleConnections()
 	harness.Eventually(t, "a certificate", func() bool {
-		response, err := (&http.Client{Transport: transport}).Get(publicURL)
+		response, err := (&http.Client{Transport: transport}).Get(url)
 		if err != nil {
 			return false
 		}
@@ -130,13 +142,13 @@ func TestRedirectNeverLeavesThePublicOrigin(t *testing.T) {
 		"/@b.example":                       "/@b.example",
 	} {
 		w := httptest.NewRecorder()
-		redirect(public).ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
+		redirect(public, func(string) bool { return false }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
 		if got := w.Header().Get("Location"); w.Code != http.StatusPermanentRedirect || got != public.String()+want {
 			t.Errorf("%s: %d to %s", target, w.Code, got)
 		}
 	}
 	w := httptest.NewRecorder()
-	redirect(public).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/mcp", nil))
+	redirect(public, func(string) bool { return false }).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/mcp", nil))
 	if w.Code != http.StatusBadRequest {
 		t.Errorf("a call in the clear got %d", w.Code)
 	}

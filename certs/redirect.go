@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -44,16 +45,19 @@ func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *h
 	return server
 }
 
-// redirect sends a browser to the public origin, whatever host it named. A
+// redirect sends a browser to the host that it named if that is served, and otherwise to the public one. A
 // request with a body or a credential is refused, since a client that followed
 // would work, and go on sending its secrets in the clear.
-func redirect(public *url.URL) http.Handler {
+func redirect(public *url.URL, serves func(host string) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead || r.Header.Get("Authorization") != "" {
 			http.Error(w, "This request was not encrypted. Use https://"+public.Host+", and replace any secret that it carried.", http.StatusBadRequest)
 			return
 		}
 		target := url.URL{Scheme: "https", Host: public.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
+		if named := strings.ToLower((&url.URL{Host: r.Host}).Hostname()); named != public.Hostname() && serves(named) {
+			target.Host = strings.TrimSuffix(named+":"+public.Port(), ":")
+		}
 		http.Redirect(w, r, target.String(), http.StatusPermanentRedirect)
 	})
 }

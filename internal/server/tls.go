@@ -29,7 +29,10 @@ func (s *Server) openTLS() (*tls.Config, error) {
 	acme := s.cfg.TLS.ACME
 	options := certs.ACMEOptions{
 		PublicURL: s.cfg.PublicURL, Addr: s.listener.Addr().(*net.TCPAddr), Email: acme.Email, Directory: acme.Directory,
-		Roots: roots, Dir: s.cfg.CertificatesDir(), Log: s.log,
+		Profile: acme.Profile, Roots: roots, Dir: s.cfg.CertificatesDir(), Log: s.log,
+	}
+	if account := acme.ExternalAccount; account != nil {
+		options.Account = &certs.ExternalAccount{KeyID: account.KeyID, MACKey: account.MACKey}
 	}
 	if s.store.Shared() {
 		options.Storage = s.store.Certificates()

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -31,6 +32,10 @@ import (
 type Options struct {
 	HTTPAddr, TLSAddr string
 	Lifetime          time.Duration // of a certificate; zero for Pebble's default
+	// Profiles are offered besides the default. Pebble picks one at random for an order that names none.
+	Profiles map[string]ca.Profile
+	// ExternalAccounts holds MAC keys in base64url, by key ID. If there are any, an account needs one.
+	ExternalAccounts map[string]string
 }
 
 // Authority is a running Pebble.
@@ -52,9 +57,16 @@ func Start(t *testing.T, options Options) *Authority {
 	t.Setenv("PEBBLE_AUTHZREUSE", "0")
 
 	quiet, state := log.New(io.Discard, "", 0), db.NewMemoryStore()
-	issuer := ca.New(quiet, state, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: uint64(options.Lifetime.Seconds())}})
+	profiles := map[string]ca.Profile{"default": {ValidityPeriod: uint64(options.Lifetime.Seconds())}}
+	maps.Copy(profiles, options.Profiles)
+	issuer := ca.New(quiet, state, "", "ecdsa", 0, 1, profiles)
 	validator := va.New(quiet, port(options.HTTPAddr), port(options.TLSAddr), false, serveDNS(t), state)
-	front := wfe.New(quiet, state, validator, issuer, []string{"pebble.test"}, false, false, 0, 0)
+	front := wfe.New(quiet, state, validator, issuer, []string{"pebble.test"}, false, len(options.ExternalAccounts) > 0, 0, 0)
+	for id, key := range options.ExternalAccounts {
+		if err := state.AddExternalAccountKeyByID(id, key); err != nil {
+			t.Fatal(err)
+		}
+	}
 	var a *Authority
 	handler := front.Handler()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
