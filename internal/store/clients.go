@@ -116,6 +116,9 @@ func (s *Store) RevokeClient(ctx context.Context, id string) (grants int64, err 
 		if clients+grants == 0 {
 			return ErrNotFound
 		}
+		if _, err := endConnections(ctx, tx, "client:"+id, "", "client-revoked"); err != nil {
+			return err
+		}
 		return addNote(ctx, tx, "client_revoked", NoteFields{ClientID: id, GrantsEnded: grants})
 	})
 	return grants, err

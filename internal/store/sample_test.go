@@ -54,6 +54,8 @@ func fillSample(s *subject) {
 		errorOf(s.writer.ExecContext(ctx, `INSERT INTO blocks (who, created_at) VALUES ('email:bob@example.com', 1)`)),
 		s.AddTask(ctx, "app:1", Task{Caller: "ann", Upstream: "app", Sealed: "sealed"}, farOff),
 		s.SetSubscription(ctx, Subscription{"ann", "session", "app", `"x://1"`}, true),
+		s.PutConnection(ctx, Connection{Caller: "ann", Upstream: "app", ID: "c", Sealed: "sealed", Created: noon}),
+		s.PutUpstreamClient(ctx, "app", "sealed"),
 		s.RememberSend(ctx, "send", []byte(`{"accepted":true}`), farOff),
 		s.ChangePins(ctx, "app", func([]Pin) ([]PinChange, error) { return []PinChange{{Pin: Pin{"app", "echo", "old", "new"}}}, nil }),
 		errorOf(s.AddHold(ctx, HoldRow{ID: "h", State: "pending", Key: "k", Caller: "ann", Created: noon, Due: farOff, Details: "{}", SealedCall: "sealed"}, 1, NoteFields{})),

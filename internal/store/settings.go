@@ -115,6 +115,9 @@ func (s *Store) SetPassword(ctx context.Context, password Password) error {
 		if err != nil {
 			return err
 		}
+		if _, err := endConnections(ctx, tx, PasswordCaller, "", "password-changed"); err != nil {
+			return err
+		}
 		event := "password_changed"
 		if password.Hash == "" {
 			event = "password_removed"

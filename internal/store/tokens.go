@@ -58,6 +58,10 @@ func (s *Store) AddToken(ctx context.Context, t Token) error {
 		if added == 0 {
 			return ErrExists
 		}
+		// The holder of an expired token of this name may have been someone else.
+		if _, err := endConnections(ctx, tx, t.Caller(), "", "token-replaced"); err != nil {
+			return err
+		}
 		return addNote(ctx, tx, "token_created", NoteFields{Caller: t.Caller(), Scopes: t.Scopes})
 	})
 }
@@ -86,6 +90,9 @@ func (s *Store) RevokeToken(ctx context.Context, name string, now time.Time) err
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `UPDATE tokens SET revoked_at = $1 WHERE hash = $2`, millis(now), t.Hash); err != nil {
+			return err
+		}
+		if _, err := endConnections(ctx, tx, t.Caller(), "", "token-revoked"); err != nil {
 			return err
 		}
 		return addNote(ctx, tx, "token_revoked", NoteFields{Caller: t.Caller()})
