@@ -96,6 +96,11 @@ func (c *call) run(to upstream.Receiver) (out outcome) {
 
 // send passes the request to the upstream, or answers it from what Postern has kept.
 func (c *call) send(to *reviewer) error {
+	if c.checksApps() {
+		if err := c.route.reach(c.ctx); err != nil {
+			return fmt.Errorf("%w: %w", upstream.ErrNotSent, err)
+		}
+	}
 	switch {
 	case c.method == methodListen:
 		if err := resubscribe(c); err != nil {

@@ -27,6 +27,11 @@ type merged struct {
 // forwardMerged answers as [Proxy.forward] does.
 func (p *Proxy) forwardMerged(ctx context.Context, table *routeTable, r *request, to upstream.Receiver) error {
 	m := &merged{request: r, p: p, table: table, to: to}
+	if r.checksApps() {
+		if failure, found := m.failedApp(ctx); found {
+			return m.respond(failure)
+		}
+	}
 	if k := catalog.ListedBy(r.method); k != nil {
 		return m.list(ctx, k)
 	}

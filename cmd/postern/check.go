@@ -14,7 +14,7 @@ import (
 )
 
 type checkCommand struct {
-	Config string `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml)."`
+	Config string `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml, here or in /etc/postern)."`
 }
 
 func (*checkCommand) Help() string {
@@ -25,12 +25,12 @@ Example:
 }
 
 func (c *checkCommand) Run() error {
-	cfg, err := config.Load(cmp.Or(c.Config, config.DefaultFile), apps.Types)
+	cfg, err := config.Load(cmp.Or(c.Config, config.Find(), config.DefaultFile), apps.Types)
 	if err != nil {
 		return err
 	}
 	engine, err := server.Check(cfg)
-	if err != nil {
+	if err = errors.Join(err, cfg.WeakPasswords()); err != nil {
 		return err
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",

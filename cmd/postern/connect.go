@@ -3,16 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/clientsetup"
-	"github.com/postern-mcp/postern/internal/config"
 )
 
 type connectCommand struct {
@@ -71,23 +67,4 @@ func (c *connectCommand) endpoint() (*url.URL, error) {
 		endpoint.Path = "/mcp"
 	}
 	return endpoint, nil
-}
-
-func (c *connectCommand) publicURL() (string, error) {
-	if file := c.file(); file != "" {
-		cfg, err := config.LoadKeys(file, "public_url", "listen", "tls", "trusted_proxies")
-		if err != nil {
-			return "", err
-		}
-		return cfg.PublicURL, nil
-	}
-	dir, err := c.path()
-	if err != nil {
-		return "", err
-	}
-	noted, err := os.ReadFile(filepath.Join(dir, config.URLFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("there is no %s here, and no server has run from %s; give --config, --data-dir or --url", config.DefaultFile, dir)
-	}
-	return strings.TrimSpace(string(noted)), err
 }

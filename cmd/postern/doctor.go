@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ import (
 )
 
 type doctorCommand struct {
-	URL          string        `arg:"" help:"The endpoint, as a client would be given it."`
+	URL          string        `arg:"" optional:"" help:"The endpoint, as a client would be given it (default: that of the configuration)."`
 	ClientID     string        `xor:"credential" placeholder:"ID" help:"Sign in as this client. Its secret comes from POSTERN_CLIENT_SECRET, or a prompt."`
 	Bearer       bool          `xor:"credential" help:"Sign in with a password or token from POSTERN_TOKEN, or a prompt."`
 	Issuer       string        `placeholder:"URL" help:"The issuer that knows the client, if the server lists several."`
@@ -28,12 +29,14 @@ type doctorCommand struct {
 	CAFile       string        `name:"ca-file" placeholder:"FILE" help:"Also trust the CAs in this PEM file."`
 	Timeout      time.Duration `default:"20s" help:"How long each step may take."`
 	JSON         bool          `help:"Print the report as JSON."`
+	location
 }
 
 func (*doctorCommand) Help() string {
-	return `It works on any MCP server, and calls no tool. Without credentials it stops after discovery.
+	return `It works on any MCP server, and calls no tool. Without credentials it stops after discovery. With them, or beside the server's configuration, it also fails if an app behind Postern is down.
 
 Examples:
+  postern doctor
   postern doctor https://mcp.example.com/mcp
   postern doctor https://mcp.example.com/mcp --client-id ID
   postern doctor https://mcp.example.com/mcp --bearer`
@@ -54,6 +57,10 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return c.examine(ctx, options)
+}
+
+func (c *doctorCommand) examine(ctx context.Context, options doctor.Options) error {
 	if !c.JSON {
 		options.Progress = printStep
 	}
@@ -66,8 +73,11 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 		out.SetEscapeHTML(false)
 		out.SetIndent("", "  ")
 		err = out.Encode(report)
-	} else if report.OK && report.Steps[len(report.Steps)-1].Status == doctor.NotReached {
+	} else if report.OK && !report.Passed("tools") {
 		fmt.Println("\nTo run the seven steps, add --client-id ID or --bearer.")
+		if !report.Passed("apps") {
+			fmt.Println("Until then, nothing shows that the apps behind this server are up.")
+		}
 	}
 	if i := slices.IndexFunc(report.Steps, func(s doctor.Step) bool { return s.Status == doctor.Fail }); i >= 0 {
 		return fmt.Errorf("the %s step failed", report.Steps[i].Name)
@@ -79,6 +89,12 @@ func (c *doctorCommand) options() (o doctor.Options, err error) {
 	o = doctor.Options{
 		URL: c.URL, ClientID: c.ClientID, Issuer: c.Issuer, Scopes: c.Scope, Audience: c.Audience,
 		SecretInBody: c.SecretInBody, Timeout: c.Timeout, Version: version(),
+	}
+	switch own, err := c.publicURL(); {
+	case err != nil && (c.URL == "" || c.Config != "" || c.DataDir != ""):
+		return o, err
+	case err == nil && (c.URL == "" || doctor.IsAt(c.URL, own)):
+		o.URL, o.Status = cmp.Or(c.URL, own+"/mcp"), c.askStatus
 	}
 	if o.Roots, err = config.ReadRoots(c.CAFile); err != nil {
 		return o, err

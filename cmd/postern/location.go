@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/server"
@@ -16,7 +17,7 @@ import (
 
 // location is the flags by which a command finds a server's data. Embed it in the command.
 type location struct {
-	Config  string `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml)."`
+	Config  string `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml, here or in /etc/postern)."`
 	DataDir string `placeholder:"DIR" help:"The data directory, for a server that has no configuration file (default: postern-data)."`
 }
 
@@ -26,10 +27,7 @@ func (l location) file() string {
 	if l.Config != "" || l.DataDir != "" {
 		return l.Config
 	}
-	if _, err := os.Lstat(config.DefaultFile); errors.Is(err, fs.ErrNotExist) {
-		return ""
-	}
-	return config.DefaultFile
+	return config.Find()
 }
 
 // path is where the data directory should be. It reads only data_dir, so no
@@ -89,4 +87,24 @@ func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
 		return nil, errors.Join(err, state.Close())
 	}
 	return state, nil
+}
+
+// publicURL is the origin at which clients reach the server.
+func (l location) publicURL() (string, error) {
+	if file := l.file(); file != "" {
+		cfg, err := config.LoadKeys(file, "public_url", "listen", "tls", "trusted_proxies")
+		if err != nil {
+			return "", err
+		}
+		return cfg.PublicURL, nil
+	}
+	dir, err := l.path()
+	if err != nil {
+		return "", err
+	}
+	noted, err := os.ReadFile(filepath.Join(dir, config.URLFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("there is no %s here, and no server has run from %s; give --config, --data-dir or the URL", config.DefaultFile, dir)
+	}
+	return strings.TrimSpace(string(noted)), err
 }

@@ -33,6 +33,7 @@ type commands struct {
 	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
 	Keys       keysCommand       `cmd:"" help:"List and rotate the keys that sign access tokens."`
 	Store      storeCommand      `cmd:"" help:"Back the store up, move it to PostgreSQL, or start over after its loss."`
+	Schema     schemaCommand     `cmd:"" help:"Print the JSON Schema of the configuration, for an editor."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }

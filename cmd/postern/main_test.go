@@ -27,6 +27,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ADDR", harness.FreeAddr(t))
 			env.Setenv("EXAMPLES", filepath.Join(harness.Root(), "examples"))
+			env.Setenv("CONFIGURATION_DIRECTORY", filepath.Join(env.WorkDir, "etc")) // never this machine's own server
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/postern-mcp/postern/internal/auth"
+	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -65,7 +66,7 @@ func openToChangePassword(ctx context.Context, where location) (*store.Store, er
 	switch {
 	case err != nil:
 	case access.Password.Configured && where.file() != "":
-		err = fmt.Errorf("the password comes from auth.password in %s; change or remove it there, and send the server SIGHUP", where.file())
+		err = configuredPassword(where.file())
 	case access.Password.Configured:
 		fmt.Fprintln(os.Stderr, "The old password came from the server's configuration or POSTERN_PASSWORD. Unset that, or it returns at the next start.")
 	}
@@ -73,4 +74,13 @@ func openToChangePassword(ctx context.Context, where location) (*store.Store, er
 		return nil, errors.Join(err, state.Close())
 	}
 	return state, nil
+}
+
+// configuredPassword says how to change a password that the configuration gives. SIGHUP does not renew a process's environment.
+func configuredPassword(file string) error {
+	if variable := config.VariableAt(file, "auth.password"); variable != "" {
+		return fmt.Errorf("the password comes from the variable %s, by auth.password in %s; change it in %s or wherever the server gets it, and restart the server",
+			variable, file, config.SecretsFile)
+	}
+	return fmt.Errorf("the password comes from auth.password in %s; change or remove it there, and send the server SIGHUP", file)
 }

@@ -9,23 +9,29 @@ import (
 	"os"
 	"reflect"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/server"
+	"github.com/postern-mcp/postern/internal/setup"
 )
 
 type serveCommand struct {
-	Config    string     `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml)."`
+	Config    string     `short:"c" placeholder:"FILE" env:"POSTERN_CONFIG" help:"The configuration (default: postern.yaml, here or in /etc/postern)."`
 	LogLevel  slog.Level `placeholder:"LEVEL" help:"debug, info, warn or error (default: info)."`
 	LogFormat string     `placeholder:"FORMAT" enum:"text,json" default:"text" help:"text or json (default: text)."`
 
-	Flags serveFlags `embed:"" group:"Without a configuration file:"`
+	Flags   serveFlags `embed:"" group:"Without a configuration file:"`
+	Command []string   `arg:"" optional:"" passthrough:"partial" help:"After --, the command of a stdio server to guard."`
 }
 
 type serveFlags struct {
-	Upstream       string   `placeholder:"URL" help:"The MCP server to guard."`
+	Upstream       string   `placeholder:"URL" help:"The MCP server to guard, or unix:SOCKET."`
+	Env            []string `placeholder:"NAME" help:"A variable to pass on to the command. Repeatable."`
+	NoSandbox      bool     `help:"Run the command unconfined, with all of Postern's rights."`
 	Domain         string   `placeholder:"NAME" help:"Serve HTTPS under this name, with a certificate from Let's Encrypt. This accepts its terms of service."`
 	Listen         string   `placeholder:"ADDR" help:"The address and port (default: 127.0.0.1:8780, or :443 with --domain)."`
 	DataDir        string   `placeholder:"DIR" help:"Where state, certificates and the audit log are kept (default: postern-data)."`
@@ -38,22 +44,34 @@ type serveFlags struct {
 }
 
 func (*serveCommand) Help() string {
-	return `With --upstream no file is read. The password is then POSTERN_PASSWORD, or one that the first start generates and shows once. POSTERN_ADMIN, if set, is the password of the console at /console.
+	return `With --upstream or a command, no file is read. The password is then POSTERN_PASSWORD, or one that the first start generates and shows once. POSTERN_ADMIN, if set, is the password of the console at /console.
 
 SIGHUP reloads the configuration. SIGTERM lets the calls under way finish, then exits.
 
 Examples:
   postern serve --upstream http://127.0.0.1:3000/mcp
   postern serve --upstream http://127.0.0.1:3000/mcp --domain mcp.example.com
+  postern serve -- npx -y @modelcontextprotocol/server-filesystem /srv/shared
   postern serve --config /etc/postern/postern.yaml`
 }
 
 func (c *serveCommand) Validate() error {
+	withoutFile := c.Flags.Upstream != "" || len(c.Command) > 0
 	switch {
-	case c.Flags.Upstream != "" && c.Config != "":
-		return errors.New("--upstream is for a server without a file, but --config or POSTERN_CONFIG names one; keep one of them")
-	case c.Flags.Upstream == "" && !reflect.ValueOf(c.Flags).IsZero():
-		return errors.New("--domain, --listen, --data-dir and the like go with --upstream; with a configuration file, set them there")
+	case len(c.Command) > 0 && c.Command[0] != "--":
+		return errors.New("name a file with --config, a URL with --upstream, or put -- before a server's command")
+	case len(c.Command) == 1:
+		return errors.New("the server's command is missing after --")
+	case len(c.Command) > 0 && c.Flags.Upstream != "":
+		return errors.New("there is both --upstream and a command; keep one, or list both in a configuration file")
+	case len(c.Command) == 0 && (len(c.Flags.Env) > 0 || c.Flags.NoSandbox):
+		return errors.New("--env and --no-sandbox go with a command after --")
+	case slices.ContainsFunc(c.Flags.Env, func(name string) bool { return strings.Contains(name, "=") }):
+		return errors.New("--env takes only a name, since other users can see arguments; export the variable")
+	case withoutFile && c.Config != "":
+		return errors.New("--upstream or a command is for a server without a file, but --config or POSTERN_CONFIG names one; keep one of them")
+	case !withoutFile && !reflect.ValueOf(c.Flags).IsZero():
+		return errors.New("--domain, --listen, --data-dir and the like go with --upstream or a command; with a configuration file, set them there")
 	}
 	return nil
 }
@@ -91,17 +109,19 @@ func passwordPrinter() func(string) {
 
 func (c *serveCommand) load() (*config.Config, error) {
 	f := c.Flags
-	if f.Upstream != "" {
+	if command := c.Command[min(1, len(c.Command)):]; f.Upstream != "" || len(command) > 0 {
 		return config.Flags{
+			Command: command, Env: f.Env, NoSandbox: f.NoSandbox, Profile: setup.ProfileOf(command),
 			Upstream: f.Upstream, Domain: f.Domain, Listen: f.Listen, PublicURL: f.PublicURL, DataDir: f.DataDir,
 			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"), AdminPassword: os.Getenv("POSTERN_ADMIN"),
 			ACME: config.ACME{Email: f.ACMEEmail, Directory: f.ACMEDirectory, CAFile: f.ACMECAFile, HTTPListen: f.ACMEHTTPListen},
 		}.Config(apps.Types)
 	}
-	if (location{Config: c.Config}).file() == "" {
-		return nil, fmt.Errorf("there is no %s here; name a file with --config, or an MCP server with --upstream URL", config.DefaultFile)
+	// A reload reads the same file.
+	if c.Config = cmp.Or(c.Config, config.Find()); c.Config == "" {
+		return nil, fmt.Errorf("there is no %s here; name a file with --config, or an MCP server with --upstream URL, or write one with `postern init`", config.DefaultFile)
 	}
-	return config.Load(cmp.Or(c.Config, config.DefaultFile), apps.Types)
+	return config.Load(c.Config, apps.Types)
 }
 
 func (c *serveCommand) logger() *slog.Logger {

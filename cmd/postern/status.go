@@ -20,15 +20,11 @@ func (*statusCommand) Help() string {
 	return `It asks the server that uses the data directory, which then asks each upstream for its tools. It exits with 1 if the server is not running or anything is wrong. With replicas, it tells of this one.
 
 Example:
-  sudo -u postern postern status --config /etc/postern/postern.yaml`
+  sudo -u postern postern status`
 }
 
 func (c *statusCommand) Run(ctx context.Context) error {
-	dataDir, err := c.path()
-	if err != nil {
-		return err
-	}
-	report, err := status.Ask(ctx, dataDir)
+	report, err := c.askStatus(ctx)
 	if err != nil {
 		return err
 	}
@@ -41,6 +37,14 @@ func (c *statusCommand) Run(ctx context.Context) error {
 		err = errors.New("something is wrong")
 	}
 	return err
+}
+
+func (l location) askStatus(ctx context.Context) (status.Report, error) {
+	dataDir, err := l.path()
+	if err != nil {
+		return status.Report{}, err
+	}
+	return status.Ask(ctx, dataDir)
 }
 
 func printStatus(report status.Report) {

@@ -43,6 +43,7 @@ type MCP struct {
 
 	HungAfter time.Duration `yaml:"hung_after"` // zero leaves it to the adapter
 
+	socket    string // the Unix socket over which URL is reached
 	dirNamed  bool
 	variables map[string]string
 	roots     []byte // what ca_file holds, so that a reload sees a change to it
@@ -104,7 +105,9 @@ func refuseKeys(at config.Position, why string, keys ...string) {
 }
 
 func (m *MCP) checkHTTP(at config.Position) {
-	config.ParseHTTPURL(m.URL, at.Key("url"))
+	if u, socket, _ := config.ParseAppURL(m.URL, "/mcp", at.Key("url")); socket != "" && u != nil {
+		m.URL, m.socket = u.String(), socket
+	}
 	switch m.Transport = strings.ToLower(m.Transport); m.Transport {
 	case "":
 		m.Transport = "streamable"
@@ -158,7 +161,7 @@ func (m *MCP) checkCommand(at config.Position) {
 // SameAccount reports whether other reaches the same server with the same credentials.
 func (m *MCP) SameAccount(other config.App) bool {
 	o, ok := other.(*MCP)
-	return ok && strings.EqualFold(strings.TrimRight(m.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(m.account(), o.account()) &&
+	return ok && m.socket == o.socket && strings.EqualFold(strings.TrimRight(m.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(m.account(), o.account()) &&
 		slices.Equal(m.Command, o.Command) && maps.Equal(m.Env, o.Env) && m.Dir == o.Dir
 }
 
@@ -183,7 +186,7 @@ func (m *MCP) New(env Env) (upstream.Upstream, error) {
 	}
 	options := mcp.Options{
 		Name: env.Name, Protocol: m.Protocol, MessageBytes: env.MessageBytes, Mask: env.Mask, Log: env.Log,
-		URL: m.URL, Header: http.Header{}, RootCAs: roots, SSE: m.Transport == "sse", Command: m.Command, Env: m.environment(), Dir: m.Dir, Sandbox: env.Sandbox, HungAfter: m.HungAfter,
+		URL: m.URL, Socket: m.socket, Header: http.Header{}, RootCAs: roots, SSE: m.Transport == "sse", Command: m.Command, Env: m.environment(), Dir: m.Dir, Sandbox: env.Sandbox, HungAfter: m.HungAfter,
 	}
 	for name, value := range m.Headers {
 		options.Header.Set(name, value)

@@ -1,6 +1,7 @@
 package apps
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -97,8 +98,9 @@ var (
 // OwnFiles lists what no child may touch. Any other file that the configuration names is read-only, such as a ca_file.
 func OwnFiles(cfg *config.Config) grants.Own {
 	own := grants.Own{Hidden: slices.Concat([]string{cfg.DataDir}, cfg.Policy.Paths)}
-	if file, err := filepath.Abs(cfg.File); err == nil && cfg.File != "" {
-		own.Hidden = append(own.Hidden, file, filepath.Join(filepath.Dir(file), "postern.env"), strings.TrimSuffix(file, filepath.Ext(file))+".env")
+	// A server without a file may be started in the folder of one that has.
+	if file, err := filepath.Abs(cmp.Or(cfg.File, config.DefaultFile)); err == nil {
+		own.Hidden = append(own.Hidden, file, filepath.Join(filepath.Dir(file), config.SecretsFile), strings.TrimSuffix(file, filepath.Ext(file))+".env")
 	}
 	for key, path := range cfg.Paths() {
 		if secretKey.MatchString(key) {

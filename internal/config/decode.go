@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -107,9 +108,9 @@ func decodeStructs(n *node, at Position, structs ...reflect.Value) {
 			failUnknown(e, known, at)
 		}
 		for _, v := range structs {
-			for field, value := range v.Fields() {
-				if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key == e.key {
-					decode(e.value, value, at.enter(e), option == "path")
+			for key, field := range fieldsOf(v.Type()) {
+				if key == e.key {
+					decode(e.value, v.FieldByIndex(field.Index), at.enter(e), field.Tag.Get("yaml") == key+",path")
 				}
 			}
 		}
@@ -121,12 +122,21 @@ func decodeStructs(n *node, at Position, structs ...reflect.Value) {
 	}
 }
 
+// fieldsOf gives a struct's fields by their keys, with those of the structs that it embeds.
+func fieldsOf(t reflect.Type) iter.Seq2[string, reflect.StructField] {
+	return func(yield func(string, reflect.StructField) bool) {
+		for _, field := range reflect.VisibleFields(t) {
+			if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && !yield(key, field) {
+				return
+			}
+		}
+	}
+}
+
 func keysOf(t reflect.Type) []string {
 	var keys []string
-	for field := range t.Fields() {
-		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" {
-			keys = append(keys, key)
-		}
+	for key := range fieldsOf(t) {
+		keys = append(keys, key)
 	}
 	return keys
 }

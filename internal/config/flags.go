@@ -14,6 +14,10 @@ const FlagsUpstream = "app"
 // Flags is a configuration given on the command line, with no file.
 type Flags struct {
 	Upstream       string
+	Command        []string // in place of Upstream
+	Env            []string // the names of the variables that the command is given
+	NoSandbox      bool
+	Profile        string
 	Domain         string // turns ACME on
 	Listen         string
 	PublicURL      string
@@ -68,7 +72,7 @@ func (f Flags) Config(types Types) (*Config, error) {
 	f.applyDomain(c, at)
 
 	var app Upstream
-	app.decode(literals(map[string]string{"type": "mcp", "url": f.Upstream}), at.Key("upstreams").Key(FlagsUpstream))
+	app.decode(f.upstream(), at.Key("upstreams").Key(FlagsUpstream))
 	c.Upstreams = Upstreams{FlagsUpstream: app}
 	c.complete(at)
 	if err := at.err(); err != nil {
@@ -77,12 +81,36 @@ func (f Flags) Config(types Types) (*Config, error) {
 	return c, nil
 }
 
+func (f Flags) upstream() *node {
+	n := literals(map[string]string{"type": "mcp", "url": f.Upstream, "profile": f.Profile})
+	if len(f.Command) == 0 {
+		return n
+	}
+	command, env := &node{kind: list}, &node{kind: mapping}
+	for _, word := range f.Command {
+		command.items = append(command.items, literal(word))
+	}
+	for _, name := range f.Env {
+		env.entries = append(env.entries, entry{key: name, value: &node{kind: scalar, text: "${" + name + "}"}})
+	}
+	n.entries = append(n.entries, entry{key: "command", value: command}, entry{key: "env", value: env})
+	if f.NoSandbox {
+		n.entries = append(n.entries, entry{key: "sandbox", value: literal("off")})
+	}
+	return n
+}
+
+// Escape keeps a ${ in a value from starting a variable.
+func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+func literal(text string) *node { return &node{kind: scalar, text: Escape(text)} }
+
 // literals is a mapping of the values that are not empty, in which ${ starts no variable.
 func literals(values map[string]string) *node {
 	n := &node{kind: mapping}
 	for key, text := range values {
 		if text != "" {
-			n.entries = append(n.entries, entry{key: key, value: &node{kind: scalar, text: strings.ReplaceAll(text, "${", "$${")}})
+			n.entries = append(n.entries, entry{key: key, value: literal(text)})
 		}
 	}
 	return n

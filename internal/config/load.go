@@ -37,6 +37,17 @@ func loadKeys(file string, types Types, keys ...string) (*Config, error) {
 	return parse(text, newSource(file, dir, types), keys)
 }
 
+// Parse is [Load] for a file that has not been written yet, whose secrets file will hold these values.
+func Parse(text []byte, file string, secrets map[string]string, types Types) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return nil, err
+	}
+	src := newSource(file, dir, types)
+	src.secrets = func() (Secrets, error) { return Secrets{Values: secrets}, nil }
+	return parse(text, src, nil)
+}
+
 // LoadForPolicy is [LoadKeys] for a command that asks the policy. Its upstreams have no App.
 func LoadForPolicy(file string, types Types) (*Config, error) {
 	return loadKeys(file, types, "data_dir", "listen", "public_url", "tls", "trusted_proxies", "timezone", "policy", "upstreams", "sources")
@@ -81,6 +92,9 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	}
 	if err := src.err(); err != nil {
 		return nil, err
+	}
+	if src.sharedSecrets {
+		c.Notices = append(c.Notices, fmt.Sprintf("%s: every user of this machine may read it; run chmod 600 on it", src.secretsFile()))
 	}
 	return c, nil
 }

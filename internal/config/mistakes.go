@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -25,6 +26,9 @@ type source struct {
 	mistakes  []mistake
 	failed    map[string]bool
 
+	secrets       func() (Secrets, error)
+	sharedSecrets bool // a value came from a secrets file that anyone may read
+
 	types       Types
 	withoutApps bool // skip the keys of each upstream's type, where its secrets are
 }
@@ -36,7 +40,10 @@ type mistake struct {
 }
 
 func newSource(file, dir string, types Types) *source {
-	return &source{file: file, dir: dir, types: types, lines: map[string]int{}, paths: map[string]string{}, failed: map[string]bool{}}
+	return &source{
+		file: file, dir: dir, types: types, lines: map[string]int{}, paths: map[string]string{}, failed: map[string]bool{},
+		secrets: sync.OnceValues(func() (Secrets, error) { return ReadSecrets(filepath.Dir(file)) }),
+	}
 }
 
 func (s *source) failLine(line int, format string, args ...any) {
@@ -103,7 +110,7 @@ func (p Position) Variables() map[string]string {
 	found := map[string]string{}
 	for _, use := range p.variables {
 		if strings.HasPrefix(use.path+".", p.path+".") {
-			found[use.name] = os.Getenv(use.name)
+			found[use.name] = use.value
 		}
 	}
 	return found

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/postern-mcp/postern/internal/status"
 )
 
 // DefaultTimeout is how long one step may take.
@@ -40,6 +42,8 @@ type Options struct {
 	// Resolve and Dial are the only ways to the network. Nil means the system's.
 	Resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	// Status, if set, asks the Postern on this machine that serves the URL.
+	Status func(context.Context) (status.Report, error)
 	// Progress, if set, is told of each step as it ends.
 	Progress func(Step)
 }
@@ -115,7 +119,7 @@ type check struct {
 
 func (e *exam) checks() []check {
 	after := func(name string) func() bool { return func() bool { return e.passed[name] } }
-	return []check{
+	checks := []check{
 		{"dns", "DNS", func() bool { return true }, e.checkDNS},
 		{"tls", "TLS", after("dns"), e.checkTLS},
 		{"challenge", "401 challenge", after("tls"), e.checkChallenge},
@@ -129,6 +133,10 @@ func (e *exam) checks() []check {
 		{"handshake", "6 MCP handshake", e.mayConnect, e.checkHandshake},
 		{"tools", "7 List tools", after("handshake"), e.checkTools},
 	}
+	if e.Status != nil {
+		checks = append(checks, check{"apps", "Apps behind it", func() bool { return true }, e.checkApps})
+	}
+	return checks
 }
 
 func (e *exam) knowsTokenIssuer() bool {

@@ -36,6 +36,8 @@ func (a *authorized) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errRefused
 	}
 	request = request.Clone(request.Context())
+	// Postern then fails tools/list while an app is down. Other servers ignore it.
+	request.Header.Set("Postern-Check-Apps", "true")
 	if a.token != "" {
 		request.Header.Set("Authorization", "Bearer "+a.token)
 	}

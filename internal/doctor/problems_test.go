@@ -15,6 +15,8 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/postern-mcp/postern/internal/status"
 )
 
 func lookupFails(err error) func(*world) {
@@ -150,6 +152,11 @@ var causes = []struct {
 		})
 	}},
 	{"list error", "ppppp ppppppF list-failed", func(w *world) { w.onList(nil, errors.New("offline")) }},
+	{"app down", "ppppp pppppppF app-down", func(w *world) {
+		w.Status = func(context.Context) (status.Report, error) {
+			return status.Report{Running: true, Upstreams: []status.Upstream{{Line: status.Line{Name: "app", Text: "it is down"}}}}, nil
+		}
+	}},
 	{"same cursor", "ppppp ppppppF list-endless", func(w *world) { w.onList(&mcp.ListToolsResult{Tools: []*mcp.Tool{}, NextCursor: "a"}, nil) }},
 	{"all hidden", "ppppp ppppppp no-tools?", func(w *world) { w.onList(&mcp.ListToolsResult{}, nil) }},
 	{"dotted name", "ppppp ppppppp tool-name?", func(w *world) { w.addTool("files.read") }},

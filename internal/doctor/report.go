@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/mask"
@@ -16,6 +17,11 @@ type Report struct {
 	URL   string `json:"url"`
 	OK    bool   `json:"ok"` // no step failed
 	Steps []Step `json:"steps"`
+}
+
+// Passed reports whether the step of that name passed.
+func (r *Report) Passed(name string) bool {
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Name == name && s.Status == Pass })
 }
 
 // Step is one check.

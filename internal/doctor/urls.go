@@ -25,6 +25,12 @@ func parseEndpoint(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// IsAt reports whether an endpoint, as a person would type it, is at a server's public URL.
+func IsAt(endpoint, publicURL string) bool {
+	u, err := parseEndpoint(endpoint)
+	return err == nil && origin(u) == publicURL
+}
+
 // parseURL reads an absolute http or https URL, and spells its origin in one way.
 func parseURL(text string) (*url.URL, bool) {
 	u, err := url.Parse(text)

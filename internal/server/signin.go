@@ -14,8 +14,6 @@ import (
 	"github.com/postern-mcp/postern/policy"
 )
 
-const shortPassword = 12
-
 func (s *Server) openSignIn(ctx context.Context) (err error) {
 	// A ledger of its own, so that strangers cannot fill the one that counts calls.
 	throttle := auth.NewThrottle(func() auth.Rules { return s.policy.Current() }, ledger.New(s.store))
@@ -69,9 +67,9 @@ func (s *Server) applySignIn(cfg *config.Config) error {
 		if err := s.signIn.UsePassword(ctx, password); err != nil {
 			return err
 		}
-		if password != "" && len(password) < shortPassword {
-			s.log.Warn("the password is short enough to be guessed from many addresses; use a longer one", "at_least", shortPassword)
-		}
+	}
+	if err := cfg.WeakPasswords(); err != nil {
+		s.log.Warn("a password is weak", "cause", err)
 	}
 	s.oauth.Configure(cfg, pinned)
 	return nil

@@ -27,6 +27,7 @@ func (s *Server) openStatus(context.Context) error {
 			return about, nil
 		}},
 		{Name: "clients", Run: s.clientsStatus},
+		{Name: "sources", Run: s.inbox.Status},
 		{Name: "approvals", Run: func(ctx context.Context) (string, error) {
 			pending, err := s.approvals.CountPending(ctx)
 			return fmt.Sprint(pending, " waiting"), err

@@ -4,11 +4,15 @@ package postern.http
 import data.postern.lib.hosts
 import data.postern.lib.match
 
-deny contains {
-	"rule": "host",
-	"message": "This server does not answer to that Host. If it should, add the name to policy.settings.hosts.",
-} if {
+deny contains {"rule": "host", "message": concat(" ", ["This server does not answer to that Host.", _host_mend])} if {
 	not _host_known
+}
+
+# With a tunnel's name under hosts alone, sign-in would still send clients to the loopback address.
+default _host_mend := "If clients reach it there, as through a tunnel, set public_url (--public-url) to that address."
+
+_host_mend := "If its name has changed, set public_url. For a second name, add that to policy.settings.hosts." if {
+	not regex.match(`^https?://(localhost|127\.[\d.]+|\[::1\])(:\d+)?$`, data.server.public_url)
 }
 
 _host_known if hosts.name(input.host) in hosts.loopback

@@ -18,6 +18,17 @@ test_other_hosts if {
 	}
 }
 
+host_advice(public_url) := entry.message if {
+	server := {"hosts": [], "public_url": public_url}
+	some entry in data.postern.http.deny with input as {"host": "a.example", "origin": ""} with data.server as server
+}
+
+test_a_tunnel_is_told_to_set_public_url if {
+	contains(host_advice("http://127.0.0.1:8780"), "set public_url")
+	not contains(host_advice("http://127.0.0.1:8780"), "settings.hosts")
+	contains(host_advice("https://mcp.example.com"), "settings.hosts")
+}
+
 test_extra_hosts if {
 	denied("a.tunnel.example", "") == set() with data.settings.hosts as ["*.Tunnel.example"]
 	denied("atunnel.example", "") == {"host"} with data.settings.hosts as ["*.Tunnel.example"]

@@ -83,6 +83,9 @@ func (a *adapter) newCall(meta sdk.Meta) (*call, error) {
 	info, _ := meta[wire.MetaClientInfo].(map[string]any)
 	name, _ := info["name"].(string)
 	c.clientID = cmp.Or(c.from.ClientID, name)
+	if c.from.Via == "password" { // all who have it are one caller
+		c.from.ClientName = cmp.Or(c.from.ClientName, name)
+	}
 	return c, err
 }
 

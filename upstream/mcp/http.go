@@ -42,7 +42,7 @@ func newHTTPClient(options Options) *httpClient {
 		client.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
 	}
 	client.http.CheckRedirect = stayOnOrigin
-	client.http.Transport = direct.New(&http.Transport{
+	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: options.RootCAs},
@@ -53,7 +53,12 @@ func newHTTPClient(options Options) *httpClient {
 		// Node and uvicorn close an idle connection after five seconds. A call
 		// sent at that moment is lost, and may not be sent again.
 		IdleConnTimeout: 4 * time.Second,
-	})
+	}
+	if dial := transport.DialContext; options.Socket != "" {
+		transport.Proxy = http.ProxyURL(nil)
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", options.Socket) }
+	}
+	client.http.Transport = direct.New(transport)
 	return client
 }
 

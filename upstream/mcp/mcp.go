@@ -41,6 +41,8 @@ type Options struct {
 
 	URL    string
 	Header http.Header
+	// Socket is a Unix socket to connect to, in place of the URL's host.
+	Socket string
 	// Locate finds an app that moves, before each message. A nil call asks only for the launch.
 	Locate  func(context.Context, *upstream.Call) (Endpoint, error)
 	RootCAs *x509.CertPool

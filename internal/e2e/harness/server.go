@@ -137,7 +137,9 @@ func (s *Server) command(ctx context.Context, args ...string) *exec.Cmd {
 	command.Dir = s.Dir
 	inherited := slices.DeleteFunc(os.Environ(), tuning.MatchString)
 	// The race detector otherwise sleeps for a second at every exit.
-	command.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0", "PWD=" + s.Dir}, s.options.Env)
+	// No command may find this machine's own server in /etc/postern.
+	own := []string{"GORACE=atexit_sleep_ms=0", "PWD=" + s.Dir, "CONFIGURATION_DIRECTORY=" + s.Dir}
+	command.Env = slices.Concat(inherited, own, s.options.Env)
 	if s.options.Unprivileged && os.Geteuid() == 0 {
 		s.runAsNobody(command)
 	}
