@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 )
@@ -26,14 +27,8 @@ type Finding struct {
 // Explain asks each rule of postern.request on its own, and hide for a tool
 // call. Pending look-ups and the errors of other rules do not stop it.
 func (s *Set) Explain(ctx context.Context, in *RequestInput) []Finding {
-	called, listed := in.document(), in.listed().document()
-	called.clock, listed.clock = s.clock, s.clock
-	request, end := s.begin(ctx, requestStage, &called)
+	request, list, end := s.beginBoth(ctx, in, in.listed())
 	defer end()
-	list := *request
-	list.stage, list.document, list.input = listStage, &listed, ast.ObjectTerm()
-	list.ctx = context.WithValue(request.ctx, evaluationKey{}, &list)
-
 	parts := s.parts()
 	findings := make([]Finding, 0, len(parts))
 	for _, p := range parts {
@@ -41,10 +36,21 @@ func (s *Set) Explain(ctx context.Context, in *RequestInput) []Finding {
 		case p.finding.Effect != "hide":
 			findings = append(findings, p.find(request))
 		case in.Method == "tools/call":
-			findings = append(findings, p.find(&list))
+			findings = append(findings, p.find(list))
 		}
 	}
 	return findings
+}
+
+// beginBoth starts the evaluations of a call and of its tool's listing, under one clock.
+func (s *Set) beginBoth(ctx context.Context, call *RequestInput, tool *ListInput) (request, list *evaluation, end func()) {
+	called, listed := call.document(), tool.document()
+	called.clock, listed.clock = s.clock, s.clock
+	request, end = s.begin(ctx, requestStage, &called)
+	list = new(*request)
+	list.stage, list.document, list.input = listStage, &listed, ast.ObjectTerm()
+	list.ctx = context.WithValue(request.ctx, evaluationKey{}, list)
+	return request, list, end
 }
 
 // part is the source of one [Finding].
@@ -53,12 +59,16 @@ type part struct {
 	answer   *query[*Decision] // nil from it means that nothing fired
 	branches []definitionBranch
 	keys     map[string][]string // by field, the only keys of it that the rules name
+
+	rules         []*ast.Rule
+	preconditions sync.Map // by the variables that they leave out
 }
 
 // definitionBranch is a definition, or one "else" of it.
 type definitionBranch struct {
-	at    string
-	holds *query[bool] // nil if it is the part's only one
+	at         string
+	holds      *query[bool] // nil if it is the part's only one
+	isFallback bool         // it is a default, or an "else"
 }
 
 func (p *part) find(e *evaluation) Finding {
@@ -126,7 +136,7 @@ func wholeRule(program *program, s *stage, name string, decode func(*ast.Term) (
 			holds := &query[bool]{body: branch.Body, value: branch.Head.Value, decode: func(values ast.Set) (bool, error) {
 				return values.Len() > 0 && !values.Contains(ast.InternedTerm(false)), nil
 			}}
-			p.branches = append(p.branches, definitionBranch{fileAndLine(branch.Location), holds})
+			p.branches = append(p.branches, definitionBranch{fileAndLine(branch.Location), holds, branch != rule || rule.Default})
 		}
 	}
 	return p
@@ -150,6 +160,7 @@ func oneDefinition(program *program, rule *ast.Rule) *part {
 func newPart(program *program, effect string, rules []*ast.Rule) *part {
 	used := rulesUsedBy(program.compiler, rules)
 	return &part{
+		rules:   rules,
 		finding: Finding{Effect: effect, Digest: digestOf(used, program.data)},
 		keys:    map[string][]string{"action.arguments": keysNamed(used, "action.arguments"), "item": keysNamed(used, "item")},
 	}

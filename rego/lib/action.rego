@@ -19,6 +19,11 @@ annotations := own if {
 	input.kind == "tool"
 }
 
+# METADATA
+# description: The profile vouches that no arguments change this tool's action or risk, though it reads them.
+# entrypoint: true
+fixed if data.postern.profile[input.upstream.profile].fixed_action
+
 default _mapped := {}
 
 _mapped := data.postern.profile[input.upstream.profile].action

@@ -23,3 +23,8 @@ tool_override := {"labels": {"untrusted", "private", "outward"}} if {
 refusals contains servers.url_refusal(_url, "fetch", data.settings.fetch.hosts)
 
 _url := object.get(input.action.arguments, "url", "")
+
+# METADATA
+# description: The URL changes a call's labels, and never its risk.
+# entrypoint: true
+fixed_action := true

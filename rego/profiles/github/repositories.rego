@@ -10,6 +10,11 @@ action := {"name": "get_file_contents", "arguments": _file_at(input.action.argum
 	not startswith(input.action.arguments.uri, "ui://")
 }
 
+# METADATA
+# description: The arguments change a call's labels, and never its risk.
+# entrypoint: true
+fixed_action := true
+
 default _file_at(_) := {}
 
 _file_at(uri) := {"owner": parts[1], "repo": parts[2], "path": parts[3]} if {

@@ -21,6 +21,14 @@ aliases[name] := [tool] if some tool, name in _twins
 # entrypoint: true
 unmasked if input.action.name in {"beacons.mintPairingCode", "settings.startMcpOAuth", "share.mint"}
 
+# METADATA
+# description: A typed tool is always the same command, and only a write of settings has a risk that varies.
+# entrypoint: true
+fixed_action if {
+	name := _twins[input.tool.name]
+	not name in {"settings.writeAppSettingsPatch", "settings.writeLlmProvider"}
+}
+
 default _risk := "destructive"
 
 _risk := "read" if startswith(_door.name, "topic.")
