@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,7 @@ const (
 // httpClient makes HTTP requests to the app. Nothing of the client's own request goes into them.
 type httpClient struct {
 	http    http.Client
+	conns   *direct.Transport
 	locate  func(context.Context, *upstream.Call) (Endpoint, error)
 	limit   int
 	cookies *cookieJars
@@ -58,7 +60,10 @@ func newHTTPClient(options Options) *httpClient {
 		transport.Proxy = http.ProxyURL(nil)
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", options.Socket) }
 	}
-	client.http.Transport = direct.New(transport)
+	client.conns = direct.New(transport)
+	if client.http.Transport = client.conns; options.Authorize != nil {
+		client.http.Transport = options.Authorize(client.conns)
+	}
 	return client
 }
 
@@ -79,7 +84,6 @@ type httpRequest struct {
 	header http.Header
 	body   []byte
 	opens  bool // it may open a session, which starts without cookies
-	again  bool // it is being repeated after a 401
 }
 
 func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpResponse, error) {
@@ -93,7 +97,7 @@ func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpRe
 	if r.url == "" {
 		r.url = endpoint.URL
 	}
-	request, err := http.NewRequestWithContext(ctx, r.method, r.url, bytes.NewReader(r.body))
+	request, err := http.NewRequestWithContext(upstream.WithCall(ctx, &dest.from.Call), r.method, r.url, bytes.NewReader(r.body))
 	if err != nil {
 		return httpResponse{}, notSent(errors.New("its url is not valid"))
 	}
@@ -117,23 +121,20 @@ func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpRe
 		}
 		c.cookies.update(jar, dest.cookies, set)
 	}
-	if response.StatusCode == http.StatusUnauthorized && endpoint.Expire != nil && !r.again {
-		response.Body.Close()
-		endpoint.Expire()
-		r.again, r.header = true, r.header.Clone()
-		return c.do(ctx, dest, r)
-	}
 	// Postern asks for no compression, but some front proxies apply it all the same.
 	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
 		response.Body, response.ContentLength = &gzipBody{ReadCloser: response.Body}, -1
 	}
-	return httpResponse{Response: response, limit: c.limit, secrets: endpoint.Secrets}, nil
+	return httpResponse{Response: response, limit: c.limit, secrets: slices.Concat(endpoint.Secrets, upstream.SecretsOf(response))}, nil
 }
 
 // connectionError leaves out the URL, which may hold a key.
 func connectionError(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
+	}
+	if errors.Is(err, upstream.ErrNotSent) {
+		return err
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return notSent(fmt.Errorf("it cannot be reached (%w). Check that the app is running and that its url is right", failed.Err))

@@ -46,6 +46,8 @@ type Options struct {
 	// Locate finds an app that moves, before each message. A nil call asks only for the launch.
 	Locate  func(context.Context, *upstream.Call) (Endpoint, error)
 	RootCAs *x509.CertPool
+	// Authorize, if set, adds credentials to the requests, each of which has [upstream.CallOf].
+	Authorize func(http.RoundTripper) http.RoundTripper
 	// SSE goes straight to the HTTP+SSE transport of 2024, which is otherwise tried last.
 	SSE bool
 
@@ -68,8 +70,6 @@ type Endpoint struct {
 	// Secrets are credentials in Header that change, so that the proxy cannot
 	// know them. They are masked in the app's answers.
 	Secrets []string
-	// Expire, if set, is called when the app answers 401. The message is then sent once more.
-	Expire func()
 }
 
 // New returns an upstream, and reaches for the app only once it is used.

@@ -187,4 +187,4 @@ func (t *streamableTransport) end(ctx context.Context, dest target) error {
 	return response.Body.Close()
 }
 
-func (t *streamableTransport) close() { t.client.http.CloseIdleConnections() }
+func (t *streamableTransport) close() { t.client.conns.CloseIdleConnections() }

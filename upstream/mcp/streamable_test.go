@@ -75,24 +75,22 @@ func TestAStreamThatBreaksIsResumedWithoutRepeatingTheCall(t *testing.T) {
 	})
 }
 
-func TestARefusedTokenIsRenewedOnceAndNeverShown(t *testing.T) {
+func TestAChangingTokenIsNeverShown(t *testing.T) {
 	inBubble(t, "", func(t *testing.T) {
-		app, generation := legacyScript(), 1
+		app := legacyScript()
 		app.on(wire.CallTool, func(r *received) {
-			if token := r.header.Get("X-Token"); token == "token-1" || r.params.String("name") == "forbidden" {
+			if r.params.String("name") == "forbidden" {
 				r.body(http.StatusUnauthorized, "")
 			} else {
-				r.result(textResult("you sent " + token))
+				r.result(textResult("you sent " + r.header.Get("X-Token")))
 			}
 		})
 		locate := func(context.Context, *upstream.Call) (Endpoint, error) {
-			token := fmt.Sprint("token-", generation)
-			return Endpoint{URL: "http://app.test/", Header: http.Header{"X-Token": {token}}, Secrets: []string{token}, Expire: func() { generation++ }}, nil
+			return Endpoint{URL: "http://app.test/", Header: http.Header{"X-Token": {"token-1"}}, Secrets: []string{"token-1"}}, nil
 		}
 		c := overHTTP(t, app.streamable(), Options{Locate: locate}).client(legacyClient, "ann", `{}`)
 		equal(t, "the call", c.call("any").text(), "you sent "+wire.Placeholder)
 		contains(t, c.call("forbidden").text(), "HTTP 401")
-		equal(t, "tokens used", generation, 3)
 	})
 }
 
