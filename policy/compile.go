@@ -21,30 +21,34 @@ type program struct {
 	read       map[string]bool   // the top-level settings that its rules read
 	entryNames map[string]string // by FILE:LINE, the "rule" that a definition spells out
 	data       map[string]any
+	ownData    *dataTree
 	store      storage.Store
 }
 
 func compile(found *sources, options Options) (*program, error) {
-	settings, err := loadSettings(options)
+	data, err := readData(found.dataFiles, options.Settings)
 	if err != nil {
 		return nil, err
+	}
+	options.Settings = data.settings(options.Settings)
+	settings, err := loadSettings(options)
+	if err != nil {
+		return nil, data.locate(err)
 	}
 	files, err := withoutIdleProfiles(found.files, settings, options)
 	if err != nil {
-		return nil, err
+		return nil, data.locate(err)
 	}
-	return compileWith(settings, files, options)
+	return compileWith(settings, data, files, options)
 }
 
-func compileWith(settings *settings, files []source, options Options) (_ *program, err error) {
+func compileWith(settings *settings, data *dataTree, files []source, options Options) (_ *program, err error) {
 	hosts := []any{}
 	for _, host := range options.Hosts {
 		hosts = append(hosts, host)
 	}
-	p := &program{compiler: newCompiler(), settings: settings, data: map[string]any{
-		"settings": settings.values,
-		"server":   map[string]any{"hosts": hosts, "public_url": options.PublicURL, "prefixes": prefixesOf(options)},
-	}}
+	p := &program{compiler: newCompiler(), settings: settings, ownData: data, data: maps.Clone(data.values)}
+	p.data[settingsKey], p.data["server"] = settings.values, map[string]any{"hosts": hosts, "public_url": options.PublicURL, "prefixes": prefixesOf(options)}
 	if p.parsed, err = parse(files); err != nil {
 		return nil, err
 	}

@@ -14,8 +14,11 @@ import (
 
 // Options says what to load.
 type Options struct {
-	// Paths are files and folders of Rego, added to the shipped ones.
+	// Paths are files and folders of Rego and data, added to the shipped ones.
 	Paths []string
+	// Bundle, unless it is nil, gives the bundle to start with, which adds to them as well.
+	// Only [Engine.UseBundle] replaces that.
+	Bundle func() (*Bundle, error)
 	// Replace names the shipped files that a file of the same relative name may
 	// stand in for. Any other such file is refused.
 	Replace []string
@@ -69,6 +72,9 @@ func (e *Engine) Reload(options Options) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	options.formerProfiles = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.options.formerProfiles, e.options.Profiles))))
+	if running := e.Current(); running != nil && running.Bundle() != nil && options.Bundle != nil {
+		options.Bundle = running.Bundle().Itself
+	}
 	found, err := readSources(options, false)
 	if err != nil {
 		return err
@@ -77,13 +83,41 @@ func (e *Engine) Reload(options Options) error {
 	if err != nil {
 		return err
 	}
-	e.options = options
+	e.putInForce(set, options)
+	return nil
+}
+
+// UseBundle puts another bundle in force, all at once. The folders count as they last
+// loaded, so a deploy that is under way in one changes nothing. A failure keeps the old policy.
+func (e *Engine) UseBundle(bundle *Bundle) (*Set, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	running := e.Current()
+	found, err := running.sources.disk.with(bundle, e.options.Replace)
+	if err != nil {
+		return running, err
+	}
+	next, err := loadSet(found, e.options)
+	if next == nil { // a broken trial is left out, and holds up no bundle
+		return running, err
+	}
+	if err := checkProfilesStay(running, next, e.options.Profiles); err != nil {
+		return running, err
+	}
+	next.earlier = running.earlier
+	e.putInForce(next, e.options)
+	return next, nil
+}
+
+func (e *Engine) putInForce(set *Set, options Options) {
+	if e.options = options; set.Bundle() != nil {
+		e.options.Bundle = set.Bundle().Itself
+	}
 	e.current.Store(set)
 	select {
 	case e.reloaded <- struct{}{}:
 	default:
 	}
-	return nil
 }
 
 // Current returns the policy in force.

@@ -18,26 +18,29 @@ import (
 // saves again and again.
 const maxOverlap = 8
 
-// inventory is the rules of one revision.
+// inventory is the rules of one revision. A data file counts as one.
 type inventory struct {
 	locations map[string]string // by package and text, FILE:LINE
 	paths     map[string]bool   // the policy paths that have any
 }
 
-func inventoryOf(p *program, files []source) inventory {
+func inventoryOf(p *program, found *sources) inventory {
 	all := inventory{locations: map[string]string{}, paths: map[string]bool{}}
-	for _, file := range files {
+	for _, file := range found.dataFiles {
+		all.locations[hashOf(file.path, file.text)] = file.name
+		all.paths[file.root] = true
+	}
+	for _, file := range found.files {
 		module := p.parsed[file.name]
 		if module == nil {
 			continue // a profile that is not in use
 		}
 		for _, rule := range module.Rules {
 			all.locations[hashOf(module.Package.String(), rule.String())] = fileAndLine(rule.Location)
-			if !isShipped(file.name) {
-				all.paths[file.root] = true
-			}
+			all.paths[file.root] = true
 		}
 	}
+	delete(all.paths, "") // the other layers have no path
 	return all
 }
 

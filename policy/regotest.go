@@ -93,7 +93,7 @@ func compileStock(whole *program, files []source, options Options) (*program, er
 	files = slices.DeleteFunc(slices.Clone(files), func(file source) bool {
 		return !file.stock && (isTest(file.name) || stageOf(whole.parsed[file.name].Package.Path) != nil)
 	})
-	return compileWith(&settings{values: values}, files, options)
+	return compileWith(&settings{values: values}, whole.ownData, files, options)
 }
 
 func (r *TestReport) run(ctx context.Context, p *program, reached *cover.Cover, wanted func(file string) bool) error {

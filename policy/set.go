@@ -19,6 +19,9 @@ import (
 type Set struct {
 	revision   string
 	digest     string // of the files alone
+	sources    *sources
+	data       *dataTree
+	settings   map[string]any
 	profiles   []string
 	ownStrings map[string]bool // every string in the team's own files
 	compiler   *ast.Compiler
@@ -69,7 +72,7 @@ func loadSet(found *sources, options Options) (*Set, error) {
 		return set, err
 	}
 	if err := checkSettingsAreRead(p.settings.given, p.read); err != nil {
-		return nil, err
+		return nil, p.ownData.locate(err)
 	}
 	return set, nil
 }
@@ -84,8 +87,11 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 	s := &Set{
 		revision:   hashOf(found.digest(), string(data))[:12],
 		digest:     found.wholeDigest(),
+		sources:    found,
+		data:       p.ownData,
+		settings:   p.settings.values,
 		parts:      sync.OnceValue(func() []*part { return partsOf(p) }),
-		rules:      sync.OnceValue(func() inventory { return inventoryOf(p, found.files) }),
+		rules:      sync.OnceValue(func() inventory { return inventoryOf(p, found) }),
 		replaced:   replacedBy(found.files),
 		profiles:   []string{"mcp"},
 		ownStrings: map[string]bool{},

@@ -7,76 +7,113 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
-	"unicode/utf8"
+	"sync"
 
 	policies "github.com/postern-mcp/postern/rego"
 )
 
-const (
-	maxFileBytes = 4 << 20
-	maxEntries   = 20_000 // files and folders of any kind under the paths
+const shippedPrefix = string(ShippedLayer) + ":"
 
-	shippedPrefix = "shipped:"
-)
-
-// source is one file of Rego.
+// source is one file of Rego or of data.
 type source struct {
 	name     string // for messages
+	layer    Layer
 	root     string // the policy path that it was found under
-	relative string // to that, in lower case
+	path     string // below that
+	relative string // the same in lower case, by which it replaces another
 	text     string
 	stock    bool // it is shipped, or replaces a file that is
+	onTrial  bool
 }
 
-// sources is what a load reads.
+// sources is the layers of one load, laid over each other.
 type sources struct {
-	files     []source
-	realPaths []string // of the team's files, with links resolved
-	folders   []string // that were searched for them
-	parents   []string // of the policy paths, which show when a path itself is swapped
+	files     []source // of Rego
+	dataFiles []source
+	disk      *snapshot
+	bundle    *Bundle // nil if there is none
 
 	trial    *sources // these with the trial's files laid over them; nil if it has none
 	trialErr error
+}
 
-	replaced  map[string]bool // the relative names that files read earlier have taken
-	withTests bool
-	entries   int
-	visited   map[string]bool
+// snapshot is the policy's folders at one moment.
+type snapshot struct {
+	live, trial *reader
+	trialErr    error
 }
 
 // readSources reads the team's files and the shipped ones that they leave in
 // place. With an error it still returns what it saw, which says where to watch.
 func readSources(options Options, withTests bool) (*sources, error) {
-	live := newSources(withTests)
-	err := errors.Join(checkReplaceNames(options.Replace), live.readLayer(options.Paths, options.Replace), live.readShipped())
-
-	trial := newSources(withTests)
-	live.trialErr = errors.Join(trial.readLayer(options.Trial, options.Replace), checkApart(live, trial))
-	live.folders = append(live.folders, trial.folders...)
-	live.parents = append(live.parents, trial.parents...)
-	live.realPaths = append(live.realPaths, trial.realPaths...)
-	if len(trial.files) > 0 {
-		for _, file := range live.files {
-			if !trial.replaced[file.relative] {
-				trial.files = append(trial.files, file)
-			}
-		}
-		live.trial = trial
+	disk := &snapshot{live: newReader(withTests), trial: newReader(withTests)}
+	err := errors.Join(checkReplaceNames(options.Replace), disk.live.readPaths(options.Paths))
+	disk.trialErr = errors.Join(disk.trial.readPaths(options.Trial), checkApart(disk.live, disk.trial))
+	var bundle *Bundle
+	var bundleErr error
+	if options.Bundle != nil {
+		bundle, bundleErr = options.Bundle()
 	}
-	return live, err
+	found, layErr := disk.with(bundle, options.Replace)
+	return found, errors.Join(err, bundleErr, layErr)
 }
 
-func newSources(withTests bool) *sources {
-	return &sources{withTests: withTests, replaced: map[string]bool{}, visited: map[string]bool{}}
+// with lays the folders and a bundle over the shipped files.
+func (s *snapshot) with(bundle *Bundle, mayReplace []string) (*sources, error) {
+	own := s.live.files
+	if bundle != nil {
+		own = slices.Concat(own, bundle.files)
+	}
+	all := layOver(own, shippedFiles())
+	if !s.live.withTests {
+		all = slices.DeleteFunc(all, func(file source) bool { return isTest(file.name) })
+	}
+	found := s.sourcesOf(all, bundle)
+	found.trialErr = errors.Join(s.trialErr, checkReplacements(s.trial.files, mayReplace))
+	if tried := slices.Clone(s.trial.files); len(tried) > 0 {
+		for i := range tried {
+			tried[i].onTrial = true
+		}
+		found.trial = s.sourcesOf(layOver(tried, all), bundle)
+	}
+	return found, checkReplacements(own, mayReplace)
 }
+
+func (s *snapshot) sourcesOf(files []source, bundle *Bundle) *sources {
+	found := &sources{disk: s, bundle: bundle}
+	for _, file := range files {
+		if isData(file.path) {
+			found.dataFiles = append(found.dataFiles, file)
+		} else {
+			found.files = append(found.files, file)
+		}
+	}
+	return found
+}
+
+// layOver returns the upper files, and the lower ones that none of them replaces. A bundle's
+// builder joins all its data into one file, so that file is never replaced as a whole.
+func layOver(upper, lower []source) []source {
+	taken := map[string]bool{}
+	for _, file := range upper {
+		taken[file.relative] = true
+	}
+	return slices.Concat(upper, slices.DeleteFunc(slices.Clone(lower), func(file source) bool {
+		return taken[file.relative] && (file.layer != BundleLayer || !isData(file.path))
+	}))
+}
+
+var shippedFiles = sync.OnceValue(func() []source {
+	r := newReader(true)
+	if err := r.readFolder(tree{FS: policies.Files, layer: ShippedLayer}, "."); err != nil {
+		panic(err) // the files are part of the program
+	}
+	return r.files
+})
 
 // checkApart refuses a trial that would have an effect.
-func checkApart(live, trial *sources) error {
+func checkApart(live, trial *reader) error {
 	for _, path := range slices.Sorted(maps.Keys(trial.visited)) {
 		if live.visited[path] {
 			return fmt.Errorf("%s is also under policy.paths, so it is live; keep the trial in a folder of its own, outside those", path)
@@ -85,124 +122,24 @@ func checkApart(live, trial *sources) error {
 	return nil
 }
 
-func (s *sources) readLayer(paths, mayReplace []string) error {
-	var errs []error
-	for _, root := range paths {
-		first := len(s.files)
-		errs = append(errs, s.readRoot(filepath.Clean(root)))
-		for i := first; i < len(s.files); i++ {
-			s.files[i].root, s.replaced[s.files[i].relative] = root, true
-		}
-	}
-	return errors.Join(append(errs, checkReplacements(s.files, mayReplace))...)
-}
+// digest is the same for the same Rego, wherever it is kept.
+func (s *sources) digest() string { return digestOfFiles(s.files) }
 
-func (s *sources) readRoot(root string) error {
-	if parent, err := realPath(filepath.Dir(root)); err == nil {
-		s.parents = append(s.parents, parent)
-	}
-	info, err := os.Stat(root)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the policy path %s does not exist; check its spelling, or create it", root)
-	case err != nil:
-		return err
-	case info.IsDir():
-		return s.readFolder(root, "")
-	}
-	return s.readFile(root, filepath.Base(root), info)
-}
-
-func (s *sources) readFolder(folder, relative string) error {
-	resolved, err := realPath(folder)
-	if err != nil || s.visited[resolved] {
-		return err
-	}
-	s.visited[resolved] = true
-	s.folders = append(s.folders, resolved)
-	entries, err := os.ReadDir(folder)
-	if err != nil {
-		return err
-	}
-	if s.entries += len(entries); s.entries > maxEntries {
-		return fmt.Errorf("%s: the policy paths hold over %d files; give the policies a folder of their own", folder, maxEntries)
-	}
-	for _, entry := range entries {
-		// Editors keep locks under such names, and Kubernetes the targets of its links.
-		if strings.HasPrefix(entry.Name(), ".") {
-			continue
-		}
-		name, relative := filepath.Join(folder, entry.Name()), path.Join(relative, entry.Name())
-		info, err := os.Stat(name)
-		switch {
-		case err != nil && !isRego(name) && entry.Type()&fs.ModeSymlink == 0:
-			continue // another program's file, gone already
-		case err != nil:
-			return fmt.Errorf("%w; if it is a broken link, mend or remove it", err)
-		case info.IsDir():
-			err = s.readFolder(name, relative)
-		case isRego(name):
-			err = s.readFile(name, relative, info)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *sources) readFile(name, relative string, info fs.FileInfo) error {
-	resolved, err := realPath(name)
-	if err != nil || s.visited[resolved] || (isTest(name) && !s.withTests) {
-		return err
-	}
-	s.visited[resolved] = true
-	s.realPaths = append(s.realPaths, resolved)
-	if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
-		return fmt.Errorf("%s: a policy must be an ordinary file of at most %d MiB", name, maxFileBytes>>20)
-	}
-	text, err := os.ReadFile(name)
-	if err != nil {
-		return err
-	}
-	if !utf8.Valid(text) {
-		return fmt.Errorf("%s: the file is not UTF-8; save it as UTF-8", name)
-	}
-	s.add(name, relative, text)
-	return nil
-}
-
-func (s *sources) readShipped() error {
-	return walkShipped(func(name string) bool {
-		return isRego(name) && !s.replaced[name] && (s.withTests || !isTest(name))
-	}, func(name string, text []byte) error {
-		s.add(shippedPrefix+name, name, text)
-		return nil
-	})
-}
-
-func (s *sources) add(name, relative string, text []byte) {
-	clean := strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
-	relative = strings.ToLower(relative)
-	_, err := fs.Stat(policies.Files, relative)
-	s.files = append(s.files, source{name: name, relative: relative, text: clean, stock: err == nil})
-}
-
-// digest is the same for the same policies, wherever they are kept.
-func (s *sources) digest() string {
-	parts := make([]string, 0, 2*len(s.files))
-	for _, file := range s.files {
-		parts = append(parts, file.relative, file.text)
+// wholeDigest changes with the data and the trial too.
+func (s *sources) wholeDigest() string {
+	parts := []string{s.digest(), digestOfFiles(s.dataFiles), fmt.Sprint(s.trialErr)}
+	if s.trial != nil {
+		parts = append(parts, s.trial.wholeDigest())
 	}
 	return hashOf(parts...)
 }
 
-// wholeDigest changes with the trial too.
-func (s *sources) wholeDigest() string {
-	if s.trial == nil {
-		return hashOf(s.digest(), fmt.Sprint(s.trialErr))
+func digestOfFiles(files []source) string {
+	parts := make([]string, 0, 2*len(files))
+	for _, file := range files {
+		parts = append(parts, file.relative, file.text)
 	}
-	return hashOf(s.digest(), fmt.Sprint(s.trialErr), s.trial.digest())
+	return hashOf(parts...)
 }
 
 func hashOf(parts ...string) string {
@@ -228,15 +165,3 @@ func walkShipped(wanted func(name string) bool, visit func(name string, text []b
 		return nil
 	})
 }
-
-func realPath(name string) (string, error) {
-	absolute, err := filepath.Abs(name)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(absolute)
-}
-
-func isShipped(name string) bool { return strings.HasPrefix(name, shippedPrefix) }
-func isRego(name string) bool    { return strings.HasSuffix(strings.ToLower(name), ".rego") }
-func isTest(name string) bool    { return strings.HasSuffix(strings.ToLower(name), "_test.rego") }

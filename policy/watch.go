@@ -71,10 +71,10 @@ func (w *watcher) run(ctx context.Context, events <-chan fsnotify.Event, lost <-
 			w.stillSince = time.Now()
 		case event := <-events:
 			// Writes to other files, such as a log beside the policies, do not count.
-			if event.Op == fsnotify.Write && !isRego(event.Name) && !slices.Contains(w.found.realPaths, event.Name) {
+			if event.Op == fsnotify.Write && !isPolicy(event.Name) && !slices.Contains(w.found.disk.realPaths(), event.Name) {
 				continue
 			}
-			if slices.Contains(w.found.folders, filepath.Dir(event.Name)) {
+			if slices.Contains(w.found.disk.folders(), filepath.Dir(event.Name)) {
 				w.stillSince = time.Now()
 			}
 		}
@@ -90,7 +90,7 @@ const never = time.Duration(1<<63 - 1)
 // check brings the policy in force up to date with the files, and says when to check again if no event comes.
 func (w *watcher) check() time.Duration {
 	changed, wait := w.update()
-	added, watchErr := w.follow(w.found.watched())
+	added, watchErr := w.follow(w.found.disk.watched())
 	if added {
 		wait = debounce // a folder was read before it was watched
 	}
@@ -134,10 +134,8 @@ func reloaded(running *Set, found *sources, options Options) (*Set, error) {
 	if next == nil {
 		return running, err
 	}
-	for _, profile := range options.Profiles {
-		if running.HasProfile(profile) && !next.HasProfile(profile) {
-			return running, fmt.Errorf("an upstream has the profile %q, and the package postern.profile.%[1]s has gone; bring it back, or change the upstream's profile", profile)
-		}
+	if err := checkProfilesStay(running, next, options.Profiles); err != nil {
+		return running, err
 	}
 	if err != nil {
 		err = fmt.Errorf("the live files are in force, but the trial is left out: %w", err)
@@ -145,10 +143,22 @@ func reloaded(running *Set, found *sources, options Options) (*Set, error) {
 	return running.followedBy(next), err
 }
 
+func checkProfilesStay(running, next *Set, inUse []string) error {
+	for _, profile := range inUse {
+		if running.HasProfile(profile) && !next.HasProfile(profile) {
+			return fmt.Errorf("an upstream has the profile %q, and the package postern.profile.%[1]s has gone; bring it back, or change the upstream's profile", profile)
+		}
+	}
+	return nil
+}
+
+func (s *snapshot) realPaths() []string { return slices.Concat(s.live.realPaths, s.trial.realPaths) }
+func (s *snapshot) folders() []string   { return slices.Concat(s.live.folders, s.trial.folders) }
+
 // watched are folders, never files, because editors save by renaming.
-func (s *sources) watched() []string {
-	folders := slices.Concat(s.folders, s.parents)
-	for _, file := range s.realPaths {
+func (s *snapshot) watched() []string {
+	folders := slices.Concat(s.folders(), s.live.parents, s.trial.parents)
+	for _, file := range s.realPaths() {
 		folders = append(folders, filepath.Dir(file))
 	}
 	slices.Sort(folders)

@@ -19,6 +19,7 @@ type policyCommand struct {
 	Init   policyInitCommand   `cmd:"" help:"Write a starter folder, or copy out a shipped policy to edit."`
 	Test   policyTestCommand   `cmd:"" help:"Run your Rego tests and the shipped ones, with coverage."`
 	Eval   policyEvalCommand   `cmd:"" help:"Decide one call, and show the rules that fired."`
+	Bundle policyBundleCommand `cmd:"" help:"Test a folder, and pack it as a signed bundle for policy.bundle."`
 	Replay policyReplayCommand `cmd:"" help:"Show what a changed policy would have done to the calls in the audit log."`
 }
 

@@ -40,18 +40,22 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 	if !c.adds(cfg) {
 		options.Trial = nil
 	}
+	return runTests(ctx, options, c.Verbose, c.MinCoverage)
+}
+
+func runTests(ctx context.Context, options policy.Options, verbose bool, minCoverage float64) error {
 	report, err := policy.Test(ctx, options)
 	if err != nil {
 		return err
 	}
-	summary, err := policytool.WriteTests(os.Stdout, report, c.Verbose)
+	summary, err := policytool.WriteTests(os.Stdout, report, verbose)
 	switch {
 	case err != nil:
 		return err
 	case summary.Failed > 0:
 		return errors.New("some tests failed")
-	case summary.Coverage < c.MinCoverage:
-		return fmt.Errorf("the coverage is below %v%%; test the lines that were not reached", c.MinCoverage)
+	case summary.Coverage < minCoverage:
+		return fmt.Errorf("the coverage is below %v%%; test the lines that were not reached", minCoverage)
 	}
 	return nil
 }

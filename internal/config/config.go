@@ -68,8 +68,9 @@ type Limits struct {
 // Policy adds to the shipped policies and their settings.
 type Policy struct {
 	Paths    []string        `yaml:"paths,path"`
-	Replace  []string        `yaml:"replace"` // the shipped files that one under Paths may stand in for
+	Replace  []string        `yaml:"replace"` // the shipped files that one under Paths or in the bundle may stand in for
 	Trial    []string        `yaml:"trial,path"`
+	Bundle   *Bundle         `yaml:"bundle"` // nil for none
 	Settings json.RawMessage `yaml:"settings"`
 }
 

@@ -7,9 +7,9 @@ import (
 
 // CanReplace reports the keys that differ from a running server's, and that only a restart can change.
 func (c *Config) CanReplace(running *Config) (err error) {
-	fixed := func(same bool, key string) {
+	fixed := func(same bool, key ...string) {
 		if !same {
-			err = errors.Join(err, c.Mistake("a running server cannot change this; restart Postern, or undo the change", key))
+			err = errors.Join(err, c.Mistake("a running server cannot change this; restart Postern, or undo the change", key...))
 		}
 	}
 	fixed(c.Listen == running.Listen, "listen")
@@ -22,5 +22,6 @@ func (c *Config) CanReplace(running *Config) (err error) {
 	fixed(c.Connections == running.Connections, "connections")
 	fixed(reflect.DeepEqual(c.Metrics, running.Metrics), "metrics")
 	fixed(reflect.DeepEqual(c.Tracing, running.Tracing), "tracing")
+	fixed(reflect.DeepEqual(c.Policy.Bundle, running.Policy.Bundle), "policy", "bundle")
 	return err
 }

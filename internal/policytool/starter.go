@@ -16,21 +16,21 @@ import (
 	policies "github.com/postern-mcp/postern/rego"
 )
 
-//go:embed starter
+//go:embed all:starter
 var starter embed.FS
 
-// Init writes a starter policy with its test, and the input schemas, into a
-// folder. It returns the files that it wrote, and changes none that exists.
+// Init writes a starter policy with its test, and what OPA's own tools need, into
+// a folder. It returns the files that it wrote, and changes none that exists.
 func Init(dir string) ([]string, error) {
 	files := map[string][]byte{}
-	for _, from := range []struct {
-		files   embed.FS
-		pattern string
-	}{{starter, "starter/*"}, {policies.Files, "schemas/*"}} {
-		names, _ := fs.Glob(from.files, from.pattern)
-		for _, name := range names {
-			files[strings.TrimPrefix(name, "starter/")], _ = from.files.ReadFile(name)
-		}
+	for _, name := range []string{"starter.rego", "starter_test.rego", ".regal/config.yaml"} {
+		files[name], _ = starter.ReadFile("starter/" + name)
+	}
+	files[policy.HelpersForOPA], _ = policies.Files.ReadFile("testing/helpers_test.rego")
+	// OPA takes every JSON file for data at its folder's place, so two schemas in one folder would collide.
+	schemas, _ := fs.Glob(policies.Files, "schemas/*.json")
+	for _, name := range schemas {
+		files[strings.TrimSuffix(name, ".json")+"/input.json"], _ = policies.Files.ReadFile(name)
 	}
 	return writeNew(dir, files)
 }

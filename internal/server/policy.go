@@ -20,12 +20,20 @@ func PolicyOptions(cfg *config.Config) policy.Options {
 	return policy.Options{
 		Paths: cfg.Policy.Paths, Replace: cfg.Policy.Replace, Trial: cfg.Policy.Trial, Settings: cfg.Policy.Settings, Location: cfg.Location,
 		Hosts: cfg.Hosts(), PublicURL: cfg.PublicURL, Upstreams: cfg.Upstreams.Names(), Profiles: profiles, Prefixes: prefixes,
+		Bundle: bundleOf(cfg),
 	}
 }
 
 // LoadPolicy compiles a configuration's policies, and checks that they have its upstreams' profiles.
 func LoadPolicy(cfg *config.Config) (*policy.Engine, error) {
-	engine, err := policy.Load(PolicyOptions(cfg))
+	return LoadPolicyWith(cfg, bundleOf(cfg))
+}
+
+// LoadPolicyWith is [LoadPolicy] with another bundle than the configuration's.
+func LoadPolicyWith(cfg *config.Config, bundle func() (*policy.Bundle, error)) (*policy.Engine, error) {
+	options := PolicyOptions(cfg)
+	options.Bundle = bundle
+	engine, err := policy.Load(options)
 	if err != nil {
 		return nil, LocateSettings(cfg, err)
 	}
@@ -57,8 +65,14 @@ func LocateSettings(cfg *config.Config, err error) error {
 	return err
 }
 
-func (s *Server) openPolicy(context.Context) (err error) {
-	if s.policy, err = LoadPolicy(s.cfg); err == nil {
+func (s *Server) openPolicy(ctx context.Context) (err error) {
+	if s.cfg.Policy.Bundle != nil {
+		err = s.openWithBundle(ctx)
+	} else {
+		s.policy, err = LoadPolicy(s.cfg)
+	}
+	if err == nil {
+		s.recordedPolicy.Store(s.policy.Current())
 		s.logReplaced(s.policy.Current())
 	}
 	return err

@@ -20,6 +20,7 @@ func (s *Server) Reload(load func() (*config.Config, error)) {
 		err = s.apply(next)
 	}
 	s.recordReload("configuration", s.policy.Current(), err)
+	s.askForBundle()
 }
 
 func (s *Server) apply(next *config.Config) error {
@@ -57,12 +58,15 @@ func (s *Server) apply(next *config.Config) error {
 const (
 	maxReloadError = 2000 // characters, in the audit log
 	maxLingering   = 20   // rules named in one record
+	maxChanges     = 100  // names of each kind in one record
 )
 
 type reloadEvent struct {
 	What      string               `json:"what"`
 	Outcome   string               `json:"outcome"`
-	Policy    string               `json:"policy"` // the revision in force afterwards
+	Policy    string               `json:"policy"`           // the revision in force afterwards
+	Bundle    string               `json:"bundle,omitempty"` // its revision
+	Changes   policy.Changes       `json:"changes,omitzero"`
 	Replaced  []policy.Replacement `json:"replaced,omitempty"`
 	Lingering []string             `json:"lingering,omitempty"` // rules that the files have dropped, and that are still in force
 	Error     string               `json:"error,omitempty"`
@@ -72,6 +76,16 @@ func (s *Server) recordReload(what string, set *policy.Set, failure error) {
 	s.metrics.Reloaded(what, failure == nil)
 	lingering := set.Lingering()
 	event := reloadEvent{What: what, Outcome: "ok", Policy: set.Revision(), Replaced: set.Replaced(), Lingering: lingering[:min(len(lingering), maxLingering)]}
+	event.Changes = set.ChangesSince(s.recordedPolicy.Swap(set))
+	for _, names := range []*[]string{&event.Changes.Added, &event.Changes.Changed, &event.Changes.Removed, &event.Changes.Settings} {
+		if more := len(*names) - maxChanges; more > 0 {
+			*names = append((*names)[:maxChanges], fmt.Sprintf("and %d more", more))
+		}
+	}
+	logged := []any{"policy", event.Policy}
+	if bundle := set.Bundle(); bundle != nil {
+		event.Bundle, logged = bundle.Revision, append(logged, "bundle", bundle.Revision)
+	}
 	if failure != nil {
 		text := []rune(failure.Error())
 		event.Outcome, event.Error = "error", string(text[:min(len(text), maxReloadError)])
@@ -87,7 +101,7 @@ func (s *Server) recordReload(what string, set *policy.Set, failure error) {
 		s.log.Warn(fmt.Sprintf("policy reloaded, but the rules that it drops or changes also apply until the files have been still for %v, or SIGHUP", policy.DropDelay),
 			"policy", event.Policy, "rules", event.Lingering)
 	default:
-		s.log.Info(what+" reloaded", "policy", event.Policy)
+		s.log.Info(what+" reloaded", logged...)
 	}
 	s.logReplaced(set)
 }

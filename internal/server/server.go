@@ -25,6 +25,7 @@ import (
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
+	"github.com/postern-mcp/postern/internal/policybundle"
 	"github.com/postern-mcp/postern/internal/server/connlimit"
 	"github.com/postern-mcp/postern/internal/status"
 	"github.com/postern-mcp/postern/internal/store"
@@ -61,6 +62,10 @@ type Server struct {
 	metrics     *metrics.Metrics // nil unless configured
 	tracer      *tracing.Tracer  // nil unless configured
 
+	bundle         *policybundle.Feed // nil unless configured
+	pollNow        chan struct{}
+	recordedPolicy atomic.Pointer[policy.Set] // that the audit log last named
+
 	upstreamChecks atomic.Pointer[[]status.UpstreamCheck]
 
 	routes     atomic.Pointer[http.Handler]
@@ -92,6 +97,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 		s.openObservers,
 		s.openState,
 		s.watchPolicy,
+		s.pollBundle,
 		s.openSignIn,
 		func(ctx context.Context) error { return s.generatePassword(ctx, o.ShowPassword) },
 		s.openApprovals,

@@ -98,7 +98,7 @@ func (m *Metrics) Reloaded(what string, ok bool) {
 		return
 	}
 	m.reloaded.WithLabelValues(what).Set(Truth(ok))
-	if ok {
+	if ok && what == "configuration" {
 		m.reloaded.WithLabelValues("policy").Set(1) // a configuration is read with its policies
 	}
 }
