@@ -14,14 +14,17 @@ const maxQuorum = 10
 // approverSelector is kept in step with "approvers" in rego/settings.schema.json.
 var approverSelector = regexp.MustCompile(`^(admin|(cli|oidc|group):\S.*|email:\S*[@*]\S*)$`)
 
-// SameTerms reports whether two holds ask for the same people's approval.
-func (h Hold) SameTerms(other Hold) bool {
-	return max(h.Quorum, 1) == max(other.Quorum, 1) && slices.Equal(h.Approvers, other.Approvers)
+// Terms is the same text for holds that ask for the same people's approval, and "" if anyone's will do.
+func (h Hold) Terms() string {
+	if h.Quorum <= 1 && len(h.Approvers) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of %q", max(h.Quorum, 1), h.Approvers)
 }
 
 // Equal reports whether two holds are the same.
 func (h Hold) Equal(other Hold) bool {
-	return h.Rule == other.Rule && h.Message == other.Message && h.ReleaseAfter == other.ReleaseAfter && h.Draft == other.Draft && h.SameTerms(other)
+	return h.Rule == other.Rule && h.Message == other.Message && h.ReleaseAfter == other.ReleaseAfter && h.Draft == other.Draft && h.Terms() == other.Terms()
 }
 
 func isApprovers(value *ast.Term) error {

@@ -19,6 +19,7 @@ type reservation struct {
 type shownRule struct {
 	Rule    string `json:"r"`
 	Message string `json:"m"`
+	Terms   string `json:"t,omitempty"`
 }
 
 // canWait reports whether the request means the same when it is made later, without its client.
@@ -81,7 +82,7 @@ func (r *reservation) charge(limits []policy.Limit) ([]policy.Hold, error) {
 }
 
 func (r *reservation) shown(hold policy.Hold) shownRule {
-	return shownRule{hold.Rule, r.maskText(r.decision, hold.Message)}
+	return shownRule{hold.Rule, r.maskText(r.decision, hold.Message), hold.Terms()}
 }
 
 // covered reports whether a person, or the time that a rule allows, has released the call from each of the holds.
@@ -93,7 +94,7 @@ func (r *reservation) covered(holds []policy.Hold) bool {
 		}
 		return !slices.ContainsFunc(approval.Rules, func(seen policy.Hold) bool {
 			waitedOut := 0 < hold.ReleaseAfter && hold.ReleaseAfter <= seen.ReleaseAfter
-			return shown == shownRule{seen.Rule, seen.Message} && (approval.By != "" || waitedOut)
+			return shown == shownRule{seen.Rule, seen.Message, seen.Terms()} && (approval.By != "" || waitedOut)
 		})
 	})
 }

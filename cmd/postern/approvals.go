@@ -47,7 +47,7 @@ func (c *approvalsListCommand) Run(ctx context.Context) error {
 			return err
 		case c.JSON || c.Recent:
 			return printRecords(holds, c.JSON, "ID\tSTATE\tCALLER\tUPSTREAM\tCALL\tDECIDED BY\tREASON", func(h approval.HeldCall) []string {
-				return []string{h.ID, h.Label(), safetext.Text(h.Caller), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.DecidedBy, "-")), safetext.Text(h.Reason)}
+				return []string{h.ID, h.Label(), safetext.Text(h.Maker()), h.Upstream, safetext.Text(h.Name()), safetext.Text(cmp.Or(h.Decider(), "-")), safetext.Text(h.Reason)}
 			})
 		case len(holds) == 0:
 			fmt.Println("No call is waiting for approval.")
@@ -74,6 +74,7 @@ func printHold(h *approval.HeldCall) {
 	}
 	line("caller", h.Caller)
 	line("email", h.Email)
+	line("author", cmp.Or(h.AuthorEmail, h.Author))
 	line("client", h.ClientName)
 	line("address", h.Address)
 	line("asked", h.Created.Local().Format(time.DateTime)+", expires "+h.Expires.Local().Format(time.DateTime))
@@ -86,6 +87,10 @@ func printHold(h *approval.HeldCall) {
 	for _, rule := range h.Rules {
 		line("rule", rule.Rule+": "+rule.Message)
 	}
+	for _, vote := range h.Approvals {
+		line("approved", "by "+vote.Name())
+	}
+	line("needs", h.Needs())
 	for i := range h.Marks {
 		printMark(&h.Marks[i])
 	}
@@ -115,9 +120,9 @@ func (c *approvalsRejectCommand) Run(ctx context.Context) error {
 	return c.decide(ctx, (*approval.Service).Reject, "Rejected")
 }
 
-func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, context.Context, string, string) (approval.HeldCall, error), done string) error {
+func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, context.Context, string, approval.Approver) (approval.HeldCall, error), done string) error {
 	return withApprovals(ctx, c.location, func(service *approval.Service) error {
-		hold, err := verdict(service, ctx, c.ID, "cli:"+userName())
+		hold, err := verdict(service, ctx, c.ID, terminalUser())
 		switch {
 		case errors.Is(err, approval.ErrNotFound):
 			return fmt.Errorf("no hold has the id %.40q; `postern approvals list` shows the ids", c.ID)
@@ -127,12 +132,17 @@ func (c *holdID) decide(ctx context.Context, verdict func(*approval.Service, con
 		if later, err := service.Watch(ctx, hold.ID, outcomeWait); err == nil {
 			hold = later
 		}
-		fmt.Println(safetext.Text(fmt.Sprintf("%s %s on %s, for %s. %s", done, hold.Name(), hold.Upstream, hold.Caller, hold.Summary())))
+		fmt.Println(safetext.Text(fmt.Sprintf("%s %s on %s, for %s. %s", done, hold.Name(), hold.Upstream, hold.Maker(), hold.Summary())))
 		if !hold.State.Ended() {
 			fmt.Println("`postern approvals list --recent` shows the outcome.")
 		}
 		return nil
 	})
+}
+
+// terminalUser is an owner, since whoever can open the store can change anything in it.
+func terminalUser() approval.Approver {
+	return approval.Approver{ID: approval.TerminalPrefix + userName(), Owner: true}
 }
 
 // userName looks through sudo, since commands run as the server's user.

@@ -30,6 +30,7 @@ type commands struct {
 	On         onCommand         `cmd:"" help:"Let clients in again."`
 	Token      tokenCommand      `cmd:"" help:"Create, list and revoke named tokens."`
 	Client     clientCommand     `cmd:"" help:"Create, list and revoke OAuth clients and agents."`
+	People     peopleCommand     `cmd:"" help:"List the people who sign in through a provider, and block them."`
 	Password   passwordCommand   `cmd:"" help:"Reset or remove the generated password."`
 	Keys       keysCommand       `cmd:"" help:"List and rotate the keys that sign access tokens."`
 	Store      storeCommand      `cmd:"" help:"Back the store up, move it to PostgreSQL, or start over after its loss."`

@@ -70,7 +70,7 @@ func (c *marksClearCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer state.Close()
-	cleared, err := state.ClearMarks(store.WithActor(ctx, store.Admin{ID: "cli:" + userName()}, ""), c.Caller, c.Names, time.Now())
+	cleared, err := state.ClearMarks(store.WithActor(ctx, store.Admin{ID: terminalUser().ID}, ""), c.Caller, c.Names, time.Now())
 	switch {
 	case err != nil:
 		return err

@@ -13,9 +13,12 @@ import (
 // announce leaves out the arguments: a webhook's service is not the place for them.
 func (s *Service) announce(ctx context.Context, h HeldCall) {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s on %s, for %s", safetext.Text(h.Name()), h.Upstream, safetext.Text(h.Caller))
+	fmt.Fprintf(&text, "%s on %s, for %s", safetext.Text(h.Name()), h.Upstream, safetext.Text(h.Maker()))
 	for _, rule := range h.Rules {
 		fmt.Fprintf(&text, "\n%s: %s", safetext.Text(rule.Rule), safetext.Text(rule.Message))
+	}
+	if needs := h.Needs(); needs != "" {
+		fmt.Fprintf(&text, "\nIt needs %s.", safetext.Text(needs))
 	}
 	title := "Approval needed: "
 	if !h.ReleaseAt.IsZero() {

@@ -113,7 +113,9 @@ func pendingText(h *HeldCall) string {
 	for _, rule := range h.Rules {
 		text.WriteString(rule.Message + "\n")
 	}
-	if h.ReleaseAt.IsZero() {
+	if h.ReleaseAt.IsZero() && h.HasTerms() {
+		fmt.Fprintf(&text, "The call has not run: it is pending until others have approved it (approval %s). ", h.ID)
+	} else if h.ReleaseAt.IsZero() {
 		fmt.Fprintf(&text, "The call has not run: it is pending until a person approves it (approval %s). ", h.ID)
 	} else {
 		fmt.Fprintf(&text, "The call has not run: it is pending, and runs in %s unless a person stops it (approval %s). ",

@@ -4,6 +4,7 @@
 package approval
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -48,40 +49,46 @@ func (s State) Ended() bool { return s != Pending && s != Approved && s != Runni
 
 // Rule is one reason for a hold.
 type Rule struct {
-	Rule    string `json:"rule"`
-	Message string `json:"message"`
+	Rule      string   `json:"rule"`
+	Message   string   `json:"message"`
+	Approvers []string `json:"approvers,omitempty"`
+	Quorum    int      `json:"quorum,omitempty"`
 }
 
 // HeldCall is a call that waits, or has waited, for approval. Its arguments and messages are masked, but remain other people's text.
 type HeldCall struct {
-	ID         string             `json:"id"`
-	State      State              `json:"state"`
-	CallID     string             `json:"call_id"`
-	Caller     string             `json:"caller"`
-	Email      string             `json:"email,omitempty"`
-	ClientName string             `json:"client_name,omitempty"`
-	Address    string             `json:"address,omitempty"`
-	Upstream   string             `json:"upstream"`
-	Method     string             `json:"method"`
-	Tool       string             `json:"tool"`
-	Action     string             `json:"action"`
-	Risk       string             `json:"risk"`
-	Rules      []Rule             `json:"rules"`
-	Arguments  json.RawMessage    `json:"arguments,omitempty"` // whole; large ones are dropped 30 minutes after the end
-	Marks      []store.CallerMark `json:"marks,omitempty"`     // the caller's when it was held, with what it had read
-	Draft      bool               `json:"draft,omitempty"`
-	Ref        string             `json:"ref,omitempty"`
+	ID          string             `json:"id"`
+	State       State              `json:"state"`
+	CallID      string             `json:"call_id"`
+	Caller      string             `json:"caller"`
+	Email       string             `json:"email,omitempty"`
+	Author      string             `json:"author,omitempty"` // who wrote the reply that a source sends
+	AuthorEmail string             `json:"author_email,omitempty"`
+	ClientName  string             `json:"client_name,omitempty"`
+	Address     string             `json:"address,omitempty"`
+	Upstream    string             `json:"upstream"`
+	Method      string             `json:"method"`
+	Tool        string             `json:"tool"`
+	Action      string             `json:"action"`
+	Risk        string             `json:"risk"`
+	Rules       []Rule             `json:"rules"`
+	Arguments   json.RawMessage    `json:"arguments,omitempty"` // whole; large ones are dropped 30 minutes after the end
+	Marks       []store.CallerMark `json:"marks,omitempty"`     // the caller's when it was held, with what it had read
+	Draft       bool               `json:"draft,omitempty"`
+	Ref         string             `json:"ref,omitempty"`
 
-	Created   time.Time `json:"created"`
-	ReleaseAt time.Time `json:"release_at,omitzero"` // zero if it waits for a person
-	Expires   time.Time `json:"expires"`
-	Decided   time.Time `json:"decided,omitzero"`
-	DecidedBy string    `json:"decided_by,omitempty"` // empty if its time released it
-	Ended     time.Time `json:"ended,omitzero"`
-	Answer    Answer    `json:"answer,omitempty"`     // for Done
-	Reason    string    `json:"reason,omitempty"`     // why it did not succeed
-	RefusedBy []string  `json:"refused_by,omitempty"` // the rules, for Refused
-	Next      string    `json:"next,omitempty"`       // the hold that replaced it
+	Created        time.Time `json:"created"`
+	ReleaseAt      time.Time `json:"release_at,omitzero"` // zero if it waits for a person
+	Expires        time.Time `json:"expires"`
+	Approvals      []Vote    `json:"approvals,omitempty"`
+	Decided        time.Time `json:"decided,omitzero"`
+	DecidedBy      string    `json:"decided_by,omitempty"` // empty if its time released it
+	DecidedByEmail string    `json:"decided_by_email,omitempty"`
+	Ended          time.Time `json:"ended,omitzero"`
+	Answer         Answer    `json:"answer,omitempty"`     // for Done
+	Reason         string    `json:"reason,omitempty"`     // why it did not succeed
+	RefusedBy      []string  `json:"refused_by,omitempty"` // the rules, for Refused
+	Next           string    `json:"next,omitempty"`       // the hold that replaced it
 
 	Reply *policy.Reply `json:"-"` // not masked
 	// Outcome is set by Get and Follow, for 30 minutes after a hold that ran has ended.
@@ -95,6 +102,12 @@ func (h *HeldCall) Name() string {
 	}
 	return h.Method
 }
+
+// Maker is the address, or else the id, of the caller.
+func (h *HeldCall) Maker() string { return cmp.Or(h.Email, h.Caller) }
+
+// Decider is the address, or else the id, of whoever decided.
+func (h *HeldCall) Decider() string { return cmp.Or(h.DecidedByEmail, h.DecidedBy) }
 
 // details is the part of a row that only this package reads.
 type details struct {
@@ -122,10 +135,14 @@ func recordOf(row *store.HoldRow) (*record, error) {
 func (r *record) save() (*store.NoteFields, error) {
 	text, err := json.Marshal(r.details)
 	r.row.State, r.row.Ended, r.row.Details = string(r.State), r.Ended, string(text)
-	return &store.NoteFields{
-		ApprovalID: r.ID, State: string(r.State), By: r.DecidedBy, CallID: r.CallID, Caller: r.Caller,
+	note := &store.NoteFields{
+		ApprovalID: r.ID, State: string(r.State), By: r.DecidedBy, ByEmail: r.DecidedByEmail, CallID: r.CallID, Caller: r.Caller, Email: r.Email,
 		Upstream: r.Upstream, Tool: r.Tool, Rules: r.ruleNames(), Reason: fmt.Sprintf("%.500s", r.Reason),
-	}, err
+	}
+	if last := len(r.Approvals) - 1; r.State == Pending && last >= 0 {
+		note.By, note.ByEmail, note.Reason = r.Approvals[last].By, r.Approvals[last].Email, fmt.Sprintf("It needs %.500s.", r.Needs())
+	}
+	return note, err
 }
 
 func (h *HeldCall) ruleNames() []string {
@@ -152,8 +169,13 @@ func (r *record) schedule(now time.Time) {
 	}
 }
 
-func (r *record) approve(by string, now time.Time) {
-	r.State, r.Decided, r.DecidedBy, r.row.Due = Approved, now, by, now
+func (r *record) decided(by Approver, now time.Time) {
+	r.Decided, r.DecidedBy, r.DecidedByEmail = now, by.ID, by.Email
+}
+
+func (r *record) approve(by Approver, now time.Time) {
+	r.decided(by, now)
+	r.State, r.row.Due = Approved, now
 }
 
 func (r *record) end(state State, reason string, now time.Time) {

@@ -54,12 +54,17 @@ var summaries = map[State]string{
 }
 
 // Summary tells a person, in sentences, what has become of the call so far.
-func (h *HeldCall) Summary() string { return strings.TrimSpace(summaries[h.State] + " " + h.Reason) }
+func (h *HeldCall) Summary() string {
+	if needs := h.Needs(); h.State == Pending && needs != "" {
+		return "It needs " + needs + "."
+	}
+	return strings.TrimSpace(summaries[h.State] + " " + h.Reason)
+}
 
-// Watch returns a hold once it has ended, or as it is after patience. Unlike [Service.Await], it needs no running server.
+// Watch returns a hold once it has ended or if it is pending, and otherwise as it is after patience. Unlike [Service.Await], it needs no running server.
 func (s *Service) Watch(ctx context.Context, id string, patience time.Duration) (HeldCall, error) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(25 * time.Millisecond) {
-		if state, err := s.store.HoldState(ctx, id); err != nil || State(state).Ended() {
+		if state, err := s.store.HoldState(ctx, id); err != nil || State(state).Ended() || State(state) == Pending {
 			break
 		}
 	}

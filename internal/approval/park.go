@@ -112,10 +112,10 @@ func newRecord(held *dispatch.HeldRequest, now time.Time) *record {
 		ID: hex.EncodeToString(id[:]), State: Pending, CallID: call.Approval.CallID, Ref: call.Ref,
 		Caller: call.Caller.ID, Email: call.Caller.Email, ClientName: call.Caller.Client.Name, Address: call.Approval.Address,
 		Upstream: call.Upstream, Method: call.Method, Tool: call.Tool, Action: held.Action.Name, Risk: held.Action.Risk,
-		Created: now, Expires: now.Add(holdLasts),
+		Author: call.Author, AuthorEmail: call.AuthorEmail, Created: now, Expires: now.Add(holdLasts),
 	}
 	for _, rule := range call.Approval.Rules {
-		h.Rules = append(h.Rules, Rule{rule.Rule, rule.Message})
+		h.Rules = append(h.Rules, Rule{rule.Rule, rule.Message, rule.Approvers, rule.Quorum})
 	}
 	row := &store.HoldRow{ID: h.ID, Key: held.Key, Caller: h.Caller, Ref: h.Ref, Created: now, Arguments: string(held.Action.Arguments)}
 	var delay time.Duration

@@ -152,7 +152,7 @@ func (r *record) advance(now time.Time) error {
 	case r.State == Pending && r.ReleaseAt.IsZero():
 		return errMovedOn // Due is rounded down, so it has a moment left
 	case r.State == Pending:
-		r.approve("", now)
+		r.approve(Approver{}, now)
 	case r.State == Approved:
 		r.State, r.row.Due = Running, now.Add(leaseLasts)
 	case now.Sub(r.Ended) >= recordLasts-time.Second:
@@ -232,7 +232,7 @@ func (s *Service) admit(ctx context.Context, row *store.HoldRow) (_ dispatch.Req
 		return dispatch.Request{}, nil, err
 	}
 	call := held.Call
-	call.Approval.ID, call.Approval.By = r.ID, r.DecidedBy
+	call.Approval.ID, call.Approval.By = r.ID, r.approvedBy()
 	if off, err := s.store.Off(ctx); off || err != nil {
 		return call, &dispatch.Outcome{Status: dispatch.Denied, Rules: []string{"off"}, Message: "Postern was switched off."}, err
 	}

@@ -116,23 +116,24 @@ func tidy(id string) string {
 	return id
 }
 
-// Approve releases a pending hold. The error may be [ErrNotFound] or a [DecidedError].
-func (s *Service) Approve(ctx context.Context, id, by string) (HeldCall, error) {
+// Approve adds an approval to a pending hold, which releases it unless it needs more.
+// The error may be [ErrNotFound], a [DecidedError] or an [IneligibleError].
+func (s *Service) Approve(ctx context.Context, id string, by Approver) (HeldCall, error) {
 	return s.decide(ctx, id, by, Approved)
 }
 
 // Reject ends a hold that has not begun to run. Its errors are those of [Service.Approve].
-func (s *Service) Reject(ctx context.Context, id, by string) (HeldCall, error) {
+func (s *Service) Reject(ctx context.Context, id string, by Approver) (HeldCall, error) {
 	return s.decide(ctx, id, by, Rejected)
 }
 
 // Undo cancels a hold that has not begun to run. Its errors are those of [Service.Approve].
-func (s *Service) Undo(ctx context.Context, id, by string) (HeldCall, error) {
+func (s *Service) Undo(ctx context.Context, id string, by Approver) (HeldCall, error) {
 	return s.decide(ctx, id, by, Cancelled)
 }
 
-func (s *Service) decide(ctx context.Context, id, by string, verdict State) (HeldCall, error) {
-	if by == "" {
+func (s *Service) decide(ctx context.Context, id string, by Approver, verdict State) (HeldCall, error) {
+	if by.ID == "" {
 		return HeldCall{}, errors.New("a decision needs the name of who made it")
 	}
 	row, err := s.change(ctx, tidy(id), func(r *record, now time.Time) error {
@@ -140,11 +141,11 @@ func (s *Service) decide(ctx context.Context, id, by string, verdict State) (Hel
 		case r.State == Pending && !now.Before(r.Expires):
 			return &DecidedError{State: Expired}
 		case r.State != Pending && (r.State != Approved || verdict == Approved):
-			return &DecidedError{State: r.State, By: r.DecidedBy}
+			return &DecidedError{State: r.State, By: r.Decider()}
 		case verdict == Approved:
-			r.approve(by, now)
+			return r.vote(by, now)
 		default:
-			r.Decided, r.DecidedBy = now, by
+			r.decided(by, now)
 			r.end(verdict, "", now)
 		}
 		return nil
@@ -158,7 +159,7 @@ func (s *Service) decide(ctx context.Context, id, by string, verdict State) (Hel
 	return s.holdOf(&row)
 }
 
-// change makes one step, which the audit log hears of if the state changes.
+// change makes one step, which the audit log hears of if it changes the state or adds an approval.
 func (s *Service) change(ctx context.Context, id string, step func(*record, time.Time) error) (store.HoldRow, error) {
 	row, err := s.store.ChangeHold(ctx, id, changeBy(step))
 	if err == nil {
@@ -176,12 +177,12 @@ func changeBy(step func(*record, time.Time) error) store.HoldChange {
 		if err != nil {
 			return nil, err
 		}
-		before := r.State
+		before, approvals := r.State, len(r.Approvals)
 		if err := step(r, time.Now().UTC()); err != nil {
 			return nil, err
 		}
 		note, err := r.save()
-		if r.State == before || r.State == Running { // the call's own start event says so
+		if r.State == before && len(r.Approvals) <= approvals || r.State == Running { // the call's own start event says so
 			note = nil
 		}
 		return note, err

@@ -120,7 +120,7 @@ func TestAHoldExpiresAfterADay(t *testing.T) {
 		w.want(s, id, Pending)
 		stop()
 		time.Sleep(time.Minute)
-		if _, err := s.Approve(w.Context(), id, "late"); err == nil {
+		if _, err := s.Approve(w.Context(), id, Approver{ID: "late"}); err == nil {
 			w.Error("an expired hold was approved while no server ran")
 		}
 		s, _ = w.after(stop, 0)
@@ -162,7 +162,7 @@ func TestServersShareARunByItsLease(t *testing.T) {
 		late, _ := w.serve()
 		time.Sleep(2 * leaseLasts)
 		w.want(late, id, Running)
-		if _, err := late.Undo(w.Context(), id, "someone"); err == nil {
+		if _, err := late.Undo(w.Context(), id, Approver{ID: "someone"}); err == nil {
 			w.Error("a running call was undone")
 		}
 		late.Configure(Settings{Wait: time.Minute})
@@ -178,14 +178,14 @@ func TestACallWhoseServerDiesIsUnknownAndNotRunAgain(t *testing.T) {
 		id := w.park(s, "k", "", shortly)
 		stop()
 		if _, err := s.change(w.Context(), id, func(r *record, now time.Time) error {
-			r.approve("someone", now)
+			r.approve(Approver{ID: "someone"}, now)
 			return r.advance(now) // it takes the call, and never renews its lease
 		}); err != nil {
 			w.Fatal(err)
 		}
 		s, _ = w.after(stop, leaseLasts)
 		outcome, err := s.Await(w.Context(), id)
-		if _, late := s.Approve(w.Context(), id, "someone"); err != nil || late == nil || outcome.Status != dispatch.Unknown || w.runs.Load() > 0 {
+		if _, late := s.Approve(w.Context(), id, Approver{ID: "someone"}); err != nil || late == nil || outcome.Status != dispatch.Unknown || w.runs.Load() > 0 {
 			w.Errorf("%d runs gave %+v, %v", w.runs.Load(), outcome, err)
 		}
 	})
@@ -229,7 +229,7 @@ func TestFollowTellsOfEndsAcrossARestart(t *testing.T) {
 		s, stop := w.serve()
 		undone, sent := w.park(s, "undone", "thread", shortly), w.park(s, "sent", "thread", shortly)
 		w.park(s, "a client's", "", shortly)
-		if _, err := s.Undo(w.Context(), undone, "someone"); err != nil {
+		if _, err := s.Undo(w.Context(), undone, Approver{ID: "someone"}); err != nil {
 			w.Fatal(err)
 		}
 		time.Sleep(6 * time.Second)

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"time"
 
@@ -11,6 +12,20 @@ import (
 
 // IsPerson reports whether a caller's id is that of someone whom an identity provider names.
 func IsPerson(id string) bool { return strings.HasPrefix(id, "oidc:") }
+
+var errBlocked = &Refusal{Status: http.StatusForbidden, Code: "access_denied", Reason: "blocked", Description: "An administrator has blocked this account."}
+
+// MayEnter refuses a person who is blocked, or whom policy keeps out.
+func (g *Guard) MayEnter(ctx context.Context, in policy.LoginInput) error {
+	blocked, err := g.Store.IsBlocked(ctx, in.Caller.ID, in.Caller.Email)
+	if err != nil {
+		return err
+	}
+	if blocked {
+		return errBlocked
+	}
+	return g.Throttle.Ask(ctx, in)
+}
 
 // See adds a caller to the store's people, if it is one.
 func (g *Guard) See(ctx context.Context, caller *policy.Caller, now time.Time) error {

@@ -69,9 +69,10 @@ type Login struct {
 	ClientID     string   `yaml:"client_id"`
 	ClientSecret string   `yaml:"client_secret"`
 	Scopes       []string `yaml:"scopes"` // default: openid, email and profile
-	// Lasts is how long a sign-in is good for. The provider is not asked again
-	// meanwhile. Default: 30 days.
+	// Lasts is how long a sign-in is good for. Default: 30 days.
 	Lasts time.Duration `yaml:"lasts"`
+	// Recheck asks the provider about each person again, every 20 minutes. Default: true.
+	Recheck *bool `yaml:"recheck"`
 	// AdminGroups are the provider's groups whose members may open the console.
 	AdminGroups []string `yaml:"admin_groups"`
 }
@@ -83,6 +84,9 @@ func (a *Auth) Grace() time.Duration {
 	}
 	return *a.RefreshGrace
 }
+
+// Rechecks is Recheck, or its default.
+func (l *Login) Rechecks() bool { return l.Recheck == nil || *l.Recheck }
 
 // Fetches is Enabled, or its default.
 func (m *ClientMetadata) Fetches() bool {

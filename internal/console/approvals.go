@@ -44,8 +44,13 @@ func (v *visit) pendingHolds() (int, error) {
 // shownHold is a hold as a page has it.
 type shownHold struct {
 	*approval.HeldCall
-	TooLong bool
-	InInbox *inbox.HeldReply
+	TooLong    bool
+	InInbox    *inbox.HeldReply
+	Ineligible error // why the visitor cannot approve it
+}
+
+func (v *visit) shownHold(h *approval.HeldCall) shownHold {
+	return shownHold{HeldCall: h, InInbox: v.Inbox.HeldReply(v.ctx, h), Ineligible: h.CheckApprover(v.session.approver())}
 }
 
 // RunsByItself reports whether its time will release it.
@@ -85,7 +90,7 @@ func (v *visit) approvals() error {
 		Next            int // to skip for the next page, if there is one
 	}{Total: len(ids)}
 	if id := v.query("decided"); id != "" {
-		if h, err := v.Approvals.Get(v.ctx, id); err == nil && !h.Decided.IsZero() {
+		if h, err := v.Approvals.Get(v.ctx, id); err == nil && (!h.Decided.IsZero() || len(h.Approvals) > 0) {
 			data.Decided = &shownHold{HeldCall: &h}
 		}
 	}
@@ -101,8 +106,8 @@ func (v *visit) approvals() error {
 		if err != nil {
 			return err
 		}
-		shown := shownHold{&h, len(h.Arguments) > maxListedArguments, v.Inbox.HeldReply(v.ctx, &h)}
-		if shown.TooLong {
+		shown := v.shownHold(&h)
+		if shown.TooLong = len(h.Arguments) > maxListedArguments; shown.TooLong {
 			h.Arguments = nil
 		}
 		data.Pending = append(data.Pending, shown)
@@ -128,11 +133,11 @@ func (v *visit) approval() error {
 	if err != nil {
 		return err
 	}
-	return v.show(approvalView, shownHold{HeldCall: &h, InInbox: v.Inbox.HeldReply(v.ctx, &h)})
+	return v.show(approvalView, v.shownHold(&h))
 }
 
 // verdicts are the buttons on a hold.
-var verdicts = map[string]func(s *approval.Service, ctx context.Context, id, by string) (approval.HeldCall, error){
+var verdicts = map[string]func(s *approval.Service, ctx context.Context, id string, by approval.Approver) (approval.HeldCall, error){
 	"approve": (*approval.Service).Approve, "reject": (*approval.Service).Reject, "undo": (*approval.Service).Undo,
 }
 
@@ -141,9 +146,12 @@ func (v *visit) decide() error {
 	if !known {
 		return refuse(http.StatusBadRequest, "The verdict has to be approve, reject or undo.")
 	}
-	h, err := give(v.Approvals, v.ctx, v.r.PathValue("id"), v.session.ID)
+	h, err := give(v.Approvals, v.ctx, v.r.PathValue("id"), v.session.approver())
 	if late, ok := errors.AsType[*approval.DecidedError](err); ok {
 		return v.failed(approvalsPath, "Nothing was changed, because %s.", late)
+	}
+	if why, ok := errors.AsType[approval.IneligibleError](err); ok {
+		return v.failed(approvalsPath, "Nothing was changed, because %s.", why)
 	}
 	if errors.Is(err, approval.ErrNotFound) {
 		return errNoHold

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/clientsetup"
 	"github.com/postern-mcp/postern/internal/store"
@@ -29,16 +30,39 @@ func (c *Console) addClients() {
 	c.handle("POST "+clientsPath+"/revoke", (*visit).revoke)
 }
 
+type shownGrant struct {
+	store.Grant
+	ShutOut string // why it does not work now
+}
+
 type clientsPage struct {
 	Search                              string
-	Grants                              []store.Grant
+	Grants, ShutOut                     []shownGrant
+	HasPeople                           bool
 	Tokens                              []store.Token
 	Clients                             []store.ClientSummary
 	MoreGrants, MoreTokens, MoreClients bool
 }
 
+// ReturnHosts says where a client's sign-ins are sent back to. An app's own scheme stands for a host.
+func (clientsPage) ReturnHosts(uris ...string) string {
+	var hosts []string
+	for _, uri := range uris {
+		if u, err := url.Parse(uri); err == nil && strings.HasPrefix(u.Scheme, "http") {
+			hosts = append(hosts, u.Host)
+		} else if err == nil && u.Scheme != "" {
+			hosts = append(hosts, u.Scheme+":")
+		}
+	}
+	slices.Sort(hosts)
+	return strings.Join(slices.Compact(hosts), ", ")
+}
+
+// Returns is [clientsPage.ReturnHosts] for a registration.
+func (p clientsPage) Returns(c store.ClientSummary) string { return p.ReturnHosts(c.RedirectURIs...) }
+
 func (v *visit) clients() error {
-	p := clientsPage{Search: v.query("q")}
+	p := clientsPage{Search: v.query("q"), HasPeople: len(v.issuers) > 0}
 	limit := clientsShown + 1
 	if p.Search != "" {
 		limit = math.MaxInt32
@@ -50,7 +74,7 @@ func (v *visit) clients() error {
 		return err
 	}
 	grants = slices.DeleteFunc(grants, func(g store.Grant) bool {
-		return !mentions(p.Search, g.ID, g.ClientID, g.ClientName, g.Caller, g.Email)
+		return !mentions(p.Search, g.ID, g.ClientID, g.ClientName, g.Caller, g.Email, g.Address, g.RedirectURI)
 	})
 	tokens = slices.DeleteFunc(tokens, func(t store.Token) bool { return !mentions(p.Search, t.Caller()) })
 	clients = slices.DeleteFunc(clients, func(c store.ClientSummary) bool { return !mentions(p.Search, c.ID, c.Name) })
@@ -58,7 +82,18 @@ func (v *visit) clients() error {
 	slices.SortStableFunc(clients, func(a, b store.ClientSummary) int {
 		return cmp.Or(b.Used.Compare(a.Used), cmp.Compare(a.Origin, b.Origin))
 	})
-	p.Grants, p.MoreGrants = firstOf(grants, clientsShown)
+	grants, p.MoreGrants = firstOf(grants, clientsShown)
+	for _, g := range grants {
+		until, shutOut, err := v.SignIns.Standing(v.ctx, &g, cmp.Or(g.Address, v.address))
+		if err != nil {
+			return err
+		}
+		if g.Expires = until; shutOut == "" {
+			p.Grants = append(p.Grants, shownGrant{Grant: g})
+		} else {
+			p.ShutOut = append(p.ShutOut, shownGrant{g, shutOut})
+		}
+	}
 	p.Tokens, p.MoreTokens = firstOf(tokens, clientsShown)
 	p.Clients, p.MoreClients = firstOf(clients, clientsShown)
 	return v.show(clientsView, p)

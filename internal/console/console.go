@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/auth"
@@ -30,6 +31,7 @@ type Parts struct {
 	Policy  *policy.Engine
 	Inbox   *inbox.Inbox
 	Version string
+	SignIns SignIns
 
 	Records   Records
 	Ledger    *ledger.Ledger
@@ -40,6 +42,13 @@ type Parts struct {
 	Probe func(ctx context.Context, upstream string) (int, error)
 	// Certificate is the one that is served under a name, or nil if Postern does not end TLS.
 	Certificate func(host string) *x509.Certificate
+}
+
+// SignIns is the authorization server.
+type SignIns interface {
+	Roster() *idp.Roster
+	// Standing says until when a grant works, or else why it does not now.
+	Standing(ctx context.Context, g *store.Grant, address string) (until time.Time, shutOut string, err error)
 }
 
 // Console handles /console.
@@ -87,6 +96,7 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	c.addFlows()
 	c.addInbox()
 	c.addClients()
+	c.addPeople()
 	c.addTools()
 	c.addDiagnostics()
 	return c, nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/selector"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -37,7 +38,13 @@ func (v *visit) flows() error {
 		Callers     []markedCaller
 		MoreCallers bool
 	}{Search: v.query("caller")}
-	marks, err := v.Store.MarkHistories(v.ctx, data.Search, v.now, marksShown)
+	caller := data.Search
+	if found, err := v.Store.PeopleByEmail(v.ctx, selector.Lower(caller)); err != nil {
+		return err
+	} else if len(found) > 0 {
+		caller = found[0].ID
+	}
+	marks, err := v.Store.MarkHistories(v.ctx, caller, v.now, marksShown)
 	if err != nil {
 		return err
 	}
@@ -51,7 +58,7 @@ func (v *visit) flows() error {
 	}
 	query := audit.Query{Since: v.now.Add(-flowsSpan), Words: []string{`"` + flowRule + `"`, `"event":"call"`}}
 	_, err = v.Records.Search(v.ctx, query, func(_ time.Time, line []byte) bool {
-		if r := parseRecord(line); r.Event == "call" && slices.Contains(r.Rules, flowRule) && (data.Search == "" || r.Caller == data.Search) {
+		if r := parseRecord(line); r.Event == "call" && slices.Contains(r.Rules, flowRule) && (data.Search == "" || r.Caller == caller) {
 			data.Calls = append(data.Calls, r)
 		}
 		return len(data.Calls) < flowsShown
@@ -71,5 +78,5 @@ func (v *visit) clearMarks() error {
 	case len(cleared) == 0:
 		return v.failed(flowsPath, "Those marks have been cleared already, or have lapsed.")
 	}
-	return v.done(flowsPath, "Cleared %.200s of %s.", strings.Join(cleared, ", "), caller)
+	return v.done(flowsPath, "Cleared %.200s of %s.", strings.Join(cleared, ", "), v.who(caller))
 }

@@ -17,6 +17,7 @@ func (v *visit) functions() template.FuncMap {
 	return template.FuncMap{
 		"csrf":   func() string { return v.session.token() },
 		"may":    v.may,
+		"who":    v.who,
 		"inert":  safetext.Text,
 		"lines":  inertLines,
 		"json":   indentJSON,

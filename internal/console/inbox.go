@@ -119,7 +119,7 @@ func (v *visit) actOnThread() error {
 	name, key, by := v.r.PathValue("source"), v.threadKey(), v.session.ID
 	reviewed, _ := strconv.ParseInt(v.field("reviewed"), 10, 64) // there is no message 0
 	decide := func(verdict approval.State) (store.Reply, error) {
-		return v.Inbox.Decide(v.ctx, v.field("hold"), verdict, by, reviewed, sendWait)
+		return v.Inbox.Decide(v.ctx, v.field("hold"), verdict, v.session.approver(), reviewed, sendWait)
 	}
 	back := inbox.ThreadPath(name, key)
 	var said notice
@@ -128,7 +128,7 @@ func (v *visit) actOnThread() error {
 	switch v.field("do") {
 	case "reply":
 		var repeat bool
-		reply, repeat, err = v.Inbox.Send(v.ctx, name, key, v.field("text"), by, v.field("again"))
+		reply, repeat, err = v.Inbox.Send(v.ctx, name, key, v.field("text"), v.session.approver(), v.field("again"))
 		if said = noticeOf(&reply); repeat {
 			back += "&again=" + reply.ID
 			said = notice{Tone: "warn", Text: "Not sent a second time: the thread has this text from " + v.ago(reply.Created) + ", marked " + reply.State + "."}

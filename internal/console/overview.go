@@ -102,5 +102,5 @@ func (v *visit) resetCap() error {
 	if err != nil {
 		return err
 	}
-	return v.done(home, "Reset %s for %s.", c.Rule, c.Subject)
+	return v.done(home, "Reset %s for %s.", c.Rule, v.who(c.Subject))
 }

@@ -23,6 +23,9 @@ func (c *Console) roleOf(ctx context.Context, s *settings, admin store.Admin, ad
 		if provider == nil || provider.Login == nil {
 			return policy.NoRole, nil
 		}
+		if blocked, err := c.Store.IsBlocked(ctx, admin.ID, admin.Email); blocked || err != nil {
+			return policy.NoRole, err
+		}
 		in = loginInput(provider.Login.AdminGroups, admin, address)
 	}
 	return c.Policy.Current().Role(ctx, &in)

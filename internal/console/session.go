@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
@@ -34,6 +35,10 @@ func (s *settings) hash(secret string) string {
 
 // token is what the session's forms carry.
 func (s session) token() string { return auth.HashSecret("form " + s.secret) }
+
+func (s session) approver() approval.Approver {
+	return approval.Approver{ID: s.ID, Email: s.Email, Groups: s.Groups, Owner: s.role == policy.Owner}
+}
 
 func (s session) sent(form url.Values) bool {
 	return subtle.ConstantTimeCompare([]byte(form.Get("csrf")), []byte(s.token())) == 1

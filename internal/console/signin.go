@@ -89,7 +89,7 @@ func (v *visit) enter(admin store.Admin, next string) error {
 func (v *visit) login() error {
 	next := v.field("next")
 	if v.r.PostForm.Has("provider") {
-		if err := v.leaveForProvider(v.field("provider"), next); err != nil {
+		if err := v.leaveForProvider(v.field("provider"), next, false); err != nil {
 			return v.showLogin(next, err)
 		}
 		return nil
@@ -124,14 +124,14 @@ func (v *visit) provider(url string) (*idp.Issuer, error) {
 	return provider, v.Guard.Throttle.Count(v.ctx, policy.LoginInput{Kind: auth.KindToken, Address: v.address})
 }
 
-func (v *visit) leaveForProvider(url, next string) error {
+func (v *visit) leaveForProvider(url, next string, online bool) error {
 	provider, err := v.provider(url)
 	if err != nil {
 		return err
 	}
 	t := trip{
 		Issuer: url, State: rand.Text(), Next: ownPage.FindString(next), Expires: v.now.Add(tripLasts).Unix(),
-		Attempt: idp.Attempt{RedirectURI: v.cfg.PublicURL + callbackPath, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()},
+		Attempt: idp.Attempt{RedirectURI: v.cfg.PublicURL + callbackPath, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Online: online},
 	}
 	location, err := provider.LoginURL(v.ctx, t.Attempt, t.State, v.r.PostForm.Has("another"))
 	if err != nil {
@@ -151,6 +151,11 @@ func (v *visit) callback() error {
 		return v.showLogin("", denied("sign-in-lapsed", "This sign-in is over, took longer than 30 minutes, or began in another browser. Sign in again."))
 	}
 	admin, err := v.identify(t)
+	if errors.Is(err, idp.ErrOnlineOnly) {
+		if err = v.leaveForProvider(t.Issuer, t.Next, true); err == nil {
+			return nil
+		}
+	}
 	if err != nil {
 		return v.showLogin(t.Next, err)
 	}
@@ -170,21 +175,21 @@ func (v *visit) identify(t trip) (store.Admin, error) {
 		return store.Admin{}, err
 	}
 	admin := store.Admin{ID: caller.ID, Issuer: provider.URL, Subject: caller.Subject, Email: caller.Email, Groups: caller.Groups, Attributes: caller.Attributes}
+	if err := v.Guard.MayEnter(v.ctx, loginInput(provider.Login.AdminGroups, admin, v.address)); err != nil {
+		return store.Admin{}, err
+	}
 	role, err := v.roleOf(v.ctx, v.settings, admin, v.address)
 	if err != nil {
 		return store.Admin{}, err
 	}
 	if role == policy.NoRole {
-		why := "You signed in as " + idp.AccountName(caller) + ", which is in none of the admin_groups, and has no other role here."
+		why := "You signed in as " + idp.AccountName(caller.Caller) + ", which is in none of the admin_groups, and has no other role here."
 		if len(caller.Groups) == 0 {
 			why += " The provider sent no groups for it; check login.scopes and groups_claim."
 		}
 		return store.Admin{}, denied("not-an-admin", why)
 	}
-	if err := v.Guard.Throttle.Ask(v.ctx, loginInput(provider.Login.AdminGroups, admin, v.address)); err != nil {
-		return store.Admin{}, err
-	}
-	return admin, v.Guard.See(v.ctx, &caller, v.now)
+	return admin, v.SignIns.Roster().SignedIn(v.ctx, provider, &caller)
 }
 
 func (v *visit) logout() error {

@@ -34,6 +34,7 @@ type visit struct {
 	now     time.Time
 	address string
 	session session
+	emails  map[string]string // of the people whom the page names
 	// connects are the other origins that the page's script may call.
 	connects []string
 }
@@ -95,7 +96,7 @@ func (c *Console) handleOpen(pattern string, serve func(*visit) error) {
 }
 
 func (c *Console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
-	return &visit{Console: c, settings: c.settings.Load(), w: w, r: r, ctx: r.Context(), now: time.Now(), address: gate.Address(r)}
+	return &visit{Console: c, settings: c.settings.Load(), w: w, r: r, ctx: r.Context(), now: time.Now(), address: gate.Address(r), emails: map[string]string{}}
 }
 
 func (v *visit) reads() bool {

@@ -20,6 +20,9 @@ type Request struct {
 	Arguments json.RawMessage // the tool's arguments, or another method's params
 	Caller    policy.Caller
 	Reply     *policy.Reply
+	// Author wrote the reply that a source sends, and so does not count as its approver.
+	Author      string `json:",omitempty"`
+	AuthorEmail string `json:",omitempty"`
 	// Ref files the call's hold, if it gets one, for its maker to find again.
 	Ref string
 	// Notify takes the app's notifications, masked, one at a time.
@@ -47,7 +50,7 @@ func (r *Request) Purpose() string {
 // Approval is what a released call may pass, and whose call it is.
 type Approval struct {
 	ID    string
-	By    string        // empty if only its time has released it
+	By    string        // its approvers, with spaces between; empty if only its time has released it
 	Rules []policy.Hold // as they were shown, masked
 
 	CallID   string

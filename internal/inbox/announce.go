@@ -26,6 +26,9 @@ const (
 	sendButtonWait = 5 * time.Second // for the send, so that the answer can say how it went
 )
 
+// sendButton is whoever has the link, who may be anyone that reads the notifications.
+var sendButton = approval.Approver{ID: "send-button"}
+
 // Describe implements [approval.Owner]. It words the announcement of a proposal.
 func (in *Inbox) Describe(ctx context.Context, h approval.HeldCall, a *notify.Announcement) {
 	id, isReply := strings.CutPrefix(h.Ref, replyRef)
@@ -45,7 +48,7 @@ func (in *Inbox) Describe(ctx context.Context, h approval.HeldCall, a *notify.An
 		a.Text += fmt.Sprintf("\n%s: %s", rule.Rule, rule.Message)
 	}
 	readable := h.Reply != nil && h.Reply.Text == reply.Content.Text && len(safetext.Text(reply.Content.Text)) <= wholeTextBytes
-	if !c.entry.SendButton || !h.ReleaseAt.IsZero() || !readable {
+	if !c.entry.SendButton || !h.ReleaseAt.IsZero() || !readable || h.CheckApprover(sendButton) != nil {
 		return
 	}
 	if token, err := in.box.Seal(sendPurpose, h.ID); err == nil {
@@ -131,5 +134,5 @@ func (in *Inbox) pressSend(ctx context.Context, token string) (store.Reply, erro
 	if err != nil {
 		return store.Reply{}, orNotFound(err)
 	}
-	return in.Decide(ctx, id, approval.Approved, "send-button", 0, sendButtonWait)
+	return in.Decide(ctx, id, approval.Approved, sendButton, 0, sendButtonWait)
 }

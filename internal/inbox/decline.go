@@ -24,7 +24,7 @@ func (in *Inbox) decline(ctx context.Context, id string, h *approval.HeldCall, d
 		})
 	}
 	if err == nil || errors.Is(err, store.ErrNotFound) {
-		_, err = in.move(ctx, id, "", store.ReplyCancelled, store.ReplyProgress{Note: h.DecidedBy + " " + did + " it."})
+		_, err = in.move(ctx, id, "", store.ReplyCancelled, store.ReplyProgress{Note: h.Decider() + " " + did + " it."})
 	}
 	return err
 }

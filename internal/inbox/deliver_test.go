@@ -21,15 +21,15 @@ func TestAHeldDeliveryKeepsItsThreadInOrder(t *testing.T) {
 			}
 			return w.pending()[0].ID
 		}
-		must(w.approvals.Reject(w.Context(), only(), "admin"))
+		must(w.approvals.Reject(w.Context(), only(), admin))
 		w.equal(w.handled())
-		must(w.approvals.Approve(w.Context(), only(), "admin"))
+		must(w.approvals.Approve(w.Context(), only(), admin))
 
 		// The last is held under the source's old name.
 		before := only()
 		w.reload(renamed(handled) + holdDeliveries)
 		if after := only(); after != before {
-			must(w.approvals.Approve(w.Context(), after, "admin"))
+			must(w.approvals.Approve(w.Context(), after, admin))
 		}
 		w.pass(time.Second)
 		w.equal(w.handled(), "message 1", "message 2")

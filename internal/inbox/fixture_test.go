@@ -287,11 +287,11 @@ func (w *world) replies(thread string) (all []string) {
 func (w *world) decide(thread string, verdict approval.State) {
 	page := w.thread(thread)
 	at := slices.IndexFunc(page.Events, func(e inbox.Event) bool { return e.Hold != nil })
-	must(w.Decide(w.Context(), page.Events[at].Hold.ID, verdict, "admin", page.LastShown, time.Second))
+	must(w.Decide(w.Context(), page.Events[at].Hold.ID, verdict, admin, page.LastShown, time.Second))
 }
 
 func (w *world) send(thread, text, again string) (store.Reply, bool) {
-	reply, repeat, err := w.Send(w.Context(), w.source, thread, text, "admin", again)
+	reply, repeat, err := w.Send(w.Context(), w.source, thread, text, admin, again)
 	return must(reply, err), repeat
 }
 
@@ -322,3 +322,8 @@ func (w *world) needsAPerson(want int) {
 		w.Errorf("%d things need a person, want %d; the source is %+v", got, want, w.status())
 	}
 }
+
+var (
+	admin    = approval.Approver{ID: "admin", Owner: true}
+	terminal = approval.Approver{ID: "cli:a", Owner: true}
+)

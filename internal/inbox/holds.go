@@ -70,7 +70,7 @@ const errTooLate = Refusal("Too late: that reply no longer waits. The thread sho
 
 // Decide takes a person's verdict on a reply's hold, which is [approval.Approved], [approval.Rejected] or [approval.Cancelled].
 // They have seen the thread's messages up to the Seq reviewed. It returns the reply as it then is, having waited up to patience for it to be sent.
-func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.State, by string, reviewed int64, patience time.Duration) (store.Reply, error) {
+func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.State, by approval.Approver, reviewed int64, patience time.Duration) (store.Reply, error) {
 	h, err := in.parts.Approvals.Get(ctx, holdID)
 	id, isReply := strings.CutPrefix(h.Ref, replyRef)
 	if errors.Is(err, approval.ErrNotFound) || err == nil && (!isReply || h.State.Ended()) {
@@ -80,6 +80,9 @@ func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.Sta
 	}
 	switch verdict {
 	case approval.Approved:
+		if err = h.CheckApprover(by); err != nil {
+			break
+		}
 		if _, err = in.parts.Store.ChangeReply(ctx, id, func(r *store.Reply) error {
 			r.Progress.Reviewed = max(r.Progress.Reviewed, reviewed)
 			return nil
@@ -93,6 +96,9 @@ func (in *Inbox) Decide(ctx context.Context, holdID string, verdict approval.Sta
 	}
 	if _, late := errors.AsType[*approval.DecidedError](err); late || errors.Is(err, store.ErrSpent) {
 		err = errTooLate
+	}
+	if why, ineligible := errors.AsType[approval.IneligibleError](err); ineligible {
+		err = Refusal("Nothing was sent: " + why + ".")
 	}
 	if err == nil {
 		h, err = in.parts.Approvals.Watch(ctx, h.ID, patience)

@@ -143,7 +143,7 @@ func (in *Inbox) undoHold(ctx context.Context, ref, by string) (undone bool, err
 	if len(holds) == 0 {
 		return false, err
 	}
-	_, err = in.parts.Approvals.Undo(ctx, holds[0].ID, by)
+	_, err = in.parts.Approvals.Undo(ctx, holds[0].ID, approval.Approver{ID: by})
 	if _, tooLate := errors.AsType[*approval.DecidedError](err); tooLate {
 		return false, nil
 	}

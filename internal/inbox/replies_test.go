@@ -92,8 +92,8 @@ func TestAnApproverWhoHasNotSeenTheLatestMessageIsAskedAgain(t *testing.T) {
 		w.propose("1", "confirmed", "asked")
 		w.burst("cancel ", 2, 2)
 		w.pass(time.Second)
-		w.decide("1", approval.Approved)                                   // on the thread's page
-		must(w.approvals.Approve(w.Context(), w.pending()[0].ID, "cli:a")) // from a list
+		w.decide("1", approval.Approved)                                    // on the thread's page
+		must(w.approvals.Approve(w.Context(), w.pending()[0].ID, terminal)) // from a list
 		w.pass(time.Second)
 		w.equal(append(w.app.Sent(), w.replies("0")...), "1/0: confirmed", "confirmed waiting reply-outdated")
 	})
@@ -106,7 +106,7 @@ func TestAfterAPersonsNoAProposalAsksUntilTheNextMessage(t *testing.T) {
 		for n, decline := range []func(){
 			func() { w.decide("0", approval.Cancelled) },
 			func() { w.decide("1", approval.Rejected) },
-			func() { must(w.approvals.Reject(w.Context(), w.pending()[2].ID, "cli:a")) },
+			func() { must(w.approvals.Reject(w.Context(), w.pending()[2].ID, terminal)) },
 		} {
 			w.pass(time.Second)
 			w.propose(fmt.Sprint(n), "first", "scheduled")

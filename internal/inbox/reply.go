@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
 	"github.com/postern-mcp/postern/internal/store"
@@ -40,6 +41,7 @@ type replyEvent struct {
 	Thread  string `json:"thread"`
 	ReplyID string `json:"reply_id"`
 	By      string `json:"by"`
+	ByEmail string `json:"by_email,omitempty"`
 	State   string `json:"state"`
 	CallID  string `json:"call_id,omitempty"`
 	Reason  string `json:"reason,omitempty"`
@@ -47,7 +49,7 @@ type replyEvent struct {
 
 // Send sends a person's own reply. If the thread has just been sent the same text, as by Back and Send or from a second device,
 // it returns that reply as a repeat. To send the text once more, name that reply's id as again.
-func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, again string) (_ store.Reply, repeat bool, err error) {
+func (in *Inbox) Send(ctx context.Context, sourceName, thread, text string, by approval.Approver, again string) (_ store.Reply, repeat bool, err error) {
 	c, err := in.conversation(ctx, sourceName, thread)
 	if err != nil {
 		return store.Reply{}, false, err
@@ -58,7 +60,7 @@ func (in *Inbox) Send(ctx context.Context, sourceName, thread, text, by, again s
 		return store.Reply{}, false, Refusal("Postern is off, so nothing was sent. Switch it on in the Overview, or run `postern on`.")
 	}
 	confirmed := false // the earlier replies come newest first, and a confirmation covers those before its own
-	return in.answer(ctx, c, store.ReplyContent{By: by, Text: text, Answers: c.Latest}, func(earlier store.Reply) bool {
+	return in.answer(ctx, c, store.ReplyContent{By: by.ID, ByEmail: by.Email, Text: text, Answers: c.Latest}, func(earlier store.Reply) bool {
 		confirmed = confirmed || earlier.ID == again
 		left := earlier.State != store.ReplyCancelled && (earlier.State != store.ReplyWaiting || !earlier.Content.Proposed)
 		return left && !confirmed && (earlier.Content.Answers == c.Latest || time.Since(earlier.Progress.Since) < repeatWindow)
@@ -70,7 +72,7 @@ func (in *Inbox) propose(ctx context.Context, c *conversation, by agent, content
 	if c.entry.Disabled {
 		return store.Reply{}, false, Refusal("This source is disabled.")
 	}
-	content.By, content.Proposed = by.Caller.ID, true
+	content.By, content.ByEmail, content.Proposed = by.Caller.ID, by.Caller.Email, true
 	if content.SealedAgent, err = in.sealAgent(ctx, by); err != nil {
 		return store.Reply{}, false, err
 	}
@@ -87,7 +89,7 @@ func (in *Inbox) answer(ctx context.Context, c *conversation, content store.Repl
 	if err != nil {
 		return store.Reply{}, false, err
 	}
-	call.Ref = replyRef + id
+	call.Ref, call.Author, call.AuthorEmail = replyRef+id, content.By, content.ByEmail
 	call.Reply = &policy.Reply{Source: c.Source, By: byPerson, Confidence: 1, Text: text, Thread: thread}
 	if content.Proposed {
 		call.Reply.By, call.Reply.Confidence, call.Reply.Thread.Outdated = content.By, content.Confidence, content.Answers < c.Latest
@@ -200,7 +202,7 @@ func (in *Inbox) move(ctx context.Context, id, from, to string, progress store.R
 		return nil
 	})
 	if err == nil && to != store.ReplySending { // which the call's own start event tells
-		event := replyEvent{r.Source, r.Thread, r.ID, r.Content.By, r.State, progress.CallID, progress.Note}
+		event := replyEvent{r.Source, r.Thread, r.ID, r.Content.By, r.Content.ByEmail, r.State, progress.CallID, progress.Note}
 		if err := in.parts.Audit.Append("reply", event); err != nil {
 			in.parts.Log.Error("a reply's change of state is missing from the audit log", "reply_id", id, "error", err)
 		}

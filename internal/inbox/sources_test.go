@@ -206,7 +206,7 @@ func TestEditingAndDisablingASource(t *testing.T) {
 		w.pass(3 * time.Second)
 		w.say("42", "three")
 		w.contains(w.status().State+" "+w.status().Error, "disabled `postern off` has stopped it")
-		_, _, err := w.Send(w.Context(), "chats", "42", "while off", "admin", "")
+		_, _, err := w.Send(w.Context(), "chats", "42", "while off", admin, "")
 		w.contains(err.Error(), "Postern is off, so nothing was sent")
 		w.equal(append(w.delivered(), w.app.Sent()...), "one", "An")
 		must(0, w.store.SetOff(w.Context(), false))

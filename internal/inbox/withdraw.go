@@ -66,7 +66,7 @@ func (in *Inbox) withdraw(ctx context.Context, r, later *store.Reply) error {
 	if later.Content.Proposed {
 		return in.cancel(ctx, r.ID, store.ReplyReplaced, "A later proposal took its place.", later.Content.By)
 	}
-	return in.cancel(ctx, r.ID, store.ReplyCancelled, later.Content.By+" replied instead.", later.Content.By)
+	return in.cancel(ctx, r.ID, store.ReplyCancelled, later.Content.Author()+" replied instead.", later.Content.By)
 }
 
 // cancel ends a reply that waits, and its hold. If that has been released already, [Inbox.Release] refuses it.

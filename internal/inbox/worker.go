@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/inbox/source"
@@ -166,7 +167,7 @@ func (w *worker) Ask(ctx context.Context, method string, params wire.Object, not
 	}
 	outcome := w.parts.Do(ctx, call)
 	if outcome.Status == dispatch.Held { // its result would reach nobody
-		_, _ = w.parts.Approvals.Undo(ctx, outcome.ApprovalID, call.Caller.ID)
+		_, _ = w.parts.Approvals.Undo(ctx, outcome.ApprovalID, approval.Approver{ID: call.Caller.ID})
 		return nil, errors.New("a rule holds the source's own call for approval; except " + call.Caller.ID + " from it")
 	}
 	return outcome.Result, failureOf(outcome)

@@ -19,6 +19,7 @@ func (s *Server) openConsole(ctx context.Context) (err error) {
 		Policy:  s.policy,
 		Inbox:   s.inbox,
 		Version: s.version,
+		SignIns: s.oauth,
 
 		Records:     records,
 		Ledger:      s.ledger,

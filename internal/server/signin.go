@@ -25,6 +25,7 @@ func (s *Server) openSignIn(ctx context.Context) (err error) {
 		return err
 	}
 	s.background(s.signIn.Maintain)
+	s.background(s.oauth.Roster().Run)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -41,6 +42,17 @@ func (s *Store) AddAdminSession(ctx context.Context, hash string, admin Admin, n
 func (s *Store) AdminSession(ctx context.Context, hash string, now time.Time) (Admin, error) {
 	return queryRow(ctx, s.db, func(a *Admin) []any { return []any{jsonColumn{a}} },
 		`SELECT admin FROM admin_sessions WHERE hash = $1 AND expires_at > $2`, hash, millis(now))
+}
+
+type adminSession struct {
+	Admin
+	hash string
+}
+
+// sessionsOf reads them all, which maxAdminSessions keeps cheap.
+func sessionsOf(ctx context.Context, q querier, who Identity) ([]adminSession, error) {
+	all, err := queryRows(ctx, q, func(s *adminSession) []any { return []any{&s.hash, jsonColumn{&s.Admin}} }, `SELECT hash, admin FROM admin_sessions`)
+	return slices.DeleteFunc(all, func(s adminSession) bool { return !who.Has(s.ID, s.Email) }), err
 }
 
 // EndAdminSession signs its holder out, and notes that for the audit log.

@@ -38,6 +38,7 @@ type Grant struct {
 	Rights
 	Resource    string    `json:"resource"` // its path: /mcp or /mcp/NAME
 	RedirectURI string    `json:"redirect_uri,omitempty"`
+	Address     string    `json:"address,omitempty"` // from which it was last used
 	Challenge   string    `json:"-"`
 	CodeHash    string    `json:"-"`
 	Created     time.Time `json:"created"`
@@ -53,12 +54,12 @@ type Basis struct {
 }
 
 const grantFields = `id, stage, client_id, client_name, caller, issuer, subject, email, rights, resource,
-	redirect_uri, challenge, code_hash, created_at, used_at, expires_at`
+	redirect_uri, challenge, code_hash, created_at, used_at, expires_at, address`
 
 func grantColumns(g *Grant) []any {
 	return []any{&g.ID, &g.Stage, &g.ClientID, &g.ClientName, &g.Caller, &g.Issuer, &g.Subject, &g.Email,
 		jsonColumn{&g.Rights}, &g.Resource, &g.RedirectURI, &g.Challenge, &g.CodeHash,
-		(*millis)(&g.Created), (*millis)(&g.Used), (*millis)(&g.Expires)}
+		(*millis)(&g.Created), (*millis)(&g.Used), (*millis)(&g.Expires), &g.Address}
 }
 
 // AddGrant stores a grant, in place of one with its id that still awaits
@@ -88,7 +89,7 @@ func (s *Store) AddGrant(ctx context.Context, g Grant, basis Basis) error {
 			return err
 		}
 		return once(execCount(ctx, tx,
-			`INSERT INTO grants (`+grantFields+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+			`INSERT INTO grants (`+grantFields+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
 			 ON CONFLICT DO NOTHING`, grantColumns(&g)...))
 	})
 }
@@ -118,10 +119,10 @@ func (s *Store) Grants(ctx context.Context, now time.Time, limit int) ([]Grant, 
 		`SELECT `+grantFields+` FROM grants WHERE stage = 'active' AND expires_at > $1 ORDER BY used_at DESC, id LIMIT $2`, millis(now), limit)
 }
 
-// TouchGrant records a use of a grant, and so of its client.
+// TouchGrant records a use of a grant from g.Address, and so of its client.
 func (s *Store) TouchGrant(ctx context.Context, g Grant, now time.Time) error {
 	return s.write(unsynced(ctx), func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `UPDATE grants SET used_at = $1 WHERE id = $2`, millis(now), g.ID); err != nil {
+		if _, err := tx.ExecContext(ctx, `UPDATE grants SET used_at = $1, address = $2 WHERE id = $3`, millis(now), g.Address, g.ID); err != nil {
 			return err
 		}
 		_, err := touchClient(ctx, tx, g.ClientID, now)
@@ -143,12 +144,12 @@ func (s *Store) AllowGrant(ctx context.Context, g Grant) error {
 		jsonColumn{g.Rights}, g.CodeHash, millis(g.Expires), g.ID, g.Caller, millis(g.Created)))
 }
 
-// RedeemGrant makes g active, with its Used and Expires, if its code is still
+// RedeemGrant makes g active, with its Used, Expires and Address, if its code is still
 // unredeemed. refreshHash may be empty.
 func (s *Store) RedeemGrant(ctx context.Context, g Grant, refreshHash string) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
-		err := once(execCount(ctx, tx, `UPDATE grants SET stage = 'active', used_at = $1, expires_at = $2 WHERE id = $3 AND stage = 'code'`,
-			millis(g.Used), millis(g.Expires), g.ID))
+		err := once(execCount(ctx, tx, `UPDATE grants SET stage = 'active', used_at = $1, expires_at = $2, address = $3 WHERE id = $4 AND stage = 'code'`,
+			millis(g.Used), millis(g.Expires), g.Address, g.ID))
 		if err != nil || refreshHash == "" {
 			return err
 		}
@@ -210,6 +211,6 @@ func (s *Store) EndGrant(ctx context.Context, id, reason, address string) error 
 		if err != nil {
 			return err
 		}
-		return addNote(ctx, tx, "grant_ended", NoteFields{Caller: g.Caller, ClientID: g.ClientID, Grant: id, Reason: reason, Address: address})
+		return addNote(ctx, tx, "grant_ended", NoteFields{Caller: g.Caller, Email: g.Email, ClientID: g.ClientID, Grant: id, Reason: reason, Address: address})
 	})
 }

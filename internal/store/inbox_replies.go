@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"slices"
@@ -34,6 +35,7 @@ type Reply struct {
 // ReplyContent is what was said, masked, and by whom.
 type ReplyContent struct {
 	By         string  `json:"by"` // a person's name, or an agent's caller id
+	ByEmail    string  `json:"by_email,omitempty"`
 	Proposed   bool    `json:"proposed,omitempty"`
 	Confidence float64 `json:"confidence,omitempty"`
 	Text       string  `json:"text"`
@@ -41,6 +43,9 @@ type ReplyContent struct {
 	Answers     int64  `json:"answers,omitempty"`
 	SealedAgent string `json:"agent,omitempty"` // the credentials with which it was proposed
 }
+
+// Author is the address, or else the id, of whoever wrote it.
+func (c ReplyContent) Author() string { return cmp.Or(c.ByEmail, c.By) }
 
 // ReplyProgress goes with a reply's state.
 type ReplyProgress struct {

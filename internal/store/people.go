@@ -17,13 +17,14 @@ type Person struct {
 	FirstSeen time.Time `json:"first_seen,omitzero"`
 	LastSeen  time.Time `json:"last_seen,omitzero"`
 	Blocked   time.Time `json:"blocked,omitzero"`
+	Rechecked bool      `json:"rechecked"` // the provider can be asked about them again
 }
 
-const selectPeople = `SELECT id, email, group_names, first_seen_at, last_seen_at,
+const selectPeople = `SELECT id, email, group_names, first_seen_at, last_seen_at, sealed_token <> '',
 	coalesce((SELECT min(created_at) FROM blocks WHERE who IN (people.id, 'email:' || people.email)), 0) FROM people `
 
 func personColumns(p *Person) []any {
-	return []any{&p.ID, &p.Email, jsonColumn{&p.Groups}, (*millis)(&p.FirstSeen), (*millis)(&p.LastSeen), (*millis)(&p.Blocked)}
+	return []any{&p.ID, &p.Email, jsonColumn{&p.Groups}, (*millis)(&p.FirstSeen), (*millis)(&p.LastSeen), &p.Rechecked, (*millis)(&p.Blocked)}
 }
 
 // SeePerson records p's address and groups, and that they were here.

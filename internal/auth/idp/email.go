@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/postern-mcp/postern/internal/selector"
 )
 
 const google = "https://accounts.google.com"
@@ -29,24 +30,16 @@ func (c claims) verifiedEmail(path string) string {
 // leaving. Google answers only for Gmail, and for the domain that it names in hd:
 // https://developers.google.com/identity/gsi/web/guides/verify-google-id-token
 func TrustedEmail(issuer, address string, attributes json.RawMessage) string {
-	address = strings.Map(lowerLetter, address)
+	address = selector.Lower(address)
 	if issuer != google {
 		return address
 	}
 	var all claims
 	_ = json.Unmarshal(attributes, &all) // then there is no hd
-	for _, domain := range []string{"gmail.com", "googlemail.com", strings.Map(lowerLetter, all.text("hd"))} {
+	for _, domain := range []string{"gmail.com", "googlemail.com", selector.Lower(all.text("hd"))} {
 		if strings.HasSuffix(address, "@"+domain) {
 			return address
 		}
 	}
 	return ""
-}
-
-// lowerLetter leaves alone a look-alike, such as the Kelvin sign, that would become another address's k.
-func lowerLetter(letter rune) rune {
-	if lower := unicode.ToLower(letter); unicode.ToUpper(lower) == letter {
-		return lower
-	}
-	return letter
 }

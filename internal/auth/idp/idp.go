@@ -68,6 +68,7 @@ type metadata struct {
 	UserInfoEndpoint      string   `json:"userinfo_endpoint"`
 	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
 	Claims                []string `json:"claims_supported"`
+	Scopes                []string `json:"scopes_supported"`
 	Prompts               []string `json:"prompt_values_supported"`
 	SendsIss              bool     `json:"authorization_response_iss_parameter_supported"`
 }

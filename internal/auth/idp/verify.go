@@ -23,7 +23,7 @@ const clockSkew = time.Minute
 type Verifier struct {
 	Issuers   Issuers
 	PublicURL string
-	Throttle  *auth.Throttle
+	Guard     *auth.Guard
 }
 
 // Verify checks a token by the keys and audience of the issuer that it names,
@@ -46,7 +46,7 @@ func (v *Verifier) Verify(ctx context.Context, token, address string) (*auth.Pas
 	if err != nil {
 		return nil, err
 	}
-	err = v.Throttle.Ask(ctx, policy.LoginInput{
+	err = v.Guard.MayEnter(ctx, policy.LoginInput{
 		Kind: auth.KindIssuer, Address: address, Client: pass.Caller.Client, Issuer: issuer.URL, Caller: pass.Caller,
 	})
 	if err != nil {

@@ -101,6 +101,7 @@ func (v verifier) Verify(ctx context.Context, token, address string) (*auth.Pass
 		return nil, err
 	}
 	if now.Sub(g.Used) >= auth.TouchEvery {
+		g.Address = address
 		if err := v.store.TouchGrant(ctx, g, now); err != nil {
 			return nil, err
 		}
@@ -124,13 +125,13 @@ func (s *settings) lapses(g *store.Grant, wanted time.Time) time.Time {
 	return wanted
 }
 
-// mayEnter asks policy about a person from a provider.
+// mayEnter refuses a person from a provider who is blocked, or whom policy keeps out.
 func (s *Server) mayEnter(ctx context.Context, g *store.Grant, address string) error {
 	if g.Issuer == "" {
 		return nil
 	}
 	caller := callerOf(g)
-	return s.guard.Throttle.Ask(ctx, policy.LoginInput{Kind: auth.KindPerson, Address: address, Client: caller.Client, Issuer: g.Issuer, Caller: caller})
+	return s.guard.MayEnter(ctx, policy.LoginInput{Kind: auth.KindPerson, Address: address, Client: caller.Client, Issuer: g.Issuer, Caller: caller})
 }
 
 func callerOf(g *store.Grant) policy.Caller {

@@ -41,6 +41,7 @@ type flow struct {
 	Issuer   string `json:"i,omitempty"`
 	Nonce    string `json:"x,omitempty"`
 	Verifier string `json:"v,omitempty"`
+	Online   bool   `json:"l,omitempty"`
 }
 
 var (

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"time"
 
 	"golang.org/x/oauth2"
 
@@ -31,7 +30,7 @@ func (x *exchange) login() error {
 		return err
 	}
 	if form.Has("provider") {
-		x.step = "provider"
+		x.step, f.Online = "provider", false
 		return x.leaveForProvider(f, form.Get("provider"), form.Has("another"))
 	}
 	// No password has a space at one end, and a pasted one often does.
@@ -53,7 +52,7 @@ func (x *exchange) login() error {
 }
 
 func (x *exchange) attempt(f *flow) idp.Attempt {
-	return idp.Attempt{RedirectURI: x.publicURL + callbackPath, Nonce: f.Nonce, Verifier: f.Verifier}
+	return idp.Attempt{RedirectURI: x.publicURL + callbackPath, Nonce: f.Nonce, Verifier: f.Verifier, Online: f.Online}
 }
 
 // provider finds a provider for a step that will send it a request, and counts that.
@@ -98,6 +97,10 @@ func (x *exchange) callback() error {
 		return err
 	}
 	caller, err := issuer.FinishLogin(x.ctx, x.attempt(f), answer)
+	if errors.Is(err, idp.ErrOnlineOnly) {
+		f.Online = true
+		return x.leaveForProvider(f, f.Issuer, false)
+	}
 	if err != nil {
 		x.providerFailed(f, issuer, err)
 		return nil
@@ -108,12 +111,12 @@ func (x *exchange) callback() error {
 	}
 	if err := x.mayEnter(x.ctx, &g, x.address); err != nil {
 		refusal := *x.refuse(err)
-		x.warn("policy kept a person out", "caller", caller.ID, "email", caller.Email, "groups", caller.Groups, "rule", refusal.Reason)
+		x.warn("a block or policy kept a person out", "caller", caller.ID, "email", caller.Email, "groups", caller.Groups, "rule", refusal.Reason)
 		refusal.Description = "You signed in as " + accountOf(&g) + ". " + refusal.Description
 		x.writeLogin(f, &refusal, true)
 		return nil
 	}
-	if err := x.guard.See(x.ctx, &caller, time.Now()); err != nil {
+	if err := x.roster.SignedIn(x.ctx, issuer, &caller); err != nil {
 		return err
 	}
 	return x.awaitConsent(f, g, "")

@@ -52,13 +52,25 @@ func (s *Server) StillValid(ctx context.Context, caller policy.Caller, basis []s
 	return valid && err == nil, err
 }
 
+// Standing says until when a grant works, or else why it does not now, for a call from address.
+func (s *Server) Standing(ctx context.Context, g *store.Grant, address string) (until time.Time, shutOut string, err error) {
+	if until = s.settings.Load().lapses(g, g.Expires); !time.Now().Before(until) {
+		return until, "The sign-in at the provider is too old, or that provider is no longer used.", nil
+	}
+	err = s.mayEnter(ctx, g, address)
+	if refusal, refused := errors.AsType[*auth.Refusal](err); refused {
+		return until, refusal.Description, nil
+	}
+	return until, "", err
+}
+
 func (s *Server) issuerStillAccepts(ctx context.Context, caller policy.Caller, name, address string) (bool, error) {
 	url, _, _ := strings.Cut(name, "#")
 	issuer := s.Issuers().Find(url)
 	if issuer == nil || issuer.Audience == "" || len(issuer.Clients) > 0 && !slices.Contains(issuer.Clients, caller.Client.ID) {
 		return false, nil
 	}
-	return true, s.guard.Throttle.Ask(ctx, policy.LoginInput{Kind: auth.KindIssuer, Address: address, Client: caller.Client, Issuer: url, Caller: caller})
+	return true, s.guard.MayEnter(ctx, policy.LoginInput{Kind: auth.KindIssuer, Address: address, Client: caller.Client, Issuer: url, Caller: caller})
 }
 
 func (s *Server) grantsStillValid(ctx context.Context, ids []string, address string) (bool, error) {

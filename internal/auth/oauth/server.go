@@ -51,6 +51,7 @@ type Server struct {
 	guard     *auth.Guard
 	store     *store.Store
 	providers *fetch.Client
+	roster    *idp.Roster
 	box       *seal.Box
 	codeKey   []byte
 	routes    map[string]route
@@ -119,6 +120,9 @@ func New(ctx context.Context, parts Parts) (*Server, error) {
 	if s.codeKey, err = hkdf.Expand(sha256.New, key, "authorization codes", sha256.Size); err != nil {
 		return nil, err
 	}
+	if s.roster, err = idp.NewRoster(ctx, s.guard, s.Issuers); err != nil {
+		return nil, err
+	}
 	return s, addFirstKey(ctx, s.store)
 }
 
@@ -135,7 +139,7 @@ func (s *Server) Configure(cfg *config.Config, pinned Pinned) {
 		PublicURL: cfg.PublicURL, HasIssuers: len(next.issuers) > 0, Scopes: next.scopes,
 		Verifiers: []auth.Verifier{
 			verifier{s, next},
-			&idp.Verifier{Issuers: next.issuers, PublicURL: cfg.PublicURL, Throttle: s.guard.Throttle},
+			&idp.Verifier{Issuers: next.issuers, PublicURL: cfg.PublicURL, Guard: s.guard},
 		},
 	})
 }
@@ -144,6 +148,9 @@ func (s *Server) Configure(cfg *config.Config, pinned Pinned) {
 func (s *Server) Issuers() idp.Issuers {
 	return s.settings.Load().issuers
 }
+
+// Roster is the people who have signed in through those.
+func (s *Server) Roster() *idp.Roster { return s.roster }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimRight(r.URL.Path, "/")

@@ -70,7 +70,7 @@ func (t *tokenRequest) redeemCode() error {
 		return err
 	}
 	refreshToken := ""
-	g.Used, g.Expires = now, now.Add(accessLasts)
+	g.Used, g.Expires, g.Address = now, now.Add(accessLasts), t.address
 	if mayUse(&t.client, grantRefresh) {
 		if refreshToken, err = t.newRefreshToken(&g, now); err != nil {
 			return err
@@ -137,7 +137,7 @@ func (t *tokenRequest) signInAgent() error {
 	g := store.Grant{
 		ID: rand.Text(), Stage: store.StageActive, ClientID: t.client.ID, ClientName: t.client.Name,
 		Caller: agentPrefix + t.client.ID, Subject: t.client.ID, Rights: t.client.Rights, Resource: resource,
-		Created: now, Used: now, Expires: now.Add(accessLasts),
+		Created: now, Used: now, Expires: now.Add(accessLasts), Address: t.address,
 	}
 	g.Scopes = grantable(t.form.Get("scope"), t.client.Scopes)
 	err := t.store.AddGrant(t.ctx, g, store.Basis{StoredClient: true})

@@ -73,7 +73,11 @@ var csrfField = regexp.MustCompile(`name="csrf" value="(\w+)"`)
 func signIn(t *testing.T, s *harness.Server) admin {
 	t.Helper()
 	b := consoletest.Forms(t, s)
-	page := b.Open(s.URL + "/console")
+	return sessionOf(t, b, b.Open(s.URL+"/console"))
+}
+
+func sessionOf(t *testing.T, b *forms.Browser, page *forms.Page) admin {
+	t.Helper()
 	cookies := b.Jar.Cookies(page.URL)
 	if len(cookies) != 1 {
 		t.Fatalf("the cookies are %v", cookies)

@@ -160,7 +160,7 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	tab.Go(s.URL + "/console/approvals/" + approved)
 	waitText(t, tab, ".state", "done")
 	tab.Press("#answer summary")
-	inspect(t, tab, "approval", "The app's answer", "by "+by)
+	inspect(t, tab, "approval", "The app's answer", "by "+shown)
 	tab.Go(s.URL + "/console/approvals")
 	inspect(t, tab, "decided", "Nothing is waiting", "rejected", "cancelled", "done")
 	if want := []string{markup, "spend", "spend", "spend", "echo", "pay"}; !slices.Equal(app.Calls(), want) {

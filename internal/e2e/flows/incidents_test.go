@@ -131,7 +131,7 @@ func (w *world) play(t *testing.T, secretAt string, read func(*agent) string) {
 // approve releases a call that the flow guard holds, and waits until it has run.
 func (a *agent) approve(id string) approval.HeldCall {
 	a.t.Helper()
-	hold, err := a.approvals.Approve(a.t.Context(), id, "test")
+	hold, err := a.approvals.Approve(a.t.Context(), id, approval.Approver{ID: "test"})
 	must(a.t, err)
 	if len(hold.Rules) != 1 || hold.Rules[0].Rule != "flow" {
 		a.t.Fatalf("held by %v", hold.Rules)

@@ -18,4 +18,5 @@ CREATE TABLE blocks (
     created_at BIGINT NOT NULL
 );
 
+ALTER TABLE grants ADD COLUMN address TEXT NOT NULL DEFAULT '';
 CREATE INDEX grants_by_person ON grants (caller) WHERE issuer <> '';

@@ -2,6 +2,7 @@
 package issuertest
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -71,6 +72,8 @@ type Issuer struct {
 	Person   Claims     // changes to the ID token
 	UserInfo Claims     // if set, there is a userinfo endpoint
 	Answer   url.Values // changes to the redirect back
+	Renews   bool       // it gives refresh tokens, each good for one use
+	Refuses  string     // the error with which it answers a refresh, if any
 
 	mu      sync.Mutex
 	pending map[string]url.Values
@@ -85,6 +88,13 @@ func New(address string) *Issuer {
 // Token returns an access token for the subject u1 that lasts an hour, with changes.
 func (i *Issuer) Token(changes Claims) string {
 	return i.Key.Sign("JWT", Claims{"iss": i.URL, "sub": "u1", "exp": time.Now().Add(time.Hour).Unix()}.With(changes))
+}
+
+// Change makes a change while requests may be under way.
+func (i *Issuer) Change(change func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	change()
 }
 
 // KeyFetches is how often its keys have been fetched.
@@ -118,6 +128,16 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer := url.Values{"code": {code}, "state": {asked.Get("state")}}
 		maps.Copy(answer, i.Answer)
 		http.Redirect(w, r, asked.Get("redirect_uri")+"?"+answer.Encode(), http.StatusSeeOther)
+	case strings.HasSuffix(path, "/token") && r.FormValue("grant_type") == "refresh_token":
+		asked := i.pending[r.FormValue("refresh_token")]
+		if asked == nil || i.Refuses != "" {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusBadRequest)
+			reply(Claims{"error": cmp.Or(i.Refuses, "invalid_grant")})
+			return
+		}
+		delete(i.pending, r.FormValue("refresh_token"))
+		reply(i.tokens(asked, Claims{"aud": asked.Get("client_id")}))
 	case strings.HasSuffix(path, "/token"):
 		asked := i.pending[r.FormValue("code")]
 		delete(i.pending, r.FormValue("code"))
@@ -125,11 +145,19 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "unknown code or wrong verifier", http.StatusBadRequest)
 			return
 		}
-		person := Claims{"aud": asked.Get("client_id"), "nonce": asked.Get("nonce")}.With(i.Person)
-		reply(Claims{"access_token": "opaque", "token_type": "Bearer", "id_token": i.Token(person)})
+		reply(i.tokens(asked, Claims{"aud": asked.Get("client_id"), "nonce": asked.Get("nonce")}))
 	case strings.HasSuffix(path, "/userinfo"):
 		reply(i.UserInfo)
 	default:
 		http.NotFound(w, r)
 	}
+}
+
+func (i *Issuer) tokens(asked url.Values, person Claims) Claims {
+	tokens := Claims{"access_token": "opaque", "token_type": "Bearer", "id_token": i.Token(person.With(i.Person))}
+	if i.Renews {
+		refresh := rand.Text()
+		tokens["refresh_token"], i.pending[refresh] = refresh, asked
+	}
+	return tokens
 }
