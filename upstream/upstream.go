@@ -89,6 +89,9 @@ type Call struct {
 	Address string   `json:"address,omitempty"`
 }
 
+// HTTPKey is the _meta key under which the tool of a REST operation has its "method" and the template of its "path".
+const HTTPKey = "postern/http"
+
 // ReportKey is the _meta key of a result under which an adapter that runs in
 // process leaves a [Report]. It never reaches the client.
 const ReportKey = "postern/report"

@@ -18,7 +18,7 @@ type checkCommand struct {
 }
 
 func (*checkCommand) Help() string {
-	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. It also shows what each stdio child may reach. No upstream is started or contacted and nothing is written, so this is safe beside a running server.
+	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. It also shows what each stdio child may reach, and which operations of a REST app are left out. No upstream is started, nothing is written, and only an OpenAPI document is fetched, so this is safe beside a running server.
 
 Example:
   postern check --config /etc/postern/postern.yaml`
@@ -47,7 +47,7 @@ func (c *checkCommand) Run() error {
 	for _, notice := range cfg.Notices {
 		fmt.Println(safetext.Text(notice))
 	}
-	refused := printSandboxes(cfg)
+	refused := errors.Join(printOperations(cfg), printSandboxes(cfg))
 	if cfg.Auth.Password == "" && len(cfg.Auth.Issuers) == 0 {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}

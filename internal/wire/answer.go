@@ -22,6 +22,14 @@ func ParseAnswer(data []byte) (Message, error) {
 	return message, nil
 }
 
+// ParseValue reads JSON that an adapter will put inside an answer, as [ParseAnswer] would. It returns nil for anything else.
+func ParseValue(data []byte) []byte {
+	if value := bytes.TrimSpace(repair(data)); len(value) > 0 && answerBounds.check(value) == nil {
+		return value
+	}
+	return nil
+}
+
 // Batch returns the elements of an upstream's JSON array, and any other data as it is.
 func Batch(data []byte) [][]byte {
 	if bytes.HasPrefix(bytes.TrimLeft(data, "\ufeff \t\r\n"), []byte("[")) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -44,10 +45,19 @@ func newHTTPClient(options Options) *httpClient {
 		client.locate = func(context.Context, *upstream.Call) (Endpoint, error) { return fixed, nil }
 	}
 	client.http.CheckRedirect = stayOnOrigin
+	client.conns = direct.New(NewHTTPTransport(options.Socket, options.RootCAs))
+	if client.http.Transport = client.conns; options.Authorize != nil {
+		client.http.Transport = options.Authorize(client.conns)
+	}
+	return client
+}
+
+// NewHTTPTransport returns a pool of connections to an app, over a Unix socket if one is named.
+func NewHTTPTransport(socket string, roots *x509.CertPool) *http.Transport {
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: options.RootCAs},
+		TLSClientConfig:     &tls.Config{RootCAs: roots},
 		TLSHandshakeTimeout: dialTimeout,
 		ForceAttemptHTTP2:   true,
 		DisableCompression:  true,
@@ -56,15 +66,11 @@ func newHTTPClient(options Options) *httpClient {
 		// sent at that moment is lost, and may not be sent again.
 		IdleConnTimeout: 4 * time.Second,
 	}
-	if dial := transport.DialContext; options.Socket != "" {
+	if dial := transport.DialContext; socket != "" {
 		transport.Proxy = http.ProxyURL(nil)
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", options.Socket) }
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", socket) }
 	}
-	client.conns = direct.New(transport)
-	if client.http.Transport = client.conns; options.Authorize != nil {
-		client.http.Transport = options.Authorize(client.conns)
-	}
-	return client
+	return transport
 }
 
 // stayOnOrigin follows the likes of /mcp to /mcp/, but takes the app's credentials nowhere else.
@@ -113,7 +119,7 @@ func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpRe
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return httpResponse{}, connectionError(err)
+		return httpResponse{}, ConnectionError(err)
 	}
 	if set := response.Cookies(); len(set) > 0 {
 		if r.opens {
@@ -128,8 +134,8 @@ func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpRe
 	return httpResponse{Response: response, limit: c.limit, secrets: slices.Concat(endpoint.Secrets, upstream.SecretsOf(response))}, nil
 }
 
-// connectionError leaves out the URL, which may hold a key.
-func connectionError(err error) error {
+// ConnectionError explains why an HTTP request got no response. It leaves out the URL, which may hold a key.
+func ConnectionError(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}

@@ -1,0 +1,156 @@
+package openapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/postern-mcp/postern/internal/wire"
+)
+
+// maxURLBytes is well above the 8 KiB that most servers take.
+const maxURLBytes = 64 << 10
+
+// draft is the parts of a request that its parameters fill.
+type draft struct {
+	path           map[string]string
+	query, cookies []string
+	header         http.Header
+}
+
+// request makes the one request that the arguments stand for. Its error tells the caller what to mend.
+func (c *catalog) request(ctx context.Context, base *url.URL, op *operation, arguments wire.Object) (*http.Request, error) {
+	d := draft{path: map[string]string{}, query: slices.Clone(op.query), header: http.Header{"Accept": {op.accept}}}
+	for i := range op.parameters {
+		p := &op.parameters[i]
+		if value := arguments.Value(p.argument); value != nil {
+			if err := c.place(&d, op, p, value); err != nil {
+				return nil, fmt.Errorf("the argument %s %w", p.argument, err)
+			}
+		}
+	}
+	target, err := c.target(base, op, &d)
+	if err != nil {
+		return nil, err
+	}
+	var content []byte
+	if value := arguments.Value(bodyArgument); op.body != nil && value != nil {
+		var contentType string
+		if content, contentType, err = op.body.encode(value, c.reserved); err != nil {
+			return nil, fmt.Errorf("the body %w", err)
+		}
+		d.header.Set("Content-Type", contentType)
+	}
+	if d.cookies != nil {
+		d.header.Set("Cookie", strings.Join(d.cookies, "; "))
+	}
+	request, err := http.NewRequestWithContext(ctx, op.method, target, bytes.NewReader(content))
+	if err != nil {
+		return nil, errors.New("the arguments make no valid URL")
+	}
+	request.Header = d.header
+	return request, nil
+}
+
+func (c *catalog) place(d *draft, op *operation, p *parameter, value []byte) error {
+	if longestKey(value) > maxKeyBytes {
+		return errLongKey
+	}
+	switch p.in {
+	case inPath:
+		d.path[p.name] = p.text(p.name, value, escape)
+		return nil
+	case inHeader:
+		text := p.text(p.name, value, verbatim)
+		if !httpguts.ValidHeaderFieldValue(text) {
+			return errors.New("goes in a header, so it cannot have a line break or a control character")
+		}
+		d.header.Set(p.name, text)
+		return nil
+	}
+	pairs := p.pairs(p.name, value, escape)
+	// The keys of an exploded object become names of their own, which policy did not see as such.
+	for i := 0; i < len(pairs) && wire.IsObject(value) && p.explode && p.kind != "deepObject"; i++ {
+		if name := pairs[i].name; c.reserved.has(p.in, name) || op.sets(p, name) {
+			return fmt.Errorf("cannot have the key %.100q, which is a credential's or another argument's", name)
+		}
+	}
+	if p.in == inCookie {
+		d.cookies = append(d.cookies, encodePairs(pairs)...)
+	} else {
+		d.query = append(d.query, encodePairs(pairs)...)
+	}
+	return nil
+}
+
+// sets reports whether something other than p gives a name its value. Some servers read path and query as one.
+func (op *operation) sets(p *parameter, name string) bool {
+	name = fold(name)
+	return slices.ContainsFunc(op.parameters, func(other parameter) bool {
+		return other.argument != p.argument && other.in != inHeader && fold(other.name) == name
+	}) || slices.ContainsFunc(op.query, func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		return fold(unescape(key)) == name
+	})
+}
+
+func (c *catalog) target(base *url.URL, op *operation, d *draft) (string, error) {
+	segments := make([]string, len(op.segments))
+	for i, s := range op.segments {
+		segments[i] = s.fill(d.path)
+		for _, name := range s.names {
+			if beforeMatrix, _, _ := strings.Cut(segments[i], ";"); d.path[name] == "" || isDots(beforeMatrix) {
+				return "", fmt.Errorf("{%s} is a part of the path, so it cannot be empty, . or two dots", name)
+			}
+		}
+	}
+	if len(d.path) > 0 {
+		if err := c.checkDestination(base, op, segments); err != nil {
+			return "", err
+		}
+	}
+	if base.RawQuery != "" {
+		d.query = append(d.query, base.RawQuery)
+	}
+	target := base.Scheme + "://" + base.Host + strings.TrimRight(base.EscapedPath(), "/") + "/" + strings.Join(segments, "/")
+	if len(d.query) > 0 {
+		target += "?" + strings.Join(d.query, "&")
+	}
+	if len(target) > maxURLBytes {
+		return "", fmt.Errorf("the URL would have over %d KiB. Send fewer or shorter values", maxURLBytes>>10)
+	}
+	return target, nil
+}
+
+// checkDestination refuses values that spell another operation's path, which policy has not judged.
+// Escaping does not prevent that: the id "export" needs none, and nginx, Flask and others decode %2F before they route.
+func (c *catalog) checkDestination(base *url.URL, op *operation, escaped []string) error {
+	var asSent []string
+	for _, segment := range escaped {
+		if segment != "" {
+			asSent = append(asSent, unescape(segment))
+		}
+	}
+	root := strings.TrimRight(path.Clean("/"+base.Path), "/") + "/"
+	rest, inside := strings.CutPrefix(strings.TrimSuffix(path.Clean(root+strings.ReplaceAll(strings.Join(asSent, "/"), `\`, "/")), "/")+"/", root)
+	if !inside {
+		return errors.New("the path's arguments would lead out of the app's API")
+	}
+	decoded := strings.Split(strings.TrimSuffix(rest, "/"), "/")
+	moved := !slices.Equal(decoded, asSent)
+	for _, other := range c.byMethod[op.method] {
+		if other.text != op.text && (other.outranks(&op.template) && other.fits(asSent) || moved && other.fits(decoded)) {
+			// It is not named, since it may be hidden from this caller.
+			return errors.New("the path's arguments spell the path of another operation")
+		}
+	}
+	return nil
+}
