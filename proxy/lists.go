@@ -165,6 +165,16 @@ func (r *route) reach(ctx context.Context) error {
 // Probe asks an upstream for its tools, unless it has just listed them, and
 // says how many it has. The error is masked.
 func (p *Proxy) Probe(ctx context.Context, name string) (count int, err error) {
+	return p.probe(ctx, name, probeFreshFor)
+}
+
+// Relist is [Proxy.Probe] that always asks.
+func (p *Proxy) Relist(ctx context.Context, name string) error {
+	_, err := p.probe(ctx, name, 0)
+	return err
+}
+
+func (p *Proxy) probe(ctx context.Context, name string, freshFor time.Duration) (count int, err error) {
 	table := p.table.Load()
 	r := table.named(name)
 	if r == nil {
@@ -172,7 +182,7 @@ func (p *Proxy) Probe(ctx context.Context, name string) (count int, err error) {
 	}
 	view := r.listsFor(ownRequest(plainClient))
 	tools, age := view.Own(catalog.Tools)
-	if tools == nil || age > probeFreshFor {
+	if tools == nil || age >= freshFor {
 		tools, err = view.Fetch(ctx, catalog.Tools)
 	}
 	if err == nil {

@@ -96,6 +96,8 @@ type Paths struct {
 	Title    jsonpath.Path `yaml:"title"`    // of the thread
 	Kind     jsonpath.Path `yaml:"kind"`     // of the thread, such as dm or group
 	Sequence jsonpath.Path `yaml:"sequence"` // a number that goes up by one with each message
+
+	Attachment jsonpath.Path `yaml:"attachment"` // a URL, or an object with url, type and description
 }
 
 // Levels lists the levels that the source's threads can have.
@@ -178,6 +180,7 @@ func (s *Source) presetZalo() {
 		Items: cmp.Or(p.Items, "messages"), Key: cmp.Or(p.Key, "id"),
 		Thread: cmp.Or(p.Thread, "threadId"), Sender: cmp.Or(p.Sender, "senderName"), Text: cmp.Or(p.Text, "text"),
 		Title: cmp.Or(p.Title, "threadName"), Kind: cmp.Or(p.Kind, "threadType"), Sequence: p.Sequence,
+		Attachment: cmp.Or(p.Attachment, "attachment"),
 	}
 	s.Action = cmp.Or(s.Action, ActionNewChat)
 	s.Reply = cmp.Or(s.Reply, &Reply{})

@@ -14,6 +14,7 @@ import (
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/auth/idp"
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/fetch"
 	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
@@ -40,6 +41,8 @@ type Parts struct {
 	AuditReady func() error
 	// Probe asks an upstream how many tools it has.
 	Probe func(ctx context.Context, upstream string) (int, error)
+	// Relist has an upstream list its tools now, so that they are compared with their pins.
+	Relist func(ctx context.Context, upstream string) error
 	// Certificate is the one that is served under a name, or nil if Postern does not end TLS.
 	Certificate func(host string) *x509.Certificate
 }
@@ -60,6 +63,9 @@ type Console struct {
 	settings atomic.Pointer[settings]
 	traffic  traffic
 	probes   probes
+
+	photos     *fetch.Client
+	photoSlots chan struct{}
 }
 
 // settings is what a reload can change.
@@ -73,6 +79,7 @@ type section struct {
 	Title, Path string
 	Icon        string                    // the d of an SVG path, stroked, in a box of 24
 	waiting     func(*visit) (int, error) // optional: how many things there need a person
+	waitingAt   func(*visit) string       // optional: where the entry leads while some do
 }
 
 // New returns a console, which answers 404 until [Console.Configure] gives it a way to sign in.
@@ -81,7 +88,7 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Console{Parts: parts, mux: http.NewServeMux()}
+	c := &Console{Parts: parts, mux: http.NewServeMux(), photos: fetch.New(fetch.PublicOnly()), photoSlots: make(chan struct{}, photosAtOnce)}
 	if c.box, err = seal.New(key); err != nil {
 		return nil, err
 	}

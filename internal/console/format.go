@@ -20,6 +20,7 @@ func (v *visit) functions() template.FuncMap {
 		"who":    v.who,
 		"inert":  safetext.Text,
 		"lines":  inertLines,
+		"chat":   safetext.Chat,
 		"json":   indentJSON,
 		"link":   link,
 		"number": number,
@@ -39,13 +40,22 @@ func inertLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// indentJSON changes no digit or escape, and spells out what a reader could not see.
+// indentJSON changes no digit or escape, and spells out what a reader could not see. A line
+// break in a string stays \n, and the text goes on below it, indented further than any key beside it.
 func indentJSON(raw []byte) string {
 	indented, err := jsontext.AppendFormat(nil, raw, jsontext.WithIndent("  "), jsontext.PreserveRawStrings(true))
 	if err != nil {
 		return safetext.Text(string(raw))
 	}
-	return inertLines(string(indented))
+	var shown strings.Builder
+	for line := range strings.Lines(inertLines(string(indented))) {
+		if strings.Contains(line, `\n`) {
+			indent := strings.Repeat(" ", len(line)-len(strings.TrimLeft(line, " "))+4)
+			line = strings.NewReplacer(`\\`, `\\`, `\n"`, `\n"`, `\n`, `\n`+"\n"+indent).Replace(line)
+		}
+		shown.WriteString(line)
+	}
+	return shown.String()
 }
 
 // number groups the digits in threes.

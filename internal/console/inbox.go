@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -18,6 +19,7 @@ const (
 	inboxPath       = home + "/inbox"
 	threadsPerPage  = 50
 	messagesPerPage = 30
+	maxThreadSearch = 200
 	sendWait        = 2 * time.Second // after that, the thread shows the outcome by itself
 )
 
@@ -36,11 +38,26 @@ var (
 func (c *Console) addInbox() {
 	c.addSection(section{
 		Title: "Inbox", Path: inboxPath, Icon: "M3 13h5l1.5 3h5l1.5-3h5M5.5 5h13l2.5 8v6H3v-6z",
-		waiting: func(v *visit) (int, error) { return v.Inbox.Waiting(v.ctx) },
+		waiting: func(v *visit) (int, error) {
+			counts, err := v.Inbox.Waiting(v.ctx, "")
+			return counts.Total(), err
+		},
+		waitingAt: (*visit).mostPressingView,
 	})
 	c.handle("GET "+inboxPath, (*visit).listThreads)
 	c.handle("GET "+inboxPath+"/{source}", (*visit).showThread)
+	c.handle("GET "+inboxPath+"/{source}/photos/{message}", (*visit).showPhoto)
 	c.handleFor(approver, "POST "+inboxPath+"/{source}", (*visit).actOnThread)
+}
+
+func (v *visit) mostPressingView() string {
+	switch counts, _ := v.Inbox.Waiting(v.ctx, ""); { // then the whole list serves
+	case counts.Replies > 0:
+		return link(inboxPath, "view", string(store.WaitingThreads))
+	case counts.Failed > 0:
+		return link(inboxPath, "view", string(store.FailedThreads))
+	}
+	return inboxPath
 }
 
 // inboxPage has what both of the inbox's templates call.
@@ -61,24 +78,57 @@ func (inboxPage) ReplyState(r *store.Reply) string {
 // Unescaped writes \u0026 as & and so on, which is the same JSON and easier to read.
 func (inboxPage) Unescaped(raw []byte) ([]byte, error) { return jsontext.AppendFormat(nil, raw) }
 
+type threadsPage struct {
+	inboxPage
+	inbox.ThreadQuery
+	Sources []inbox.SourceView
+	Counts  inbox.Counts
+	Threads []inbox.ThreadRow
+	Older   string
+}
+
+// View is the address of the same search under another filter.
+func (p threadsPage) View(filter string) string {
+	return link(inboxPath, "source", p.Source, "view", filter, "q", p.Search)
+}
+
+// shownSource is a source's card.
+type shownSource struct {
+	inboxPage
+	inbox.SourceView
+}
+
+// Cards are those of the sources that need attention, or of the others.
+func (p threadsPage) Cards(needAttention bool) (cards []shownSource) {
+	for _, s := range p.Sources {
+		if s.NeedsAttention() == needAttention {
+			cards = append(cards, shownSource{SourceView: s})
+		}
+	}
+	return cards
+}
+
 func (v *visit) listThreads() (err error) {
-	page := struct {
-		inboxPage
-		Sources []inbox.SourceView
-		Threads []inbox.ThreadRow
-		Only    string
-		Older   string
-	}{Only: v.query("source")}
+	page := threadsPage{ThreadQuery: inbox.ThreadQuery{Source: v.query("source"), Search: v.query("q")}}
+	if filter := store.ThreadFilter(v.query("view")); filter == store.WaitingThreads || filter == store.FailedThreads {
+		page.Filter = filter
+	}
+	if utf8.RuneCountInString(page.Search) > maxThreadSearch {
+		return refuse(http.StatusBadRequest, "A search can have %d characters at most.", maxThreadSearch)
+	}
 	if page.Sources, err = v.Inbox.Sources(v.ctx); err != nil {
+		return err
+	}
+	if page.Counts, err = v.Inbox.Waiting(v.ctx, page.Source); err != nil {
 		return err
 	}
 	offset, _ := strconv.ParseUint(v.query("from"), 10, 30) // anything else is the first page
 	var more bool
-	if page.Threads, more, err = v.Inbox.Threads(v.ctx, page.Only, int(offset), threadsPerPage); err != nil {
+	if page.Threads, more, err = v.Inbox.Threads(v.ctx, page.ThreadQuery, int(offset), threadsPerPage); err != nil {
 		return asMissing(err)
 	}
 	if more {
-		page.Older = link(inboxPath, "source", page.Only, "from", strconv.Itoa(int(offset)+threadsPerPage))
+		page.Older = link(inboxPath, "source", page.Source, "view", string(page.Filter), "q", page.Search, "from", strconv.Itoa(int(offset)+threadsPerPage))
 	}
 	return v.show(inboxView, page)
 }
@@ -133,6 +183,7 @@ func (v *visit) actOnThread() error {
 			back += "&again=" + reply.ID
 			said = notice{Tone: "warn", Text: "Not sent a second time: the thread has this text from " + v.ago(reply.Created) + ", marked " + reply.State + "."}
 		}
+		said.TookReply = true
 	case "send":
 		reply, err = decide(approval.Approved)
 		said = noticeOf(&reply)

@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ import (
 
 const (
 	loginPath    = home + "/login"
+	logoutPath   = home + "/logout"
 	callbackPath = home + "/callback"
 
 	// The kinds of question that postern.login is asked.
@@ -40,20 +42,39 @@ func (c *Console) addSignIn() {
 	c.handleOpen("GET "+loginPath, func(v *visit) error { return v.showLogin(v.query("next"), nil) })
 	c.handleOpen("POST "+loginPath, (*visit).login)
 	c.handleOpen("GET "+callbackPath, (*visit).callback)
-	c.handleFor(viewer, "POST "+home+"/logout", (*visit).logout)
+	c.handleFor(viewer, "POST "+logoutPath, (*visit).logout)
 }
 
+// askToSignIn leads back to the page that was asked for, or to the one that a form was on.
 func (v *visit) askToSignIn() error {
+	page := v.r.URL
+	if !v.reads() {
+		page, _ = url.Parse(v.r.Referer())
+	}
 	next := ""
-	if v.reads() && v.r.URL.Path != home {
-		next = v.r.URL.RequestURI()
+	if page != nil {
+		next = ownPage.FindString((&url.URL{Path: page.Path, RawQuery: page.Query().Encode()}).String())
+	}
+	if next == home {
+		next = ""
+	}
+	if !v.reads() && v.r.URL.Path != logoutPath {
+		if err := v.putSealed(noticeCookie, notDone, tripLasts); err != nil {
+			return err
+		}
 	}
 	htmlpage.Redirect(v.w, link(loginPath, "next", next))
 	return nil
 }
 
+// notDone is shown beside the sign-in form, and once more on the page that it leads back to.
+var notDone = notice{Tone: "warn", Text: "Your session had ended, so your last action was not done."}
+
 func (v *visit) showLogin(next string, failure error) error {
 	status, text, another := http.StatusOK, "", false
+	if waiting := (notice{}); v.box.Open(noticeCookie, v.cookie(noticeCookie), &waiting) && waiting == notDone {
+		text = notDone.Text
+	}
 	if failure != nil {
 		refusal := v.Guard.Refuse(v.ctx, v.address, "console", failure)
 		refusal.SetRetryAfter(v.w.Header())

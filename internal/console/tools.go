@@ -1,19 +1,23 @@
 package console
 
 import (
+	"context"
 	"encoding/hex"
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/pins"
+	"github.com/postern-mcp/postern/internal/store"
 )
 
 const (
 	toolsPath        = home + "/tools"
 	toolsShown       = 500
 	differencesShown = 25
+	removedShown     = 100
+	relistWait       = 3 * time.Second
 )
 
 var toolsView = mustView("tools.html")
@@ -40,17 +44,59 @@ func (v *visit) unacceptedTools() (int, error) {
 	})), err
 }
 
-type shownTool struct {
-	pins.Tool
-	Lines []differenceLine
-}
+type shownTool struct{ pins.Tool }
+
+// Lines is its difference from what was accepted.
+func (t shownTool) Lines() []differenceLine { return markWords(t.Difference) }
 
 // Field is the name in a form, which would change its line breaks and NULs.
 func (t shownTool) Field() string { return hex.EncodeToString([]byte(t.Name)) }
 
-type differenceLine struct{ Tone, Text string }
+// unlisted is an upstream whose tools may have changed unnoticed.
+type unlisted struct{ Upstream, Why string }
 
+// relist asks every upstream for its tools. One that is slow goes on after the page has been sent.
+func (v *visit) relist() (failed []unlisted) {
+	names := v.cfg.Upstreams.Names()
+	answers := make([]chan error, len(names))
+	for i, name := range names {
+		answers[i] = make(chan error, 1)
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), probePatience)
+			defer cancel()
+			answers[i] <- v.Relist(ctx, name)
+		}()
+	}
+	waiting, cancel := context.WithTimeout(v.ctx, relistWait)
+	defer cancel()
+	for i, name := range names {
+		var err error
+		select {
+		case err = <-answers[i]:
+		case <-waiting.Done():
+			if err = errSlowToList; len(answers[i]) > 0 {
+				err = <-answers[i]
+			}
+		}
+		if err != nil {
+			failed = append(failed, unlisted{name, err.Error()})
+		}
+	}
+	return failed
+}
+
+var errSlowToList = errors.New("it has not answered yet; load this page again")
+
+// The page does not update itself, since a definition must not change between reading it and pressing Accept.
 func (v *visit) tools() error {
+	var failed []unlisted
+	if v.query("q") == "" {
+		failed = v.relist()
+	}
+	removed, err := v.Store.RemovedTools(v.ctx)
+	if err != nil {
+		return err
+	}
 	all, err := pins.Review(v.ctx, v.Store, v.Policy.Current(), v.profileOf)
 	if err != nil {
 		return err
@@ -61,31 +107,23 @@ func (v *visit) tools() error {
 		Unaccepted      []shownTool
 		Suggestions     []pins.Suggestion
 		More, MoreToSee bool
-	}{Search: v.query("q"), Suggestions: pins.Suggestions(all, v.profileOf)}
+		Unlisted        []unlisted
+		Removed         []store.Pin
+		MoreRemoved     bool
+	}{Unlisted: failed, Search: v.query("q"), Suggestions: pins.Suggestions(all, v.profileOf)}
 	all = slices.DeleteFunc(all, func(t pins.Tool) bool { return !mentions(data.Search, t.Upstream, t.Name, t.Risk, t.Status) })
 	for _, tool := range all {
-		if tool.Status == pins.Accepted {
-			continue
+		if tool.Status != pins.Accepted {
+			data.Unaccepted = append(data.Unaccepted, shownTool{tool})
 		}
-		shown := shownTool{Tool: tool}
-		for _, line := range tool.Difference {
-			shown.Lines = append(shown.Lines, differenceLine{toneOfLine(line), line})
-		}
-		data.Unaccepted = append(data.Unaccepted, shown)
 	}
+	data.Removed, data.MoreRemoved = firstOf(slices.DeleteFunc(removed, func(pin store.Pin) bool {
+		_, known := v.profileOf(pin.Upstream)
+		return !known || !mentions(data.Search, pin.Upstream, pin.Tool, "removed")
+	}), removedShown)
 	data.Tools, data.More = firstOf(all, toolsShown)
 	data.Unaccepted, data.MoreToSee = firstOf(data.Unaccepted, differencesShown)
 	return v.show(toolsView, data)
-}
-
-func toneOfLine(line string) string {
-	switch {
-	case strings.HasPrefix(line, "+"):
-		return "good"
-	case strings.HasPrefix(line, "-"):
-		return "bad"
-	}
-	return ""
 }
 
 // accept takes the digest of what was shown, so that a later change is not accepted unseen.

@@ -13,7 +13,7 @@ import (
 )
 
 // Trusted Types keep even our own script from turning text into markup.
-const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; form-action 'self'; " +
+const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; form-action 'self'; " +
 	"base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; connect-src 'self'"
 
 // refreshHeader marks the requests with which a page keeps itself up to date.
@@ -72,6 +72,9 @@ func (v *visit) write(shown view, status int, data any) error {
 			if e.Waiting, err = s.waiting(v); err != nil {
 				return err
 			}
+		}
+		if e.Waiting > 0 && s.waitingAt != nil {
+			e.Path = s.waitingAt(v)
 		}
 		f.Navigation = append(f.Navigation, e)
 	}

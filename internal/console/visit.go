@@ -139,6 +139,8 @@ func (v *visit) notFound() error {
 type notice struct {
 	Text string `json:"t"`
 	Tone string `json:"c"` // "warn" or "bad"; green if empty
+	// TookReply tells the page's script that it need no longer keep the reply that was typed.
+	TookReply bool `json:"r,omitempty"`
 }
 
 // done ends an action: it sends the browser to a page, which says what happened.

@@ -1,4 +1,4 @@
-// Package fetch gets small JSON documents and key sets from other servers.
+// Package fetch gets small documents and key sets from other servers.
 package fetch
 
 import (
@@ -58,6 +58,15 @@ func (c *Client) Get(ctx context.Context, address string, limit int64) ([]byte, 
 
 // GetAs is [Client.Get] with a bearer token, unless that is empty.
 func (c *Client) GetAs(ctx context.Context, address, bearer string, limit int64) ([]byte, http.Header, error) {
+	return c.get(ctx, address, bearer, "application/json", limit)
+}
+
+// GetKind is [Client.Get] for another media type than JSON.
+func (c *Client) GetKind(ctx context.Context, address, accept string, limit int64) ([]byte, http.Header, error) {
+	return c.get(ctx, address, "", accept, limit)
+}
+
+func (c *Client) get(ctx context.Context, address, bearer, accept string, limit int64) ([]byte, http.Header, error) {
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
@@ -68,7 +77,7 @@ func (c *Client) GetAs(ctx context.Context, address, bearer string, limit int64)
 	if err != nil {
 		return nil, nil, err
 	}
-	request.Header.Set("Accept", "application/json")
+	request.Header.Set("Accept", accept)
 	request.Header.Set("User-Agent", "postern")
 	if bearer != "" {
 		request.Header.Set("Authorization", "Bearer "+bearer)

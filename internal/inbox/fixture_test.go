@@ -318,7 +318,7 @@ func (w *world) contains(text string, parts ...string) {
 // needsAPerson checks the number that the console shows beside Inbox.
 func (w *world) needsAPerson(want int) {
 	w.Helper()
-	if got := must(w.Waiting(w.Context())); got != want {
+	if got := must(w.Waiting(w.Context(), "")).Total(); got != want {
 		w.Errorf("%d things need a person, want %d; the source is %+v", got, want, w.status())
 	}
 }

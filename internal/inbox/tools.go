@@ -118,7 +118,7 @@ func (in *Inbox) listThreads(ctx context.Context, call *toolCall) (any, error) {
 		Threads    []thread `json:"threads"`
 		NextOffset int      `json:"next_offset,omitempty"`
 	}{Threads: []thread{}}
-	rows, more, err := in.Threads(ctx, call.Source, call.Offset, threadsPerPage)
+	rows, more, err := in.Threads(ctx, ThreadQuery{Source: call.Source}, call.Offset, threadsPerPage)
 	for _, t := range rows {
 		answer.Threads = append(answer.Threads, thread{
 			t.Source, t.Key, t.Title, Clip(t.Last.Sender, previewRunes), Clip(t.Last.Text, previewRunes), t.Updated.UTC(), t.InForce, t.Waiting > 0,

@@ -46,17 +46,31 @@ func (in *Inbox) Sources(ctx context.Context) ([]SourceView, error) {
 	return views, err
 }
 
-// Waiting counts what needs a person: replies that wait, threads with trouble, and sources that have a gap or do not work.
-func (in *Inbox) Waiting(ctx context.Context) (count int, err error) {
+// Counts is what needs a person.
+type Counts struct {
+	Replies int // that wait
+	Failed  int // threads with trouble
+	Sources int // that have a gap or do not work
+}
+
+// Total is their sum.
+func (c Counts) Total() int { return c.Replies + c.Failed + c.Sources }
+
+// Waiting counts for one source, or for all for "".
+func (in *Inbox) Waiting(ctx context.Context, sourceName string) (counts Counts, err error) {
 	sources, err := in.Sources(ctx)
 	for _, s := range sources {
+		if sourceName != "" && s.Name != sourceName {
+			continue
+		}
 		waiting, errWaiting := in.parts.Store.RepliesIn(ctx, s.Name, store.ReplyWaiting)
 		troubled, errTroubled := in.parts.Store.TroubledThreads(ctx, s.Name)
-		if count, err = count+len(waiting)+troubled, errors.Join(err, errWaiting, errTroubled); s.NeedsAttention() {
-			count++
+		counts.Replies, counts.Failed, err = counts.Replies+len(waiting), counts.Failed+troubled, errors.Join(err, errWaiting, errTroubled)
+		if s.NeedsAttention() {
+			counts.Sources++
 		}
 	}
-	return count, err
+	return counts, err
 }
 
 // NeedsAttention reports whether messages are being lost or held up.
@@ -67,14 +81,15 @@ func (s SourceView) NeedsAttention() bool {
 // HeldReply is what an approver must know of a reply, beyond its call.
 type HeldReply struct {
 	Recipient, ThreadPath string
-	Outdated              bool // the thread has had a message since
+	Text                  string // masked
+	Outdated              bool   // the thread has had a message since
 }
 
 // HeldReply returns nil for a call that is no reply.
 func (in *Inbox) HeldReply(ctx context.Context, h *approval.HeldCall) *HeldReply {
 	if id, isReply := strings.CutPrefix(h.Ref, replyRef); isReply {
 		if r, c, err := in.replyAndThread(ctx, id); err == nil {
-			return &HeldReply{in.titleOf(ctx, c), ThreadPath(c.Source, c.Key), r.Open() && c.outdates(&r)}
+			return &HeldReply{in.titleOf(ctx, c), ThreadPath(c.Source, c.Key), r.Content.Text, r.Open() && c.outdates(&r)}
 		}
 	}
 	return nil
@@ -84,25 +99,51 @@ func (in *Inbox) HeldReply(ctx context.Context, h *approval.HeldCall) *HeldReply
 type ThreadRow struct {
 	store.ThreadSummary
 	Audience
-	InForce string // the level
+	InForce    string      // the level
+	Attachment *Attachment // of its last message
 }
 
-// Threads lists the threads of one source, or of all for "": those with trouble, and then the latest first.
-func (in *Inbox) Threads(ctx context.Context, sourceName string, offset, limit int) (rows []ThreadRow, more bool, err error) {
+// ThreadQuery picks threads.
+type ThreadQuery struct {
+	Source string // "" for all
+	Filter store.ThreadFilter
+	Search string // words, each of which is in its title, its key, a sender's name, a message or a reply
+}
+
+// Threads lists those with trouble, and then the latest first.
+func (in *Inbox) Threads(ctx context.Context, q ThreadQuery, offset, limit int) (rows []ThreadRow, more bool, err error) {
 	entries := in.settings.Load().Sources
-	if sourceName != "" && entries[sourceName] == nil {
+	if q.Source != "" && entries[q.Source] == nil {
 		return nil, false, Refusal("There is no such source.")
 	}
-	names := []string{sourceName}
-	if sourceName == "" {
+	names := []string{q.Source}
+	if q.Source == "" {
 		names = slices.Collect(maps.Keys(entries))
 	}
-	found, err := in.parts.Store.Threads(ctx, names, offset, limit+1)
-	for _, t := range found[:min(len(found), limit)] {
-		c := &conversation{t.Thread, entries[t.Source]}
-		rows = append(rows, ThreadRow{t, c.audience(t.Last), c.level()})
+	search, from, count := newSearch(q.Search), offset, limit+1
+	if len(search.words) > 0 {
+		from, count = 0, math.MaxInt32
+		for _, name := range names {
+			if err := search.read(ctx, in.parts.Store, name); err != nil {
+				return nil, false, err
+			}
+		}
 	}
-	return rows, len(found) > limit, err
+	found, err := in.parts.Store.Threads(ctx, names, q.Filter, from, count)
+	for _, t := range found {
+		c := &conversation{t.Thread, entries[t.Source]}
+		audience := c.audience(t.Last)
+		switch {
+		case len(search.words) > 0 && !search.note(t.Source, t.Key, t.Key, audience.Title):
+		case from < offset:
+			from++
+		case len(rows) == limit:
+			return rows, true, err
+		default:
+			rows = append(rows, ThreadRow{t, audience, c.level(), attachmentOf(c.entry, &t.Last)})
+		}
+	}
+	return rows, false, err
 }
 
 // ThreadView is one page of a thread.
@@ -118,16 +159,20 @@ type ThreadView struct {
 
 // Event is a message or a reply.
 type Event struct {
-	Message  *store.Message
-	Reply    *store.Reply
-	Hold     *approval.HeldCall // of a reply that waits
-	Outdated bool               // it waits, and the thread has had a message since
+	Message    *store.Message
+	Attachment *Attachment // of the message
+	Reply      *store.Reply
+	Hold       *approval.HeldCall // of a reply that waits
+	Outdated   bool               // it waits, and the thread has had a message since
 }
 
-// At is when it came or was written.
+// At is when it came or was sent. For a reply that has not been sent, it is when that was written.
 func (e Event) At() time.Time {
-	if e.Message != nil {
+	switch {
+	case e.Message != nil:
 		return e.Message.Received
+	case e.Reply.State == store.ReplySent:
+		return e.Reply.Progress.Since
 	}
 	return e.Reply.Created
 }
@@ -157,7 +202,7 @@ func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int6
 		until = next.Received
 	}
 	for _, m := range slices.Backward(messages) {
-		view.Events = append(view.Events, Event{Message: &m})
+		view.Events = append(view.Events, Event{Message: &m, Attachment: attachmentOf(c.entry, &m.Content)})
 	}
 	replies, err := in.parts.Store.Replies(ctx, sourceName, key, until, max(limit, lookBack))
 	if err != nil {
@@ -170,7 +215,7 @@ func (in *Inbox) Thread(ctx context.Context, sourceName, key string, before int6
 			if event.Hold, err = in.holdOf(ctx, r.ID); err != nil {
 				return nil, err
 			}
-		} else if r.Created.Before(from) {
+		} else if event.At().Before(from) || event.At().After(until) {
 			continue
 		}
 		view.Events = append(view.Events, event)

@@ -26,6 +26,7 @@ func (s *Server) openConsole(ctx context.Context) (err error) {
 		Approvals:   s.approvals,
 		AuditReady:  s.audit.Ready,
 		Probe:       s.proxy.Probe,
+		Relist:      s.proxy.Relist,
 		Certificate: s.certificate,
 	})
 	return err

@@ -107,6 +107,11 @@ func (s *Store) Messages(ctx context.Context, source, thread string, before int6
 		source, thread, before, limit)
 }
 
+// MessagesAfter returns a source's messages that follow a Seq, oldest first.
+func (s *Store) MessagesAfter(ctx context.Context, source string, after int64, limit int) ([]Message, error) {
+	return queryRows(ctx, s.db, messageColumns, selectMessages+`WHERE source = $1 AND seq > $2 ORDER BY seq LIMIT $3`, source, after, limit)
+}
+
 // UndeliveredMessages returns those that are pending, delivering or held, oldest first and without their Content.
 func (s *Store) UndeliveredMessages(ctx context.Context, source string) ([]Message, error) {
 	return queryRows(ctx, s.db, messageColumns,

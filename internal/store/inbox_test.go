@@ -31,7 +31,7 @@ func undeliveredMessagesOutlastKeep(s *subject) {
 	}
 	keptAfter := func(age time.Duration) (threads []string) {
 		s.ok(s.PruneInbox(ctx, "chats", noon.Add(age)))
-		for _, thread := range slices.Backward(valueOf(s.Threads(ctx, []string{"chats"}, 0, 10))) {
+		for _, thread := range slices.Backward(valueOf(s.Threads(ctx, []string{"chats"}, AllThreads, 0, 10))) {
 			threads = append(threads, thread.Key)
 		}
 		return threads
@@ -66,7 +66,7 @@ func theInboxIsBounded(s *subject) {
 	s.setDelivery(1, MessageDelivered, noon)
 	s.setDelivery(2, MessageDelivered, noon)
 	s.ok(s.PruneInbox(ctx, "chats", noon.Add(time.Minute)))
-	threads := valueOf(s.Threads(ctx, []string{"chats"}, 0, 10))
+	threads := valueOf(s.Threads(ctx, []string{"chats"}, AllThreads, 0, 10))
 	s.equal([]any{len(threads), threads[0].Chat.ID, threads[0].Last.Text, threads[1].AllowAuto, threads[1].Last.Text}, []any{2, "c1", "a\x00b", true, ""})
 
 	// A key that the app still lists is kept for good, and the others for a good while.

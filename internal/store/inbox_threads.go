@@ -48,8 +48,23 @@ func (s *Store) Thread(ctx context.Context, source, key string) (Thread, error) 
 	return queryRow(ctx, s.db, threadColumns, `SELECT `+threadFields+` FROM inbox_threads t WHERE source = $1 AND thread = $2`, source, key)
 }
 
+// ThreadFilter narrows a list of threads.
+type ThreadFilter string
+
+// The filters. Any other lets all through.
+const (
+	AllThreads     ThreadFilter = ""
+	WaitingThreads ThreadFilter = "waiting" // with a reply that waits
+	FailedThreads  ThreadFilter = "failed"  // with trouble
+)
+
+var threadConditions = map[ThreadFilter]string{
+	WaitingThreads: ` AND EXISTS (SELECT 1 FROM inbox_replies r WHERE r.source = own.source AND r.thread = own.thread AND r.state = $1)`,
+	FailedThreads:  ` AND trouble <> ''`,
+}
+
 // Threads lists the threads of some sources: those with trouble, and then the latest first.
-func (s *Store) Threads(ctx context.Context, sources []string, offset, limit int) ([]ThreadSummary, error) {
+func (s *Store) Threads(ctx context.Context, sources []string, filter ThreadFilter, offset, limit int) ([]ThreadSummary, error) {
 	args, marks := []any{ReplyWaiting, limit, offset}, []string{"''"}
 	for _, source := range sources {
 		args, marks = append(args, source), append(marks, fmt.Sprintf("$%d", len(args)+1))
@@ -58,7 +73,8 @@ func (s *Store) Threads(ctx context.Context, sources []string, offset, limit int
 		`SELECT `+threadFields+`,
 		        coalesce((SELECT content FROM inbox_messages m WHERE m.source = t.source AND m.seq = t.latest), '{}'),
 		        (SELECT count(*) FROM inbox_replies r WHERE r.source = t.source AND r.thread = t.thread AND r.state = $1)
-		 FROM (SELECT * FROM inbox_threads WHERE source IN (`+strings.Join(marks, ", ")+`) ORDER BY trouble = '', updated_at DESC, latest DESC, source LIMIT $2 OFFSET $3) t
+		 FROM (SELECT * FROM inbox_threads own WHERE source IN (`+strings.Join(marks, ", ")+`)`+threadConditions[filter]+`
+		       ORDER BY trouble = '', updated_at DESC, latest DESC, source LIMIT $2 OFFSET $3) t
 		 ORDER BY t.trouble = '', t.updated_at DESC, t.latest DESC, t.source`, args...)
 }
 

@@ -38,6 +38,11 @@ func (s *Store) Pins(ctx context.Context, upstream string) ([]Pin, error) {
 	return queryRows(ctx, s.db, pinColumns, selectPinsOfOne, upstream)
 }
 
+// RemovedTools names the tools that were accepted, and that their upstreams no longer list.
+func (s *Store) RemovedTools(ctx context.Context) ([]Pin, error) {
+	return queryRows(ctx, s.db, pinColumns, `SELECT upstream, tool, '', '' FROM pins WHERE seen = '' AND accepted <> '' ORDER BY upstream, tool`)
+}
+
 // PinsVersion changes whenever a pin does.
 func (s *Store) PinsVersion(ctx context.Context) (string, error) {
 	return setting[string](ctx, s.db, "pins")

@@ -87,7 +87,7 @@ func checkSample(s *subject) {
 	s.equal(valueOf(s.Hold(ctx, valueOf(s.HoldByKey(ctx, "k")).ID)).SealedCall, "sealed")
 	s.equal(string(valueOf(s.Certificates().Load(ctx, "acme/account"))), "\x00key")
 	s.equal([]any{valueOf(s.Sources(ctx))[0].Undelivered, len(valueOf(s.SeenKeys(ctx, "chats", []string{"k"})))}, []any{1, 1})
-	s.equal([]string{valueOf(s.Threads(ctx, []string{"chats"}, 0, 9))[0].Last.Text, valueOf(s.Reply(ctx, "r")).Content.Text}, []string{"Xin chào", "Hello"})
+	s.equal([]string{valueOf(s.Threads(ctx, []string{"chats"}, AllThreads, 0, 9))[0].Last.Text, valueOf(s.Reply(ctx, "r")).Content.Text}, []string{"Xin chào", "Hello"})
 	var told []string
 	s.ok(s.ReadAudit(ctx, func(chain AuditChain, lines func(func([]byte) error) error) error {
 		return lines(func(line []byte) error { told = append(told, chain.Head, string(line)); return nil })

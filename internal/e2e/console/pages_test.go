@@ -62,6 +62,10 @@ func inspect(t *testing.T, tab *browser.Tab, name string, texts ...string) {
 		t.Errorf("%s loaded %v", name, outside)
 	}
 	tab.Inspect("console-" + name)
+	const tiny = `[...document.querySelectorAll('body *')].filter(e => e.innerText && parseFloat(getComputedStyle(e).fontSize) < 12).map(e => e.innerText)`
+	if labels := evaluate[[]string](tab, tiny); len(labels) > 0 {
+		t.Errorf("%s has text too small to read: %q", name, labels)
+	}
 }
 
 func failingApp(t *testing.T) string {

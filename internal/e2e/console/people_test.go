@@ -35,7 +35,7 @@ func startCompany(t *testing.T) *company {
 func (c *company) config(people string, quorum int) string {
 	return fmt.Sprintf(`auth:
 		  admin_password: %s
-		  issuers: [{url: %q, audience: postern, login: {client_id: postern, admin_groups: [it]}}]
+		  issuers: [{url: %q, audience: mcp-api, login: {client_id: postern, admin_groups: [it]}}]
 		policy:
 		  settings:
 		    login: {people: [{emails: %s}], viewers: [{groups: [audit]}], approvers: [{groups: [security, leads]}]}
@@ -146,7 +146,7 @@ func TestABlockEndsAllThatAPersonHas(t *testing.T) {
 	t.Parallel()
 	c := startCompany(t)
 	hers, his, session := c.grant("ann", "Claude"), c.grant("bob", "Claude"), c.console("ann")
-	outside := c.provider.Token(issuertest.Claims{"sub": "00uann", "aud": "postern"})
+	outside := c.provider.Token(issuertest.Claims{"sub": "00uann", "aud": "mcp-api"})
 	hold(t, c.Connect(harness.Client{Token: hers}), "pay", "rent")
 	if status := statusWith(c.Server, outside); status != http.StatusOK {
 		t.Fatalf("before the block, the provider's own token gets %d", status)

@@ -1,100 +1,94 @@
 package console_test
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/e2e/harness/browser"
 	"github.com/postern-mcp/postern/internal/e2e/harness/consoletest"
 )
 
-// oneGesture is the most time between presses that a page must take for one.
-const oneGesture = 700 * time.Millisecond
-
-// presser is a person with one device.
+// presser is a person with one device. Their pages' clocks are stopped, so that
+// two presses are one gesture however long a busy machine takes over them.
 type presser struct {
 	*browser.Tab
 	t      *testing.T
-	origin string
 	device browser.Device
 }
 
-// repeats strikes a button several times, and expects that to be done so many times. A trial that a
-// busy machine has slowed into separate presses shows nothing, so prepare sets up another.
-func (p presser) repeats(path, button string, times int, apart time.Duration, prepare func(), done func() int, want int) {
+// press is one that its maker means.
+func (p presser) press(button string) browser.Point {
 	p.t.Helper()
-	harness.Eventually(p.t, "presses that are quick enough", func() bool {
-		prepare()
-		p.Go(p.origin + path)
-		if want > 0 { // the notice of an earlier decision makes the next button land on the very same spot
-			p.FollowLive(button)
-		}
-		before := done()
-		longest := p.Strike(p.device, p.Aim(button), times, apart)
-		harness.Eventually(p.t, "the first press to count", func() bool { return done()-before >= want })
-		time.Sleep(300 * time.Millisecond) // for a form that should not have been sent to arrive
-		if got := done() - before; longest < oneGesture && got != want {
-			p.t.Errorf("%d presses on %s, %s apart, did it %d times, want %d", times, button, apart, got, want)
-		}
-		return longest < oneGesture
-	})
+	p.Settle()
+	at := p.Aim(button)
+	p.Strike(p.device, at)
+	return at
 }
 
-// It runs alone, since other tests' browsers would slow its presses down.
-func TestADoublePressDecidesOnlyWhatWasSeen(t *testing.T) {
-	s, app := start(t, consoletest.Auth+"policy: {settings: {max_pending_holds: 1000}}")
-	tab, client, a := consoletest.Tab(t, s), s.Connect(harness.Client{}), signIn(t, s)
-	count := func(path, text string) func() int {
-		return func() int { return strings.Count(s.Do(http.MethodGet, path, "", a.cookie).Body, text) }
-	}
-	gone := func(path, text string) func() int { return func() int { return -count(path, text)() } }
-	made := 0
-	// enough keeps things waiting that look alike, so that each takes the place of the one before.
-	enough := func(n int, waiting func() int, add func(name string)) func() {
-		return func() {
-			for waiting() < n {
-				made++
-				add(fmt.Sprint("n", 1000+made))
-			}
-		}
-	}
-	holds := enough(3, count("/console/approvals", `value="approve"`), func(name string) { hold(t, client, "pay", name) })
-	tools := enough(3, count("/console/tools", `name="digest"`), func(name string) {
-		app.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
-			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, nil })
-		harness.Tools(t, s.Connect(harness.Client{Path: "/mcp/app"}))
-	})
-	tokens := enough(2, count("/console/clients", `name="token"`), func(name string) { s.Token(name) })
-	switchOn := func() { a.post(s, "/console/switch", "to=on") }
+// await also waits through the loading of a page.
+func (p presser) await(condition string) {
+	p.t.Helper()
+	harness.Eventually(p.t, condition, func() bool { return p.Holds(`document.readyState === 'complete' && ` + condition) })
+}
 
+const clock = `document.body.getAnimations()[0].currentTime`
+
+// slip is a press in the last instant before the page would take one. It must do nothing but start that time again.
+func (p presser) slip(button string, at browser.Point) {
+	p.t.Helper()
+	if !p.Holds(fmt.Sprintf(`(box => box.top < %[2]f && %[2]f < box.bottom)(document.querySelector(%[1]q).getBoundingClientRect())`, button, at.Y)) {
+		p.t.Fatalf("no %s has come under the %s", button, p.device)
+	}
+	p.await(clock + ` < 800`)
+	evaluate[int](p.Tab, `window.sent = false; addEventListener('submit', event => { sent ||= !event.defaultPrevented; }); `+clock+` = 790`)
+	p.Strike(p.device, at)
+	p.await(`(window.sent !== false || ` + clock + ` === 0)`)
+	if !p.Holds(`window.sent === false`) {
+		p.t.Fatalf("a second press of the %s on %s counted", p.device, button)
+	}
+}
+
+func TestADoublePressDecidesOnlyWhatWasSeen(t *testing.T) {
+	t.Parallel()
+	s, _ := start(t, consoletest.Auth)
+	tab, client := consoletest.Tab(t, s), s.Connect(harness.Client{})
+	tab.StopTime()
 	for _, device := range []browser.Device{browser.Finger, browser.Mouse, browser.Keyboard} {
-		p := presser{tab, t, s.URL, device}
-		if browser.Run(tab, chromedp.EmulateViewport(1100, 760)); device == browser.Finger {
-			browser.Run(tab, chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
+		p := presser{tab, t, device}
+		if browser.Run(tab, chromedp.EmulateViewport(1100, 900)); device == browser.Finger {
+			browser.Run(tab, chromedp.EmulateViewport(390, 1200, chromedp.EmulateMobile, chromedp.EmulateTouch))
 		}
 		if device != browser.Keyboard { // a new page has no focus
-			// On a busy machine only a later press finds the next page there.
-			for times, apart := range map[int]time.Duration{2: 150 * time.Millisecond, 4: 400 * time.Millisecond} {
-				p.repeats("/console/approvals", "button[value=approve]", times, apart, holds, gone("/console/approvals", `value="approve"`), 1)
+			// These look alike. After the first, whose notice moves the list, each takes the very place of the one before.
+			const reject = "button[value=reject]"
+			var at browser.Point
+			ids := []string{hold(t, client, "pay", string(device)+"1"), hold(t, client, "pay", string(device)+"2"), hold(t, client, "pay", string(device)+"3")}
+			tab.Go(s.URL + "/console/approvals")
+			for i, id := range ids {
+				if i == 2 {
+					p.slip(reject, at)
+					wantText(t, s.MustRun("approvals", "list"), id)
+				}
+				at = p.press(reject)
+				p.await(fmt.Sprintf(`location.search.endsWith(%q)`, id))
 			}
-			p.repeats("/console/tools", "button[name=digest]", 4, 300*time.Millisecond, tools, gone("/console/tools", `name="digest"`), 1)
 		}
-		p.repeats("/console", "#switch-off", 2, 150*time.Millisecond, switchOn, count("/console", `id="switch-on"`), 0)
-		p.repeats("/console/clients", "#tokens button", 4, 300*time.Millisecond, tokens, gone("/console/clients", `name="token"`), 0)
 
-		// The question stays, and a press after reading it counts.
-		wantText(t, textOf(tab, "#tokens button"), "Revoke it?")
-		tab.Strike(device, tab.Aim("#tokens button"), 1, 0)
-		harness.Eventually(t, "the token to be revoked", func() bool { return count("/console/clients", `name="token"`)() == 1 })
+		const revoke = "#tokens button"
+		token := s.Token(string(device))
+		tab.Go(s.URL + "/console/clients")
+		at := p.press(revoke)
+		p.await(`document.activeElement.textContent === 'Revoke it?'`)
+		p.slip(revoke, at)
+		if wantText(t, textOf(tab, revoke), "Revoke it?"); statusWith(s, token) != http.StatusOK {
+			t.Errorf("a double press of the %s revoked the token", device)
+		}
+		p.press(revoke)
+		p.await(`!document.querySelector('#tokens button')`)
 	}
 }
 

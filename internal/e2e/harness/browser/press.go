@@ -3,11 +3,14 @@ package browser
 import (
 	"context"
 	"fmt"
-	"time"
 
+	"github.com/chromedp/cdproto/animation"
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+
+	"github.com/postern-mcp/postern/internal/e2e/harness"
 )
 
 // whenPressable is a script that finds an element as "target", waits while the page blocks presses on it, and then runs code.
@@ -37,6 +40,14 @@ func (tab *Tab) FollowLive(selector string) int {
 	return tab.load("following "+selector, chromedp.Evaluate[chromedp.Void]("void "+whenPressable(selector, press)))
 }
 
+// Holds reports whether a JavaScript condition is true. It is false while one page makes way for another.
+func (tab *Tab) Holds(condition string) bool {
+	ctx, cancel := context.WithTimeout(tab.ctx, harness.Patience)
+	defer cancel()
+	holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool](condition))
+	return err == nil && holds
+}
+
 // Point is a position in the window.
 type Point struct{ X, Y float64 }
 
@@ -57,40 +68,58 @@ const (
 	Keyboard Device = "keyboard"
 )
 
-// Strike presses one point so many times, with the input events of a real device, and waits for no page.
-// It returns the longest time that can have passed between two presses, which on a busy machine is more than apart.
-func (tab *Tab) Strike(with Device, at Point, times int, apart time.Duration) (longest time.Duration) {
+// StopTime stops the animations of this page and of all later ones. A page that blocks presses then does so until [Tab.Settle].
+func (tab *Tab) StopTime() {
 	tab.t.Helper()
-	var last time.Time
-	for n := range times {
-		time.Sleep(time.Until(last.Add(apart)))
-		began := time.Now()
-		switch with {
-		case Finger:
-			send(tab, input.DispatchTouchEvent,
-				input.DispatchTouchEventParams{Type: input.DispatchTouchEventTypeTouchStart, TouchPoints: []*input.TouchPoint{{X: at.X, Y: at.Y}}},
-				input.DispatchTouchEventParams{Type: input.DispatchTouchEventTypeTouchEnd, TouchPoints: []*input.TouchPoint{}})
-		case Mouse:
-			down := input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMousePressed, X: at.X, Y: at.Y, Button: input.MouseButtonLeft, ClickCount: int64(n + 1)}
-			up := down
-			up.Type = input.DispatchMouseEventTypeMouseReleased
-			send(tab, input.DispatchMouseEvent, down, up)
-		case Keyboard:
-			send(tab, input.DispatchKeyEvent,
-				input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13},
-				input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyUp, Key: "Enter", WindowsVirtualKeyCode: 13})
+	within(tab, "stopping animations", func(ctx context.Context) (any, error) {
+		if _, err := chromedp.Call(ctx, animation.Enable, cdp.Empty{}); err != nil {
+			return nil, err
 		}
-		if n > 0 {
-			longest = max(longest, time.Since(last))
-		}
-		last = began
+		return chromedp.Call(ctx, animation.SetPlaybackRate, animation.SetPlaybackRateParams{PlaybackRate: 0})
+	})
+}
+
+// Settle ends the moment in which a page takes no press.
+func (tab *Tab) Settle() {
+	tab.t.Helper()
+	Run(tab, chromedp.Evaluate[chromedp.Void](`document.body.getAnimations().forEach(animation => animation.finish())`))
+}
+
+// DropCookies ends the tab's sessions, as time would.
+func (tab *Tab) DropCookies() {
+	tab.t.Helper()
+	within(tab, "dropping cookies", func(ctx context.Context) (any, error) {
+		return chromedp.Call(ctx, network.ClearBrowserCookies, cdp.Empty{})
+	})
+}
+
+// Hover moves the mouse to a point.
+func (tab *Tab) Hover(at Point) {
+	send(tab, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMouseMoved, X: at.X, Y: at.Y})
+}
+
+// Strike presses a point with the input events of a real device, and waits for no page.
+func (tab *Tab) Strike(with Device, at Point) {
+	switch with {
+	case Finger:
+		send(tab, input.DispatchTouchEvent,
+			input.DispatchTouchEventParams{Type: input.DispatchTouchEventTypeTouchStart, TouchPoints: []*input.TouchPoint{{X: at.X, Y: at.Y}}},
+			input.DispatchTouchEventParams{Type: input.DispatchTouchEventTypeTouchEnd, TouchPoints: []*input.TouchPoint{}})
+	case Mouse:
+		down := input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMousePressed, X: at.X, Y: at.Y, Button: input.MouseButtonLeft, ClickCount: 1}
+		up := down
+		up.Type = input.DispatchMouseEventTypeMouseReleased
+		send(tab, input.DispatchMouseEvent, down, up)
+	case Keyboard:
+		send(tab, input.DispatchKeyEvent,
+			input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13},
+			input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyUp, Key: "Enter", WindowsVirtualKeyCode: 13})
 	}
-	return longest
 }
 
 // send ignores errors, because Chromium reports one for an event whose page goes away. The test sees an event that had no effect.
 func send[P any](tab *Tab, command cdp.Command[P, cdp.Empty], events ...P) {
-	ctx, cancel := context.WithTimeout(tab.ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(tab.ctx, harness.Patience)
 	defer cancel()
 	for _, event := range events {
 		_, _ = chromedp.Call(ctx, command, event)
