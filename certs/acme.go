@@ -59,8 +59,9 @@ type ACME struct {
 	firstPause time.Duration
 	log        *slog.Logger
 
-	mu      sync.Mutex
-	managed map[string]context.CancelFunc // by host
+	mu       sync.Mutex
+	managed  map[string]context.CancelFunc // by host
+	failures sync.Map                      // by host, the last error since its last certificate
 }
 
 // StartACME starts to obtain a certificate, unless a good one is stored, and
@@ -91,7 +92,7 @@ func StartACME(options ACMEOptions) (*ACME, error) {
 	a.config = certmagic.New(a.cache, certmagic.Config{
 		Storage:           storage,
 		DefaultServerName: domain,
-		OnEvent:           reporter(log),
+		OnEvent:           a.report,
 		Logger:            logger,
 	})
 
@@ -187,6 +188,7 @@ func (a *ACME) keepTrying(ctx context.Context, domain string) {
 		if err := a.ensure(ctx, domain); err == nil {
 			pause = a.firstPause
 		} else if ctx.Err() == nil {
+			a.failures.Store(domain, err)
 			wait, pause = pause, min(4*pause, time.Hour) // authorities limit failed orders
 			a.log.Error("there is still no certificate", "domain", domain, "next_try_in", wait.String(), "error", err)
 		}
@@ -230,15 +232,22 @@ func (a *ACME) Close() error {
 	return a.plain.Close()
 }
 
-func reporter(log *slog.Logger) func(context.Context, string, map[string]any) error {
-	return func(ctx context.Context, event string, data map[string]any) error {
-		switch {
-		case event == "cert_obtained":
-			log.Info("certificate obtained", "domain", data["identifier"], "renewal", data["renewal"])
-		case event == "cert_failed" && ctx.Err() == nil:
-			log.Error("could not get a certificate, and will try again; check that the domain's DNS points at this machine and that port 443 or 80 is open to the internet",
-				"domain", data["identifier"], "error", data["error"])
-		}
-		return nil
+// Failure is why the last attempt to obtain or renew a host's certificate failed. It is nil once one has succeeded.
+func (a *ACME) Failure(host string) error {
+	stored, _ := a.failures.Load(host)
+	err, _ := stored.(error)
+	return err
+}
+
+func (a *ACME) report(ctx context.Context, event string, data map[string]any) error {
+	switch {
+	case event == "cert_obtained":
+		a.failures.Delete(data["identifier"])
+		a.log.Info("certificate obtained", "domain", data["identifier"], "renewal", data["renewal"])
+	case event == "cert_failed" && ctx.Err() == nil:
+		a.failures.Store(data["identifier"], data["error"])
+		a.log.Error("could not get a certificate, and will try again; check that the domain's DNS points at this machine and that port 443 or 80 is open to the internet",
+			"domain", data["identifier"], "error", data["error"])
 	}
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/clientsetup"
@@ -30,22 +29,21 @@ func (c *connectCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	chosen := slices.DeleteFunc(clientsetup.Setups(endpoint), func(s clientsetup.Setup) bool {
-		return c.Client != "" && !slices.Contains(s.Names, strings.ToLower(c.Client))
-	})
-	if len(chosen) == 0 {
-		return fmt.Errorf("there is no set-up for %q; use claude-code, codex, claude, chatgpt, cursor or vscode", c.Client)
-	}
+	chosen, err := clientsetup.Choose(endpoint, strings.Fields(c.Client)...)
 	for i, setup := range chosen {
 		if i > 0 {
 			fmt.Println()
 		}
-		fmt.Println(paint(bold, setup.Title))
-		for _, block := range setup.Blocks {
-			fmt.Println("\n  " + strings.ReplaceAll(block.Text, "\n", "\n  "))
-		}
+		printSetup(setup)
 	}
-	return nil
+	return err
+}
+
+func printSetup(setup clientsetup.Setup) {
+	fmt.Println(paint(bold, setup.Title))
+	for _, block := range setup.Blocks {
+		fmt.Println("\n  " + strings.ReplaceAll(block.Text, "\n", "\n  "))
+	}
 }
 
 // plainURL is safe to paste between the quotes of a shell command or of JSON.

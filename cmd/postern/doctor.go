@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/term"
 
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/doctor"
@@ -110,30 +107,14 @@ func (c *doctorCommand) options() (o doctor.Options, err error) {
 }
 
 // readSecret never takes a flag, which other users could see in the process list.
-func readSecret(variable, prompt string) (string, error) {
-	secret, stdin := strings.TrimSpace(os.Getenv(variable)), int(os.Stdin.Fd())
-	if state, err := term.GetState(stdin); secret == "" && err == nil {
-		// Ctrl-C would otherwise leave the terminal without echo.
-		interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-		defer stop()
-		fmt.Fprint(os.Stderr, prompt+": ")
-		typed := make(chan []byte, 1)
-		go func() {
-			line, _ := term.ReadPassword(stdin) // an error leaves it empty
-			typed <- line
-		}()
-		select {
-		case line := <-typed:
-			secret = strings.TrimSpace(string(line))
-		case <-interrupted.Done():
-			_ = term.Restore(stdin, state) // nothing more can be done
-		}
-		fmt.Fprintln(os.Stderr)
+func readSecret(variable, prompt string) (secret string, err error) {
+	if secret = strings.TrimSpace(os.Getenv(variable)); secret == "" {
+		secret, err = terminal{}.Secret(prompt)
 	}
-	if secret == "" {
-		return "", fmt.Errorf("no secret was given; set %s, or type it at the prompt in a terminal", variable)
+	if secret == "" && err == nil {
+		err = fmt.Errorf("no secret was given; set %s, or type it at the prompt in a terminal", variable)
 	}
-	return secret, nil
+	return secret, err
 }
 
 func printStep(step doctor.Step) {

@@ -29,18 +29,26 @@ type serveCommand struct {
 }
 
 type serveFlags struct {
-	Upstream       string   `placeholder:"URL" help:"The MCP server to guard, or unix:SOCKET."`
-	Env            []string `placeholder:"NAME" help:"A variable to pass on to the command. Repeatable."`
-	NoSandbox      bool     `help:"Run the command unconfined, with all of Postern's rights."`
-	Domain         string   `placeholder:"NAME" help:"Serve HTTPS under this name, with a certificate from Let's Encrypt. This accepts its terms of service."`
-	Listen         string   `placeholder:"ADDR" help:"The address and port (default: 127.0.0.1:8780, or :443 with --domain)."`
-	DataDir        string   `placeholder:"DIR" help:"Where state, certificates and the audit log are kept (default: postern-data)."`
-	PublicURL      string   `placeholder:"URL" help:"The address that clients use, when a tunnel or proxy ends TLS."`
-	TrustedProxy   []string `placeholder:"CIDR" help:"A proxy whose X-Forwarded-For is believed. Repeatable."`
-	ACMEEmail      string   `name:"acme-email" placeholder:"EMAIL" help:"A contact for the certificate authority."`
-	ACMEDirectory  string   `name:"acme-directory" placeholder:"URL" help:"Another authority than Let's Encrypt."`
-	ACMECAFile     string   `name:"acme-ca-file" placeholder:"FILE" help:"The roots of that directory's own TLS, if they are private."`
-	ACMEHTTPListen string   `name:"acme-http-listen" placeholder:"ADDR" help:"For the HTTP challenge and the redirect, or off (default: :80)."`
+	Upstream     string    `placeholder:"URL" help:"The MCP server to guard, or unix:SOCKET."`
+	Env          []string  `placeholder:"NAME" help:"A variable to pass on to the command. Repeatable."`
+	NoSandbox    bool      `help:"Run the command unconfined, with all of Postern's rights."`
+	Domain       string    `placeholder:"NAME" help:"Serve HTTPS under this name, with a certificate from Let's Encrypt. This accepts its terms of service."`
+	Listen       string    `placeholder:"ADDR" help:"The address and port (default: 127.0.0.1:8780, or :443 with --domain)."`
+	DataDir      string    `placeholder:"DIR" help:"Where state, certificates and the audit log are kept (default: postern-data)."`
+	PublicURL    string    `placeholder:"URL" help:"The address that clients use, when a tunnel or proxy ends TLS."`
+	TrustedProxy []string  `placeholder:"CIDR" help:"A proxy whose X-Forwarded-For is believed. Repeatable."`
+	ACME         acmeFlags `embed:""`
+}
+
+type acmeFlags struct {
+	Email      string `name:"acme-email" placeholder:"EMAIL" help:"A contact for the certificate authority."`
+	Directory  string `name:"acme-directory" placeholder:"URL" help:"Another authority than Let's Encrypt."`
+	CAFile     string `name:"acme-ca-file" placeholder:"FILE" help:"The roots of that directory's own TLS, if they are private."`
+	HTTPListen string `name:"acme-http-listen" placeholder:"ADDR" help:"For the HTTP challenge and the redirect, or off (default: :80)."`
+}
+
+func (f acmeFlags) config() config.ACME {
+	return config.ACME{Email: f.Email, Directory: f.Directory, CAFile: f.CAFile, HTTPListen: f.HTTPListen}
 }
 
 func (*serveCommand) Help() string {
@@ -114,7 +122,7 @@ func (c *serveCommand) load() (*config.Config, error) {
 			Command: command, Env: f.Env, NoSandbox: f.NoSandbox, Profile: setup.ProfileOf(command),
 			Upstream: f.Upstream, Domain: f.Domain, Listen: f.Listen, PublicURL: f.PublicURL, DataDir: f.DataDir,
 			TrustedProxies: f.TrustedProxy, Password: os.Getenv("POSTERN_PASSWORD"), AdminPassword: os.Getenv("POSTERN_ADMIN"),
-			ACME: config.ACME{Email: f.ACMEEmail, Directory: f.ACMEDirectory, CAFile: f.ACMECAFile, HTTPListen: f.ACMEHTTPListen},
+			ACME: f.ACME.config(),
 		}.Config(apps.Types)
 	}
 	// A reload reads the same file.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/status"
@@ -33,10 +34,7 @@ func (c *statusCommand) Run(ctx context.Context) error {
 	} else {
 		printStatus(report)
 	}
-	if err == nil && !report.OK {
-		err = errors.New("something is wrong")
-	}
-	return err
+	return errors.Join(err, report.Err())
 }
 
 func (l location) askStatus(ctx context.Context) (status.Report, error) {
@@ -47,23 +45,29 @@ func (l location) askStatus(ctx context.Context) (status.Report, error) {
 	return status.Ask(ctx, dataDir)
 }
 
+// printStatus gives each part and each upstream one line, and then the details.
 func printStatus(report status.Report) {
-	printLine := func(name string, line status.Line) {
+	lines := slices.Clone(report.Lines)
+	for _, upstream := range report.Upstreams {
+		upstream.Name += " (" + upstream.Type + ")"
+		lines = append(lines, upstream.Line)
+	}
+	width := 0
+	for _, line := range lines {
+		width = max(width, len(line.Name)+1)
+	}
+	for _, line := range lines {
 		verdict := paint(green, "ok   ")
 		if !line.OK {
 			verdict = paint(red, "FAIL ")
 		}
-		fmt.Printf("%s %-13s %s\n", verdict, name+":", safetext.Text(line.Text))
-	}
-	for _, line := range report.Lines {
-		printLine(line.Name, line)
+		fmt.Printf("%s %-*s %s\n", verdict, width, line.Name+":", safetext.Text(line.Text))
 	}
 	for _, upstream := range report.Upstreams {
-		fmt.Println()
-		printLine(fmt.Sprintf("%s (%s)", upstream.Name, upstream.Type), upstream.Line)
-		// A refusal is the cause that has just been printed.
+		// A refusal is the cause that has been printed.
 		if upstream.Sandbox != nil && upstream.Sandbox.Refused == "" {
-			printSandbox(*upstream.Sandbox, "      ")
+			fmt.Printf("\nThe child of %s\n", upstream.Name)
+			printSandbox(*upstream.Sandbox, "  ")
 		}
 	}
 }

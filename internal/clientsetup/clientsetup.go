@@ -1,7 +1,8 @@
-// Package clientsetup says how to set up each MCP client. Its texts never contain a secret.
+// Package clientsetup says how to set up each MCP client. Only [Setup.With] puts a secret in its texts.
 package clientsetup
 
 import (
+	"fmt"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -14,7 +15,22 @@ type Setup struct {
 	Names  []string // as typed after `postern connect`
 	Blocks []Block
 
-	hosted bool // it calls from its vendor's servers
+	Hosted      bool // it calls from its vendor's servers, and signs in with the password
+	Unreachable bool // it cannot use the endpoint
+}
+
+const placeholder = "YOUR_SECRET"
+
+// With fills in a secret, which has to be safe between quotes unless the client asks for it.
+func (s Setup) With(secret string) Setup {
+	s.Blocks = slices.Clone(s.Blocks)
+	if !slices.ContainsFunc(s.Blocks, func(b Block) bool { return strings.Contains(b.Text, placeholder) }) {
+		s.Blocks = append(s.Blocks, Block{Prose, "When it asks, give: " + placeholder})
+	}
+	for i := range s.Blocks {
+		s.Blocks[i].Text = strings.ReplaceAll(s.Blocks[i].Text, placeholder, secret)
+	}
+	return s
 }
 
 // Block is a paragraph, wrapped for a terminal.
@@ -55,11 +71,31 @@ func Setups(endpoint *url.URL) []Setup {
 		for j := range s.Blocks {
 			s.Blocks[j].Text = strings.ReplaceAll(s.Blocks[j].Text, "{URL}", endpoint.String())
 		}
-		if s.hosted && !reachableByHosted(endpoint) {
+		if s.Unreachable = s.Hosted && !reachableByHosted(endpoint); s.Unreachable {
 			s.Blocks = append(s.Blocks, Block{Warning, unreachable})
 		}
 	}
 	return all
+}
+
+// Choose returns the steps of the named clients, or of all if none is named.
+func Choose(endpoint *url.URL, names ...string) ([]Setup, error) {
+	all := Setups(endpoint)
+	if len(names) == 0 {
+		return all, nil
+	}
+	var chosen []Setup
+	for _, name := range names {
+		fits := func(s Setup) bool { return slices.Contains(s.Names, strings.ToLower(name)) }
+		at := slices.IndexFunc(all, fits)
+		if at < 0 {
+			return nil, fmt.Errorf("there is no set-up for %q; use claude-code, codex, claude, chatgpt, cursor or vscode", name)
+		}
+		if !slices.ContainsFunc(chosen, fits) {
+			chosen = append(chosen, all[at])
+		}
+	}
+	return chosen, nil
 }
 
 func reachableByHosted(endpoint *url.URL) bool {
@@ -79,12 +115,12 @@ codex mcp add postern --url '{URL}' --bearer-token-env-var POSTERN_TOKEN`},
 		{Prose, `Codex reads the variable each time it starts. To sign in through the browser instead, leave out
 --bearer-token-env-var.`},
 	}},
-	{Title: "Claude Desktop and claude.ai", Names: []string{"claude", "claude-desktop", "claude.ai"}, hosted: true, Blocks: []Block{
+	{Title: "Claude Desktop and claude.ai", Names: []string{"claude", "claude-desktop", "claude.ai"}, Hosted: true, Blocks: []Block{
 		{Steps, `1. Open Customize > Connectors (in older versions, Settings > Connectors) and choose Add custom connector.
 2. Enter the name Postern and the URL {URL}
 3. Choose Connect, and enter the password on Postern's sign-in page.`},
 	}},
-	{Title: "ChatGPT", Names: []string{"chatgpt"}, hosted: true, Blocks: []Block{
+	{Title: "ChatGPT", Names: []string{"chatgpt"}, Hosted: true, Blocks: []Block{
 		{Steps, `1. Open Settings > Apps > Advanced settings, and turn on Developer mode.
 2. Choose Create app (in some versions, Add custom MCP server), with OAuth and the URL {URL}
 3. Enter the password on Postern's sign-in page.`},

@@ -129,15 +129,19 @@ func (f Flags) applyDomain(c *Config, at Position) {
 	c.TLS = &TLS{ACME: &f.ACME}
 	c.TLS.ACME.Check(at.Key("tls").Key("acme"))
 
-	host := f.Domain
-	if _, rest, found := strings.Cut(host, "://"); found {
-		host = rest
-	}
-	host, _, _ = strings.Cut(host, "/")
-	if _, port, err := net.SplitHostPort(f.Listen); err == nil && !strings.Contains(host, ":") {
-		host = net.JoinHostPort(host, port)
-	}
-	c.PublicURL = "https://" + host
+	c.PublicURL = DomainURL(f.Domain, f.Listen)
 	at.flags = maps.Clone(flagNames)
 	at.flags["public_url"] = "--domain"
+}
+
+// DomainURL is the public URL of a server that listens at an address under a name, which may have been given as a URL.
+func DomainURL(domain, listen string) string {
+	if _, rest, found := strings.Cut(domain, "://"); found {
+		domain = rest
+	}
+	host, _, _ := strings.Cut(domain, "/")
+	if _, port, err := net.SplitHostPort(listen); err == nil && !strings.Contains(host, ":") {
+		host = net.JoinHostPort(host, port)
+	}
+	return "https://" + host
 }

@@ -105,6 +105,12 @@ func Ask(ctx context.Context, dataDir string) (Report, error) {
 	return report, nil
 }
 
+// Running reports whether a server uses a data directory.
+func Running(dataDir string) bool {
+	running, _ := isRunning(filepath.Join(dataDir, folderName))
+	return running
+}
+
 func isRunning(path string) (bool, error) {
 	folder, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {

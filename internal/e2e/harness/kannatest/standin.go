@@ -145,6 +145,12 @@ func (s *StandIn) routes() http.Handler {
 	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "<!doctype html><title>Kanna</title>")
 	})
+	routes.HandleFunc("GET /health", func(w http.ResponseWriter, r *http.Request) {
+		answerJSON(w, http.StatusOK, Object{"ok": true, "port": r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port})
+	})
+	routes.HandleFunc("GET /auth/status", func(w http.ResponseWriter, _ *http.Request) {
+		answerJSON(w, http.StatusOK, Object{"enabled": s.Password != "", "authenticated": s.Password == ""})
+	})
 	routes.HandleFunc("POST /auth/login", s.login)
 	routes.HandleFunc("GET /ws", s.signedIn(s.serveSocket))
 	s.addFileRoutes(routes)
