@@ -14,6 +14,7 @@ import (
 type document struct {
 	RequestInput
 	path, host, origin string
+	site               string
 	kind, issuer       string
 	client             Client
 	requested          bool
@@ -30,7 +31,7 @@ type document struct {
 func (in *HTTPInput) document() document {
 	return document{
 		RequestInput: RequestInput{Method: in.Method, Address: in.Address},
-		path:         in.Path, host: in.Host, origin: in.Origin,
+		path:         in.Path, host: in.Host, origin: in.Origin, site: in.Site,
 	}
 }
 
@@ -78,6 +79,7 @@ var fields = []*field{
 	textField("path", func(d *document) string { return d.path }),
 	textField("host", func(d *document) string { return d.host }),
 	textField("origin", func(d *document) string { return d.origin }),
+	textField("site", func(d *document) string { return d.site }),
 	textField("address", func(d *document) string { return d.Address }),
 	textField("kind", func(d *document) string { return d.kind }),
 	textField("issuer", func(d *document) string { return d.issuer }),

@@ -16,6 +16,7 @@ type HTTPInput struct {
 	Host    string // as sent, with any port
 	Origin  string
 	Address string
+	Site    string // the origin of the site that Host names, if it names one
 }
 
 // LoginInput is what postern.login sees before a secret is checked, a client

@@ -4,4 +4,9 @@ package apps
 func (k *Kanna) WebURL() string { return k.URL }
 
 // WebURL implements [config.WebApp]. A child process has none.
-func (m *MCP) WebURL() string { return m.URL }
+func (h *HTTP) WebURL() string {
+	if h.socket != "" {
+		return "unix:" + h.socket
+	}
+	return h.URL
+}

@@ -16,13 +16,16 @@ const maxSites = 50
 // Site is an app's own web pages, served under a host name of their own.
 type Site struct {
 	Upstream string `yaml:"upstream"`
-	URL      string `yaml:"url"` // the app's origin; filled in from Upstream
+	URL      string `yaml:"url"`          // the app's origin; filled in from Upstream
+	CAFile   string `yaml:"ca_file,path"` // the authority of an app at https://
 	// These take the place of the certificate that tls gives.
 	CertFile string `yaml:"cert_file,path"`
 	KeyFile  string `yaml:"key_file,path"`
 
 	// Origin is where browsers find it: the public URL's scheme and port, with the site's name.
 	Origin string
+	// Socket is the Unix socket over which URL is reached, if any.
+	Socket string
 }
 
 // Sites holds the sites by host name, in lower-case ASCII.
@@ -33,7 +36,7 @@ func (s Sites) Names() []string { return slices.Sorted(maps.Keys(s)) }
 
 // WebApp is an [App] that may serve pages of its own.
 type WebApp interface {
-	// WebURL is any URL of the app, or empty if it has none.
+	// WebURL is any URL of the app, which may be that of a Unix socket, or empty if it has none.
 	WebURL() string
 }
 
@@ -94,10 +97,11 @@ func (c *Config) checkSiteApp(site *Site, at Position) {
 		return
 	}
 	if site.URL != "" {
-		u, ok := ParseHTTPURL(site.URL, at.Key("url"))
+		u, socket, ok := ParseAppURL(site.URL, "/", at.Key("url"))
 		if !ok {
 			return
 		}
+		site.Socket = socket
 		if site.URL = origin(u.Scheme, strings.ToLower(u.Hostname()), u.Port()); strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
 			at.Key("url").Fail("a site serves all of an app; give its address alone: %s", site.URL)
 		}
@@ -112,12 +116,14 @@ func (c *Config) checkSiteApp(site *Site, at Position) {
 	case !isWeb || app.WebURL() == "":
 		at.Key("upstream").Fail("Postern knows no web address of this upstream; give the site a url instead")
 	default:
-		if u, err := url.Parse(app.WebURL()); err == nil { // otherwise the upstream has the mistake
-			site.URL = origin(u.Scheme, strings.ToLower(u.Hostname()), u.Port())
+		address, socket := SplitSocketURL(app.WebURL(), "/")
+		if u, err := url.Parse(address); err == nil { // otherwise the upstream has the mistake
+			site.URL, site.Socket = origin(u.Scheme, strings.ToLower(u.Hostname()), u.Port()), socket
 		}
 	}
 }
 
+// hasAdministrators leaves it to policy who among a provider's people is one.
 func (a *Auth) hasAdministrators() bool {
-	return a.AdminPassword != "" || slices.ContainsFunc(a.Issuers, func(i Issuer) bool { return i.Login != nil && len(i.Login.AdminGroups) > 0 })
+	return a.AdminPassword != "" || slices.ContainsFunc(a.Issuers, func(i Issuer) bool { return i.Login != nil })
 }

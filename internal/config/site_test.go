@@ -21,7 +21,8 @@ func TestSitesAreNamedAsBrowsersNameThem(t *testing.T) {
 		"kanna.example.com":         {Upstream: "app", URL: "http://127.0.0.1:3000", Origin: "https://kanna.example.com:8443"},
 		"xn--bcher-kva.example.com": {URL: "http://localhost", Origin: "https://xn--bcher-kva.example.com:8443"},
 	})
-	c = mustLoad(t, oneUpstream+withAdmin+"sites: {app.localhost: {upstream: app}}")
+	c = mustLoad(t, oneUpstream+withAdmin+`sites: {app.localhost: {url: "unix:/run/app.sock"}}`)
+	expect(t, "socket", c.Sites["app.localhost"].Socket, "/run/app.sock")
 	expect(t, "origin", c.Sites["app.localhost"].Origin, "http://app.localhost:8780")
 }
 

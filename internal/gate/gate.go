@@ -26,7 +26,9 @@ type Options struct {
 	// It keeps a plain HTTP listener from being used around its proxy.
 	ProxiesOnly bool
 	HSTS        bool
-	Log         *slog.Logger
+	// Site, if set, returns the origin and the handler of the site that a Host names, or nothing.
+	Site func(host string) (string, http.Handler)
+	Log  *slog.Logger
 }
 
 type gate struct {
@@ -47,8 +49,15 @@ var (
 )
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var siteOrigin string
+	var site http.Handler
+	if g.Site != nil {
+		siteOrigin, site = g.Site(r.Host)
+	}
 	header := w.Header()
-	header["X-Content-Type-Options"] = nosniff
+	if site == nil { // an app may depend on sniffing
+		header["X-Content-Type-Options"] = nosniff
+	}
 	if g.HSTS {
 		header["Strict-Transport-Security"] = hsts
 	}
@@ -56,7 +65,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	address := peerAddress(r)
 	if proxies := networks(g.TrustedProxies); len(proxies) > 0 {
 		peer, _ := netip.ParseAddr(address)
-		if g.ProxiesOnly && !peer.IsLoopback() && !proxies.contain(peer) {
+		if g.ProxiesOnly && !peer.IsLoopback() && !proxies.contain(peer) && (site != nil || !isProbe(r)) {
 			g.refuse(w, address, policy.Denial{Rule: "untrusted-peer",
 				Message: "This port is plain HTTP, for the proxies in trusted_proxies only. Connect to the public URL."})
 			return
@@ -69,7 +78,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	origin := originOf(r)
 	decision, err := g.Decide(r.Context(), &policy.HTTPInput{
-		Method: r.Method, Path: r.URL.Path, Host: r.Host, Origin: origin, Address: address,
+		Method: r.Method, Path: r.URL.Path, Host: r.Host, Origin: origin, Address: address, Site: siteOrigin,
 	})
 	switch {
 	case err != nil:
@@ -80,10 +89,17 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			Message: "The policy could not decide on this request. The cause is in Postern's log."})
 	case len(decision.Denials) > 0:
 		g.refuse(w, address, decision.Denials[0])
+	case site != nil:
+		site.ServeHTTP(w, r)
 	case origin != "" && answerCORS(w, r, origin):
 	default:
 		g.next.ServeHTTP(w, r)
 	}
+}
+
+// isProbe lets a node's health checks in, which come around the proxy and carry no secret.
+func isProbe(r *http.Request) bool {
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && (r.URL.Path == "/healthz" || r.URL.Path == "/readyz")
 }
 
 // refuse answers in the shape of an OAuth error, which every route's clients can show.

@@ -144,3 +144,17 @@ func FuzzForwardedFor(f *testing.F) {
 		}
 	})
 }
+
+func TestAProbeNeedNotComeThroughTheProxy(t *testing.T) {
+	options := Options{TrustedProxies: proxies, ProxiesOnly: true}
+	for request, passes := range map[string]bool{"GET /readyz": true, "HEAD /healthz": true, "POST /readyz": false, "GET /mcp": false} {
+		method, path, _ := strings.Cut(request, " ")
+		if v := send(options, method, path, "192.0.2.1:5", "X-Forwarded-For: 198.51.100.7"); (v.reached == "192.0.2.1") != passes {
+			t.Errorf("%s: reached %q, refused %q", request, v.reached, v.refused)
+		}
+	}
+	options.Site = func(string) (string, http.Handler) { return "https://app.example", http.NotFoundHandler() }
+	if v := send(options, http.MethodGet, "/readyz", "192.0.2.1:5"); v.refused != "192.0.2.1 untrusted-peer" {
+		t.Errorf("a site's /readyz is the app's, but got %d", v.Code)
+	}
+}

@@ -47,6 +47,12 @@ func (s *Server) openHTTP(context.Context) (err error) {
 	if s.tls, err = s.openTLS(); err != nil {
 		return err
 	}
+	if err := s.applySites(s.cfg); err != nil {
+		return err
+	}
+	if s.tls != nil {
+		s.preferSiteCertificates(s.tls)
+	}
 	event := serveEvent{s.version, s.policy.Current().Revision(), s.cfg.Upstreams.Names()}
 	if err := s.audit.Append("serve", event); err != nil {
 		return err

@@ -35,6 +35,7 @@ func (s *Server) apply(next *config.Config) error {
 	steps := []func(*config.Config) error{
 		func(cfg *config.Config) error { return s.policy.Reload(PolicyOptions(cfg)) },
 		s.applyUpstreams,
+		s.applySites,
 		s.applySignIn,
 	}
 	for i, step := range steps {
@@ -135,5 +136,6 @@ func checkReloadable(cfg *config.Config) (*policy.Engine, error) {
 	}
 	_, upstreamsErr := (&Server{policy: judge, log: slog.Default()}).buildUpstreams(cfg)
 	_, pinnedErr := oauth.ReadPinned(cfg)
-	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr)
+	_, sitesErr := readSiteFiles(cfg, slog.Default())
+	return engine, errors.Join(policyErr, upstreamsErr, pinnedErr, sitesErr)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/gate"
 	"github.com/postern-mcp/postern/internal/inbox"
+	"github.com/postern-mcp/postern/internal/server/site"
 	"github.com/postern-mcp/postern/policy"
 )
 
@@ -23,6 +24,7 @@ func (s *Server) setRoutes() {
 		mux.Handle(pattern, s.whileOpen(s.oauth))
 	}
 	s.routeConsole(mux)
+	mux.HandleFunc("GET "+site.EntrancePath, s.sites.ServeEntrance)
 	mux.HandleFunc(inbox.SendButtonRoute, s.inbox.ServeSendButton)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, "") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { answerProbe(w, s.unready(r.Context())) })
@@ -35,8 +37,9 @@ func (s *Server) setRoutes() {
 		TrustedProxies: s.cfg.Proxies(),
 		ProxiesOnly:    s.cfg.TLS == nil,
 		HSTS:           strings.HasPrefix(s.cfg.PublicURL, "https://"),
+		Site:           s.sites.Route,
 		Log:            s.log,
-	}, mux)
+	}, s.shieldConsole(mux))
 	s.routes.Store(&routes)
 }
 
@@ -44,7 +47,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.open.Add(1)
 	defer s.open.Add(-1)
 	s.underWay.Add(1)
-	if s.draining.Load() || r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/mcp") {
+	if s.draining.Load() || r.Method == http.MethodGet && (strings.HasPrefix(r.URL.Path, "/mcp") || s.sites.Has(r.Host)) {
 		s.underWay.Add(-1) // it can start no call, and must not put off the exit
 	} else {
 		defer s.underWay.Add(-1)

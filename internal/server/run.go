@@ -49,6 +49,7 @@ func (s *Server) Run(caught Signals, load func() (*config.Config, error)) error 
 func (s *Server) Stop(hurry <-chan os.Signal) (err error) {
 	s.proxy.Drain()
 	s.approvals.Drain()
+	close(s.stopping)
 	s.draining.Store(true)
 	s.http.SetKeepAlivesEnabled(false)
 	s.log.Info("draining; signal again to stop at once", "requests", s.busy(), "at_most", drainFor.String())
@@ -58,6 +59,7 @@ func (s *Server) Stop(hurry <-chan os.Signal) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lastWord)
 	defer cancel()
 	s.http.RegisterOnShutdown(s.proxy.EndStreams)
+	s.sites.Close()
 	if s.http.Shutdown(ctx) != nil {
 		s.http.Close()
 		awaitNone(func() int64 { return s.open.Load() + s.approvals.Running() }, 5*time.Second, hurry) // they audit their end

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/certs"
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/auth"
@@ -27,6 +28,7 @@ import (
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/policybundle"
 	"github.com/postern-mcp/postern/internal/server/connlimit"
+	"github.com/postern-mcp/postern/internal/server/site"
 	"github.com/postern-mcp/postern/internal/status"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/internal/telemetry/metrics"
@@ -55,8 +57,10 @@ type Server struct {
 	inbox     *inbox.Inbox
 	notifier  *notify.Notifier
 	console   *console.Console
+	sites     *site.Sites
 	http      *http.Server
 	tls       *tls.Config // nil for plain HTTP
+	acme      *certs.ACME // nil unless configured
 
 	connections *connlimit.Limiter
 	metrics     *metrics.Metrics // nil unless configured
@@ -66,12 +70,14 @@ type Server struct {
 	pollNow        chan struct{}
 	recordedPolicy atomic.Pointer[policy.Set] // that the audit log last named
 
-	upstreamChecks atomic.Pointer[[]status.UpstreamCheck]
+	siteCertificates atomic.Pointer[map[string]*tls.Config]
+	upstreamChecks   atomic.Pointer[[]status.UpstreamCheck]
 
 	routes     atomic.Pointer[http.Handler]
 	open       atomic.Int64 // all requests
 	underWay   atomic.Int64 // those that the drain waits for
 	draining   atomic.Bool
+	stopping   chan struct{}  // closed as the drain begins
 	failed     chan error     // why the listener stopped
 	watching   bool           // the policy's files
 	unreadyLog rate.Sometimes // anyone may ask /readyz
@@ -90,7 +96,7 @@ type Options struct {
 
 // Open starts the parts in order, and serves. After a failure, it closes those that had started.
 func Open(ctx context.Context, o Options) (*Server, error) {
-	s := &Server{cfg: o.Config, log: o.Log, listener: o.Listener, version: o.Version, failed: make(chan error, 1)}
+	s := &Server{cfg: o.Config, log: o.Log, listener: o.Listener, version: o.Version, failed: make(chan error, 1), stopping: make(chan struct{})}
 	s.unreadyLog.Interval = time.Minute
 	for _, open := range []func(context.Context) error{
 		s.openPolicy, // first, so that a mistake in it leaves nothing behind
@@ -106,6 +112,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 		s.releaseHolds,
 		s.runSources,
 		s.openConsole,
+		s.openSites,
 		s.openHTTP,
 		s.openStatus,
 	} {

@@ -45,6 +45,7 @@ func (s *Server) openTLS() (*tls.Config, error) {
 		return nil, err
 	}
 	s.atClose(managed.Close)
+	s.acme = managed
 	return managed.TLSConfig(), nil
 }
 

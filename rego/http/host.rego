@@ -1,6 +1,7 @@
 # A web page can point its own name at this machine (DNS rebinding), but cannot change the Host that it sends.
 package postern.http
 
+import data.postern.lib.addresses
 import data.postern.lib.hosts
 import data.postern.lib.match
 
@@ -16,6 +17,14 @@ _host_mend := "If its name has changed, set public_url. For a second name, add t
 }
 
 _host_known if hosts.name(input.host) in hosts.loopback
+
+_host_known if input.site != ""
+
+# Kubernetes and load balancers probe by address, which is no name that a page could rebind.
+_host_known if {
+	input.path in {"/healthz", "/readyz"}
+	addresses.ip(hosts.name(input.host))
+}
 
 _host_known if {
 	name := hosts.name(input.host)

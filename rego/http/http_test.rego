@@ -64,3 +64,29 @@ test_only_the_send_button_takes_any_origin if {
 		count(data.postern.http.deny) == 1 with input as object.union(from_ntfy, change)
 	}
 }
+
+denied_request(request) := rules if {
+	server := {"hosts": ["mcp.example.com"], "public_url": "https://mcp.example.com"}
+	entries := data.postern.http.deny with input as object.union({"origin": "", "site": "", "path": "/"}, request)
+		with data.server as server
+		with data.settings.origins as ["https://*.example.com"]
+	rules := {entry.rule | some entry in entries}
+}
+
+test_a_probe_may_name_any_address if {
+	every host in ["10.244.1.7:8780", "[fd00::7]:8780", "10.244.1.7"] {
+		denied_request({"host": host, "path": "/readyz"}) == set()
+		denied_request({"host": host, "path": "/healthz"}) == set()
+		denied_request({"host": host, "path": "/mcp"}) == {"host"}
+	}
+	denied_request({"host": "other.example", "path": "/readyz"}) == {"host"}
+}
+
+test_only_its_own_pages_use_a_site if {
+	site := {"host": "app.example.com", "site": "https://app.example.com"}
+	denied_request(site) == set()
+	denied_request(object.union(site, {"origin": "https://app.example.com"})) == set()
+	every origin in ["https://mcp.example.com", "https://listed.example.com", "http://app.example.com", "null"] {
+		"site-origin" in denied_request(object.union(site, {"origin": origin}))
+	}
+}

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Certificate makes a self-signed certificate for localhost and 127.0.0.1, and its key, as PEM.
-func Certificate(t testing.TB, expires time.Time) (certPEM, keyPEM string) {
+// Certificate makes a self-signed certificate for localhost, 127.0.0.1 and any other names, and its key, as PEM.
+func Certificate(t testing.TB, expires time.Time, names ...string) (certPEM, keyPEM string) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -21,7 +21,7 @@ func Certificate(t testing.TB, expires time.Time) (certPEM, keyPEM string) {
 	template := &x509.Certificate{
 		NotBefore:   time.Now().Add(-48 * time.Hour),
 		NotAfter:    expires,
-		DNSNames:    []string{"localhost"},
+		DNSNames:    append([]string{"localhost"}, names...),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

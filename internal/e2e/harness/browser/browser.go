@@ -21,13 +21,14 @@ type Tab struct {
 }
 
 // Open starts Chromium, which the test's end stops.
-func Open(t testing.TB) *Tab {
+func Open(t testing.TB, more ...chromedp.ExecAllocatorOption) *Tab {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.DisableGPU, chromedp.WSURLReadTimeout(harness.Patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
 	)
+	options = append(options, more...)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // Chromium does not start as root otherwise
 	}
