@@ -199,6 +199,7 @@ func failed(command string, result jsontext.Value) error {
 type failure struct {
 	Failed string         `json:"failed"`
 	Result jsontext.Value `json:"result"`
+	Next   string         `json:"next,omitempty"`
 }
 
 func (f failure) Error() string { return string(encode(f)) }

@@ -53,6 +53,8 @@ func (c *call) command(ctx context.Context, name string, params object) (any, er
 		err = c.checkProjectFolder(ctx, params.text("localPath"), name == "project.open")
 	case "project.readDiffPatch":
 		err = c.checkDiffLinks(ctx, about, params)
+	case "board.card.move":
+		err = c.findNeighbours(ctx, params)
 	case "board.card.comment":
 		params["body"] = encode(c.attributed(params.text("body")))
 	}
@@ -63,7 +65,7 @@ func (c *call) command(ctx context.Context, name string, params object) (any, er
 	result, err := c.client.command(ctx, name, params)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, adviseOnGit(err)
 	case name == "workflows.getRun" && isNull(result):
 		return nil, notFound{"Workflow run", params.text("runId"), "list_workflows gives the ids"}
 	case name == "subagents.getRun" && string(result) == "[]":

@@ -120,13 +120,15 @@ func (c *call) readFile(ctx context.Context, args object) (any, error) {
 	if err := args.into(&in); err != nil {
 		return nil, err
 	}
-	name, limit := path.Clean(strings.ReplaceAll(in.Path, `\`, "/")), int(in.MaxBytes)
-	if !fs.ValidPath(name) || name == "." {
-		return nil, errors.New("path must name a file inside the project, relative to its folder, such as src/main.go")
-	}
 	project, err := c.project(ctx, in.ProjectID)
 	if err != nil {
 		return nil, err
+	}
+	// An agent names files by their absolute paths. Policy takes the folder off in the same way.
+	relative := strings.TrimPrefix(in.Path, strings.TrimSuffix(project.LocalPath, "/")+"/")
+	name, limit := path.Clean(strings.ReplaceAll(relative, `\`, "/")), int(in.MaxBytes)
+	if !fs.ValidPath(name) || name == "." {
+		return nil, fmt.Errorf("path must name a file inside the project's folder %s, such as src/main.go", project.LocalPath)
 	}
 	if err := c.checkLinks(project.LocalPath, name); err != nil {
 		return nil, err

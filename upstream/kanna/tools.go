@@ -42,7 +42,7 @@ func projectTools() []tool {
 			about: "Save a file in a project's .kanna/uploads folder, and return attachments to pass to send_message. Kanna may change the name; it never overwrites."},
 		{name: "read_project_file", effect: reads, run: (*call).readFile,
 			input: []field{{"projectId", anID}, {"path", anID}, {"maxBytes?", `{"type":"integer","minimum":1,"maximum":1048576}`}},
-			about: "Read a file by its path within a project's folder, as text, or as base64 if it is not UTF-8. A card's worktree cannot be read this way."},
+			about: "Read a file in a project's folder, by its relative or absolute path, as text, or as base64 if it is not UTF-8. A card's worktree cannot be read this way."},
 	}
 }
 
@@ -104,7 +104,7 @@ func boardTools() []tool {
 		{name: "get_board", effect: reads, run: (*call).getBoard, input: []field{{"boardId", anID}, {"pageSize?", aPageSize}},
 			about: "Return a board's columns and the first cards of each."},
 		twin("create_card", "board.card.create", 0, "Add a card to a column of a board."),
-		twin("move_card", "board.card.move", repeatable, "Move a card to a column, between two neighbours."),
+		twin("move_card", "board.card.move", repeatable, "Move a card to the top of a column or, if you name a neighbour, under aboveCardId or over belowCardId."),
 		twin("comment_card", "board.card.comment", 0, "Comment on a card. Kanna shows the comment as the user's."),
 		twin("start_work_on_card", "board.card.startWork", destroys|repeatable|reachesOut,
 			"Set an agent to work on a card, in a new branch and worktree, and return its chatId for wait_for_chat. The agent may run any command on the host. A repeat returns the same chat."),

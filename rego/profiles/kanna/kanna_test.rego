@@ -228,6 +228,19 @@ test_file_reads_stay_in_the_project if {
 	}
 }
 
+test_a_file_may_be_named_by_its_absolute_path if {
+	denied(read("app", "/srv/code/app/src/main.go")) == set()
+	denied(read("app", "/srv/code/app/.git/config")) == {"kanna-private-folder"}
+	every path in ["/srv/code/app2/x", "/srv/code/app/../x", "/srv/code/app//etc/passwd", "/home/me/notes.txt"] {
+		denied(read("app", path)) == {"kanna-project-roots"}
+	}
+}
+
+test_a_refusal_names_the_folder_and_the_roots if {
+	some entry in decided(read("app", "/etc/passwd"), {"kanna": {"project_roots": ["/srv/code", "~/work"]}}).deny
+	contains(entry.message, "files are in /srv/code/app. The roots are /srv/code, ~/work")
+}
+
 test_an_id_cannot_lead_to_another_transcript if {
 	every call in [
 		sent("get_subagent_run", {"chatId": "c", "agentId": "x/../../../../-home-me-other/session"}),

@@ -21,13 +21,21 @@ deny contains {"rule": "kanna-project-roots", "message": "Project not found; lis
 
 deny contains {
 	"rule": "kanna-project-roots",
-	"message": concat(" ", [
-		"A path is outside the project roots, or has .. in it.",
-		"The roots are the open projects, unless policy.settings.kanna.project_roots names others.",
-	]),
+	"message": concat("", ["A path is outside the project roots, or has .. in it. ", _kanna_folder, _kanna_roots]),
 } if {
 	input.upstream.profile == "kanna"
 	places.outside != set()
+}
+
+default _kanna_folder := ""
+
+_kanna_folder := sprintf("This project's files are in %s. ", [places.folder])
+
+default _kanna_roots := "The roots are the open projects, unless policy.settings.kanna.project_roots names others."
+
+_kanna_roots := sprintf("The roots are %s (policy.settings.kanna.project_roots).", [concat(", ", roots)]) if {
+	roots := data.settings.kanna.project_roots
+	roots != []
 }
 
 deny contains {"rule": "kanna-project-roots", "message": "agentId and runId are ids, and cannot be paths."} if {

@@ -22,7 +22,14 @@ worktrees contains object.get(binding, "worktreePath", "") if {
 }
 
 # Paths relative to the folder of the project that the request names.
-in_project contains _arguments.path if input.action.name in {"project.readDiffPatch", "read_project_file"}
+in_project contains _arguments.path if input.action.name == "project.readDiffPatch"
+
+in_project contains _file if input.action.name == "read_project_file"
+
+# A file may also be named by its absolute path.
+_file := trim_prefix(_arguments.path, concat("", [trim_suffix(folder, "/"), "/"])) if {
+	is_string(_arguments.path)
+} else := _arguments.path
 
 in_project contains ".kanna/uploads" if input.action.name in {"upload.delete", "upload_attachment"}
 

@@ -62,6 +62,12 @@ func (s *StandIn) gitCommand(name string, params Value) (any, bool) {
 	case "chat.refreshDiffs":
 		s.chat(params).project.refreshed = true
 		return nothing{}, true
+	case "chat.initGit":
+		p := s.chat(params).project
+		if _, err := git(p.dir, "init"); err != nil {
+			panic(thrown(err.Error()))
+		}
+		return Object{"ok": true, "branchName": p.branch()}, true
 	case "project.readDiffPatch":
 		p := s.project(params)
 		content, _ := os.ReadFile(filepath.Join(p.git("rev-parse", "--show-toplevel"), p.mustHaveChanged(params.Text("path"))))
@@ -71,7 +77,9 @@ func (s *StandIn) gitCommand(name string, params Value) (any, bool) {
 		for _, path := range params.List("paths") {
 			p.git("add", "--", p.mustHaveChanged(path.String()))
 		}
-		p.git("commit", "-m", params.Text("summary"))
+		if _, err := git(p.dir, "commit", "-m", params.Text("summary")); err != nil {
+			return Object{"ok": false, "mode": params.Text("mode"), "phase": "commit", "title": "Commit failed", "detail": err.Error()}, true
+		}
 		return Object{"ok": true, "mode": params.Text("mode"), "branchName": p.branch(), "pushed": false}, true
 	case "chat.listBranches":
 		p, local := s.chat(params).project, []Object{}
