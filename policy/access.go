@@ -123,7 +123,7 @@ func (s *Set) mapAction(ctx context.Context, in RequestInput, v variables) (acti
 
 func namesOf(reads []*field) (names []string) {
 	for _, read := range reads {
-		names = append(names, read.name)
+		names = append(names, strings.Fields(read.name)...) // a shortlist has several
 	}
 	return names
 }

@@ -75,11 +75,11 @@ func (p *part) find(e *evaluation) Finding {
 	f := p.finding
 	e.allReads, e.reads = e.allReads[:0], nil
 	f.Decision, f.Err = p.answer.run(e)
-	for _, read := range appendNew(e.allReads, e.reads...) { // a failure leaves its reads in the second list
-		if keys := p.keys[read.name]; keys != nil {
+	for _, read := range namesOf(appendNew(e.allReads, e.reads...)) { // a failure leaves its reads in the second list
+		if keys := p.keys[read]; keys != nil {
 			f.Reads = append(f.Reads, keys...)
 		} else {
-			f.Reads = append(f.Reads, read.name)
+			f.Reads = append(f.Reads, read)
 		}
 	}
 	if f.Decision == nil || f.Err != nil {

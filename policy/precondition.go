@@ -85,7 +85,7 @@ func readsVariable(compiler *ast.Compiler, expr *ast.Expr, v variables) bool {
 	walkReads(expr, func(ref ast.Ref, _ *ast.Location) {
 		if ref.HasPrefix(ast.DefaultRootRef) {
 			for _, rule := range rulesUsedBy(compiler, compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) {
-				read = append(read, fieldsRead(rule)...)
+				read = append(append(read, fieldsRead(rule)...), fieldsShortlisted(rule)...)
 			}
 		}
 	})

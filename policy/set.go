@@ -26,6 +26,7 @@ type Set struct {
 	ownStrings map[string]bool // every string in the team's own files
 	compiler   *ast.Compiler
 	store      storage.Store
+	shortlists *shortlists
 	location   *time.Location
 	clock      func() time.Time
 	timeout    time.Duration
@@ -82,6 +83,11 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	settings, err := storage.ReadOne(context.Background(), p.store, storage.Path{settingsKey})
+	if err != nil {
+		return nil, err
+	}
+	useShortlists(p.compiler)
 	eachBranch(p.compiler, markReads)
 	location := cmp.Or(options.Location, time.Local)
 	s := &Set{
@@ -97,6 +103,7 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		ownStrings: map[string]bool{},
 		compiler:   p.compiler,
 		store:      p.store,
+		shortlists: newShortlists(settings, options.Prefixes),
 		location:   location,
 		clock:      func() time.Time { return time.Now().In(location) },
 		timeout:    evaluationTimeout,

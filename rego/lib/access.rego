@@ -36,4 +36,4 @@ _denied(wanted) if {
 	match.any_pattern(entry.deny, [wanted])
 }
 
-_tool_lists := [entry | some entry in data.settings.tools; match.applies(entry)]
+_tool_lists := [entry | some entry in match.having(data.settings.tools, ""); match.applies(entry)]

@@ -50,9 +50,21 @@ _is_tool if {
 }
 
 _set_risks := [entry.risk |
-	some entry in data.settings.risk
+	some entry in match.candidates_named(data.settings.risk, _other_names)
 	_selects(entry)
 ]
+
+default _other_names := []
+
+_other_names := array.concat([name], match.aliases(name)) if {
+	data.settings.risk != []
+	_may_rename
+	name := object.get(_mapped, "name", input.tool.name)
+}
+
+_may_rename if _mapped.name
+
+_may_rename if data.postern.profile[input.upstream.profile].aliases
 
 _selects(entry) if {
 	match.upstream(entry)

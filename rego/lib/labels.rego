@@ -21,7 +21,7 @@ _from_profile := own if {
 } else := {label | some entry in servers.table; some label in entry.labels} - {"outward"}
 
 _added contains label if {
-	some entry in data.settings.labels
+	some entry in match.candidates(data.settings.labels)
 	match.applies(entry)
 	_risky_enough(entry)
 	some label in entry.labels
@@ -36,7 +36,7 @@ _added contains label if {
 }
 
 _removed contains label if {
-	some entry in data.settings.labels
+	some entry in match.candidates(data.settings.labels)
 	entry.remove
 	match.applies(entry)
 	_risky_enough(entry)

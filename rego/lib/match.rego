@@ -45,6 +45,9 @@ tool_use if {
 	input.action.name != input.method
 }
 
+# This comes first, so that one cached answer serves every tool.
+tool(patterns) if "*" in patterns
+
 # A tool answers to its own name, and to that of the action which its profile maps it to.
 tool(patterns) if any_pattern(patterns, [input.tool.name, input.action.name])
 
@@ -95,3 +98,26 @@ _tools_fit(entry) if tool(entry.tools)
 _callers_fit(entry) if not entry.callers
 
 _callers_fit(entry) if caller(entry.callers)
+
+# These give the entries of a list that are worth testing. Each may give more than it says, up to the whole list.
+#
+# Those that may apply:
+candidates(entries) := candidates_named(entries, _aliases(entries))
+
+# The same, for a tool that has further names:
+candidates_named(entries, names) := _shortlist(entries, "", "tools", names)
+
+# Those that may apply, and have a key, unless that is "":
+having(entries, key) := _shortlist(entries, key, "", [])
+
+# Those that may apply, and name the tool under a key:
+naming(entries, key) := _shortlist(entries, key, key, _aliases(entries))
+
+# For a long list Postern answers this from an index, so that 500 entries cost little more than none.
+# regal ignore:argument-always-wildcard
+_shortlist(entries, _, _, _) := entries
+
+_aliases(entries) := aliases(input.action.name) if {
+	entries != []
+	data.postern.profile[input.upstream.profile].aliases
+} else := []

@@ -5,16 +5,21 @@ package postern.lib.tools
 import data.postern.lib.match
 
 forbidden if {
-	some entry in data.settings.tools
+	some entry in match.naming(data.settings.tools, "deny")
 	match.applies(entry)
 	match.tool(entry.deny)
 }
 
 forbidden if {
-	some entry in data.settings.tools
+	some entry in match.having(data.settings.tools, "allow")
 	entry.allow
 	match.applies(entry)
-	not match.tool(entry.allow)
+	not _allows(entry)
+}
+
+_allows(entry) if {
+	entry in match.naming(data.settings.tools, "allow")
+	match.tool(entry.allow)
 }
 
 withheld if {

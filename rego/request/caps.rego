@@ -27,7 +27,7 @@ _cap_needs := {
 
 _caps_in_force contains cap if {
 	match.tool_use
-	some cap in data.settings.caps
+	some cap in match.candidates(data.settings.caps)
 	match.applies(cap)
 }
 

@@ -7,7 +7,7 @@ hold contains object.union(object.filter(entry, ["release_after", "approvers", "
 	"message": object.get(entry, "message", "This call needs a person's approval."),
 }) if {
 	match.tool_use
-	some entry in data.settings.holds
+	some entry in match.candidates(data.settings.holds)
 	match.applies(entry)
 	_risky_enough(entry)
 }

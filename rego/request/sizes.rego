@@ -8,7 +8,7 @@ deny contains {
 	"message": sprintf("The argument %s has %d characters; the most is %v. Shorten it.", [argument, longest, most]),
 } if {
 	match.tool_use
-	some entry in data.settings.sizes
+	some entry in match.candidates(data.settings.sizes)
 	match.applies(entry)
 	some argument, most in entry.arguments
 	longest := max([_size_of(value) | some value in path.values(input.action.arguments, argument)])
