@@ -35,6 +35,7 @@ func TestReplicas(t *testing.T) {
 		"revocations and the off switch reach both":  revocationsReachBoth,
 		"a hold approved once runs once":             aHoldApprovedOnceRunsOnce,
 		"pins are shared":                            pinsAreShared,
+		"both take a bundle, and no tampered one":    bothTakeANewBundleAndRefuseATamperedOne,
 		"an overlong tool name spoils no list":       anOverlongToolNameSpoilsNoList,
 		"a repeated message is sent once":            aRepeatedMessageIsSentOnce,
 		"a source runs on one, and moves":            aSourceRunsOnOneAndMoves,
