@@ -46,7 +46,14 @@ type Coverage struct {
 //
 // A team's tests see the whole policy and the team's settings. The shipped tests
 // see the shipped guards, or the files that replace them, with default settings.
-func Test(ctx context.Context, options Options) (*TestReport, error) {
+func Test(ctx context.Context, options Options) (*TestReport, error) { return test(ctx, options, true) }
+
+// TestOwn is [Test] without the shipped tests, which take far longer, unless a shipped file is replaced.
+func TestOwn(ctx context.Context, options Options) (*TestReport, error) {
+	return test(ctx, options, false)
+}
+
+func test(ctx context.Context, options Options, withShipped bool) (*TestReport, error) {
 	found, err := readSources(options, false)
 	if err == nil { // test files must not mend what the server would refuse
 		_, err = compile(cmp.Or(found.trial, found), options)
@@ -63,20 +70,21 @@ func Test(ctx context.Context, options Options) (*TestReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	stock, err := compileStock(whole, found.files, options)
-	if err != nil {
-		return nil, err
-	}
 
 	isStock := map[string]bool{}
 	for _, file := range found.files {
 		isStock[file.name] = file.stock
+		withShipped = withShipped || file.stock && file.layer != ShippedLayer
 	}
 	report, reached := &TestReport{}, cover.New()
-	err = errors.Join(
-		report.run(ctx, stock, reached, func(file string) bool { return isStock[file] }),
-		report.run(ctx, whole, reached, func(file string) bool { return !isStock[file] }),
-	)
+	if withShipped {
+		var stock *program
+		if stock, err = compileStock(whole, found.files, options); err != nil {
+			return nil, err
+		}
+		err = report.run(ctx, stock, reached, func(file string) bool { return isStock[file] })
+	}
+	err = errors.Join(err, report.run(ctx, whole, reached, func(file string) bool { return !isStock[file] }))
 	report.addCoverage(reached.Report(whole.parsed), whole.parsed)
 	return report, err
 }

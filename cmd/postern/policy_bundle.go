@@ -54,8 +54,12 @@ func (c *policyBundleCommand) Run(ctx context.Context) error {
 	cfg.Policy.Trial = slices.DeleteFunc(cfg.Policy.Trial, func(path string) bool { return isUnder(path, []string{c.Dir}) })
 	options := server.PolicyOptions(cfg)
 	options.Bundle, options.Trial, options.Paths = nil, nil, append(slices.Clip(options.Paths), c.Dir)
-	if err := runTests(ctx, options, false, c.MinCoverage); err != nil {
+	report, err := policy.TestOwn(ctx, options)
+	if err != nil {
 		return server.LocateSettings(cfg, err)
+	}
+	if err := printTests(report, false, c.MinCoverage); err != nil {
+		return err
 	}
 	engine, err := server.LoadPolicyWith(cfg, bundle.Itself)
 	if err != nil {

@@ -40,14 +40,15 @@ func (c *policyTestCommand) Run(ctx context.Context) error {
 	if !c.adds(cfg) {
 		options.Trial = nil
 	}
-	return runTests(ctx, options, c.Verbose, c.MinCoverage)
-}
-
-func runTests(ctx context.Context, options policy.Options, verbose bool, minCoverage float64) error {
 	report, err := policy.Test(ctx, options)
 	if err != nil {
 		return err
 	}
+	return printTests(report, c.Verbose, c.MinCoverage)
+}
+
+// printTests fails if any test did, or they reach too little.
+func printTests(report *policy.TestReport, verbose bool, minCoverage float64) error {
 	summary, err := policytool.WriteTests(os.Stdout, report, verbose)
 	switch {
 	case err != nil:

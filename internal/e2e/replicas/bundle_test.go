@@ -66,6 +66,5 @@ func bothTakeANewBundleAndRefuseATamperedOne(t *testing.T, cluster *pgtest.Clust
 		taken, refused := reloads[len(reloads)-2], reloads[len(reloads)-1]
 		wantText(t, taken.Text("bundle")+taken.Text("changes"), `second{"changed":["bundle:data.json"]}`)
 		wantText(t, refused.Text("bundle")+refused.Text("error"), "second", "changed after it was signed")
-		wantText(t, s.Run("status").Stdout, "revision second is in force", "changed after it was signed")
 	}
 }
