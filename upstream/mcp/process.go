@@ -78,8 +78,10 @@ func (p *process) watch() {
 		method, params = wire.Discover, discoverParams()
 	}
 	hungAfter := cmp.Or(p.options.HungAfter, defaultHungAfter)
-	for sleep(p.life, hungAfter/12) == nil {
-		if p.heard.Swap(false) || p.anyCall() == nil {
+	for waiting := false; sleep(p.life, hungAfter/12) == nil; {
+		// A call that has only just left is no reason to ask.
+		waited := waiting
+		if waiting = !p.heard.Swap(false) && p.anyCall() != nil; !waiting || !waited {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(p.life, hungAfter)
