@@ -38,6 +38,7 @@ func admit(c *call) (*decision, error) {
 	err := a.describe()
 	if err == nil {
 		err = resolver(a).resolve()
+		a.d.Input.Method = c.method // a search has become a list
 	}
 	if err == nil {
 		err = a.d.resume(c)
@@ -108,7 +109,7 @@ func (a admission) decide() error {
 	case len(effects.Holds) > 0 && !a.canWait():
 		return cannotWait(effects.Holds, "Only tools/call, prompts/get and resources/read can wait for approval, so this request is refused.")
 	}
-	return nil
+	return a.checkDoor()
 }
 
 // ask finds the request's action and returns policy's answer, after so many rounds of look-ups at most.

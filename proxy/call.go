@@ -111,6 +111,8 @@ func (c *call) send(to *reviewer) error {
 		return c.route.Upstream.End(c.ctx, &c.client)
 	case c.listens():
 		return c.route.Upstream.Send(c.ctx, &c.client, c.message, to)
+	case c.query != "":
+		return to.receiveSearch()
 	case c.patience > 0:
 		return to.receiveKnownList(catalog.ListedBy(c.method))
 	case to.decision.task != nil && to.decision.task.Kept != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
+	"github.com/postern-mcp/postern/proxy/internal/catalog"
 )
 
 const (
@@ -37,6 +38,7 @@ type decision struct {
 	joins    string        // the hold of an earlier, equal call, whose outcome this one only collects
 	resumed  *continuation // set in a later round of a call whose app had questions
 	approved []shownRule   // the holds that the call has passed
+	door     *catalog.Item // what the client called, if it named the tool through one
 	task     *task         // the task that the request asks about
 	unlisted bool          // the resource that it names is in no list
 }

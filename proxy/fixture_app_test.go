@@ -13,6 +13,7 @@ import (
 // app is an upstream whose answers a test writes byte by byte.
 type app struct {
 	name, prefix string
+	searchFrom   int
 
 	mu        sync.Mutex
 	launch    string

@@ -120,7 +120,7 @@ func (s *server) run() {
 func (s *server) serve(apps ...*app) {
 	var routes []proxy.Route
 	for _, a := range apps {
-		routes = append(routes, proxy.Route{Name: a.name, Prefix: a.prefix, Upstream: a})
+		routes = append(routes, proxy.Route{Name: a.name, Prefix: a.prefix, Upstream: a, SearchFrom: a.searchFrom})
 	}
 	s.apps = apps
 	s.SetRoutes(routes)

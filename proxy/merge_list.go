@@ -89,7 +89,7 @@ func (m *merged) withoutShared(k *catalog.Kind, items []listedItem) (kept []list
 	}
 	hints := map[*route]*catalog.List{}
 	for _, r := range m.table.routes {
-		hints[r] = r.listsFor(m.request).Hint(k)
+		hints[r] = r.listed(k, r.listsFor(m.request).Hint(k))
 	}
 	for _, it := range items {
 		var owners []*route

@@ -64,7 +64,7 @@ func (m *merged) findOwner(ctx context.Context, k *catalog.Kind, name string) *r
 func (m *merged) refresh(ctx context.Context, kinds []*catalog.Kind) {
 	m.eachRoute(ctx, mergeTimeout, func(ctx context.Context, _ int, of *route) {
 		for _, k := range kinds {
-			_, _ = of.listsFor(m.request).Fetch(ctx, k) // one that fails keeps its last list
+			_, _ = of.listsFor(m.request).Recheck(ctx, k) // one that fails keeps its last list
 		}
 	})
 }
@@ -74,7 +74,7 @@ func (m *merged) soleOwner(k *catalog.Kind, name string) *route {
 	if owners := m.owners(k, name); len(owners) == 1 {
 		return owners[0]
 	}
-	m.p.logClash(k, name, m.routesWhere(k, func(_ *route, list *catalog.List) bool { return list.Named(name) != nil }))
+	m.p.logClash(k, name, m.routesWhere(k, listsName(k, name)))
 	return nil
 }
 
@@ -93,10 +93,10 @@ func (p *Proxy) logClash(k *catalog.Kind, name string, owners []*route) {
 	}
 }
 
-// owners returns the upstreams that list a name. A tool that none lists may be what a widget calls. A URI that none
-// lists belongs to those with a tool that draws it, or else a template that it fits, or else another URI of its scheme.
+// owners returns the upstreams that list a name. A tool that none lists may be behind a search, or what a widget calls.
+// A URI that none lists belongs to those with a tool that draws it, or else a template that it fits, or else another URI of its scheme.
 func (m *merged) owners(k *catalog.Kind, name string) []*route {
-	named := func(_ *route, list *catalog.List) bool { return list.Named(name) != nil }
+	named := listsName(k, name)
 	owners := m.routesWhere(k, named)
 	switch {
 	case len(owners) > 0 || k == catalog.Prompts:
@@ -124,6 +124,10 @@ func (m *merged) owners(k *catalog.Kind, name string) []*route {
 		})...)
 	}
 	return owners
+}
+
+func listsName(k *catalog.Kind, name string) func(*route, *catalog.List) bool {
+	return func(r *route, list *catalog.List) bool { return r.listed(k, list).Named(name) != nil }
 }
 
 func (m *merged) routesWhere(k *catalog.Kind, match func(*route, *catalog.List) bool) (found []*route) {

@@ -128,6 +128,8 @@ func (o *outcome) answer(c *call) (wire.Message, error) {
 		return wire.Message{}, o.refusal
 	case o.refusal != nil:
 		response = o.refusal.response(&c.request, c.client.ID)
+	case c.query != "":
+		response = searchResult(c, wire.ObjectOf(response.Result))
 	}
 	return response, nil
 }

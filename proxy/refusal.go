@@ -19,6 +19,7 @@ const (
 	ruleUnknown      = "unknown"
 	ruleHidden       = "hidden"
 	ruleSchema       = "schema"
+	ruleDoor         = "door"
 	ruleLookup       = "lookup"
 	ruleFilter       = "filter"
 	ruleApproval     = "approval"
@@ -162,8 +163,12 @@ func toolError(to *request, text string, meta wire.Object) wire.Message {
 
 // ownResult is a result that Postern gives itself.
 func ownResult(to *request, result wire.Object) wire.Message {
+	method := to.method
+	if to.query != "" {
+		method = wire.CallTool
+	}
 	if to.modern() {
-		result = wire.Completed(to.method, result)
+		result = wire.Completed(method, result)
 	}
 	return wire.Message{ID: to.message.ID, Result: result.Bytes()}
 }

@@ -35,6 +35,8 @@ type request struct {
 	method  string
 	message wire.Message
 	params  wire.Object
+	// query is set once a call of the search tool has become a tools/list.
+	query string
 	// recordedRevision is the client's, where Postern asks in another.
 	recordedRevision string
 }
@@ -62,7 +64,9 @@ func (r *request) drawsWidgets() bool {
 }
 
 // wantsToolResult reports whether Postern's own no can be a tool's result, which the model gets to read.
-func (r *request) wantsToolResult() bool { return r.method == wire.CallTool && !r.asksForTask() }
+func (r *request) wantsToolResult() bool {
+	return r.method == wire.CallTool && !r.asksForTask() || r.query != ""
+}
 
 func (r *request) modern() bool { return wire.IsModern(r.revision) }
 

@@ -18,6 +18,11 @@ type resolver struct {
 }
 
 func (r resolver) resolve() error {
+	if r.method == wire.CallTool {
+		if err := r.openDoor(); err != nil {
+			return err
+		}
+	}
 	switch r.method {
 	case wire.CallTool:
 		r.d.Input.Tool.Name = r.params.String("name")
@@ -47,7 +52,7 @@ func unknownItem(k *catalog.Kind, name string) *wire.Error {
 }
 
 // find returns an item that the caller may see and that passes the check. The
-// list may have changed a moment ago, so it is fetched anew before any refusal.
+// list may have changed a moment ago, so it is checked anew before any refusal.
 func (r resolver) find(k *catalog.Kind, name string, check func(*catalog.Item) error) (*catalog.Item, error) {
 	view := r.lists()
 	list, fetched, err := view.Current(r.ctx, k, r.d.Input.Upstream.Launch)
@@ -58,7 +63,7 @@ func (r resolver) find(k *catalog.Kind, name string, check func(*catalog.Item) e
 	if err == nil || fetched {
 		return it, err
 	}
-	if list, err = view.Fetch(r.ctx, k); err != nil {
+	if list, err = view.Recheck(r.ctx, k); err != nil {
 		return nil, err
 	}
 	return r.findIn(list, k, name, check)
@@ -99,14 +104,18 @@ func (r resolver) checkToolArguments(tool *catalog.Item) error {
 	}
 	arguments, err := checker.Check(sent, r.set.DroppedArguments())
 	if err != nil {
-		// The details may quote a value that a path or key would have masked.
-		return &refusal{rule: ruleSchema, message: "The arguments do not fit the tool's inputSchema", unrecorded: ": " + err.Error() + "."}
+		return misfit(err)
 	}
 	if !bytes.Equal(arguments, sent) {
 		r.setParams(r.params.With("arguments", arguments))
 		r.client.Params, _ = checker.Headers(arguments, nil, false) // with none sent, none can disagree
 	}
 	return nil
+}
+
+// misfit keeps the details out of the record: they may quote a value that a path or key would have masked.
+func misfit(err error) *refusal {
+	return &refusal{rule: ruleSchema, message: "The arguments do not fit the tool's inputSchema", unrecorded: ": " + err.Error() + "."}
 }
 
 func (r resolver) checkPromptArguments(prompt *catalog.Item) error {

@@ -143,6 +143,9 @@ func (r *reviewer) adapt(raw []byte, original wire.Object) ([]byte, error) {
 			return nil, err
 		}
 		result, changed = result.With(k.Field, wire.Array(visible)), true
+		if whole, _ := r.lists().Own(k); r.route.searches(k, whole) {
+			result = result.Without("nextCursor")
+		}
 	}
 	if method == wire.Discover {
 		result, changed = result.With("supportedVersions", wire.Strings(wire.Revisions)), true

@@ -24,6 +24,8 @@ type Route struct {
 	Secrets  []string // its credentials, which are always masked
 	// CallTimeout is how long one call may take; half an hour if zero.
 	CallTimeout time.Duration
+	// SearchFrom is the number of tools from which they are found by search and not listed. Zero is never.
+	SearchFrom int
 }
 
 // routeTable is the routes in force. It never changes.
@@ -36,6 +38,7 @@ type routeTable struct {
 type route struct {
 	Route
 	lists      *catalog.Catalog
+	doors      doors                    // empty without search
 	extensions atomic.Pointer[[]string] // those that it last declared to /mcp; nil until it has
 	calls      atomic.Int64             // under way, which keep a retired route open
 	life       context.Context          // ends when the route is taken out
@@ -91,6 +94,9 @@ func (p *Proxy) SetRoutes(routes []Route) {
 func (p *Proxy) newRoute(given Route) *route {
 	r := &route{Route: given}
 	r.Profile = cmp.Or(r.Profile, "mcp")
+	if r.SearchFrom > 0 {
+		r.doors = newDoors(r.Name)
+	}
 	r.life, r.retire = context.WithCancel(p.life)
 	r.lists = catalog.New(catalog.Options{
 		Prefix: r.Prefix, Life: p.life, Launch: r.Upstream.Launch, Log: p.services.Log.With("upstream", r.Name),

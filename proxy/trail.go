@@ -78,7 +78,7 @@ func (t *trail) noteRules(rules ...string) {
 // fill writes down what is known of the call so far.
 func (t *trail) fill(d *decision) {
 	r, c := &t.record, t.c
-	r.CallID, r.Policy = c.client.ID, c.set.Revision()
+	r.CallID, r.Policy, r.Method = c.client.ID, c.set.Revision(), clip(c.method)
 	r.Tool, r.Action, r.Risk, r.ApprovedBy = clip(d.Input.Tool.Name), clip(d.Input.Action.Name), d.Input.Action.Risk, ""
 	if approval := c.approval(); approval != nil && approval.ID == r.ApprovalID {
 		r.ApprovedBy = cmp.Or(approval.By, "timer")

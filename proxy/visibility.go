@@ -127,6 +127,9 @@ func (v visibility) hiddenByTemplate(uri string, templates *catalog.List) (bool,
 
 // shown returns those of the items that the caller may see, as it sees them. Whole is the list that they are from.
 func (v visibility) shown(k *catalog.Kind, items []*catalog.Item, whole *catalog.List) (visible [][]byte, err error) {
+	if v.query != "" || v.route.searches(k, whole) {
+		return v.shownBySearch(whole)
+	}
 	needsAliases := k == catalog.Tools && v.route.Prefix != "" && v.drawsWidgets()
 	for _, it := range items {
 		in, hidden, err := v.hides(k, it)
@@ -136,19 +139,28 @@ func (v visibility) shown(k *catalog.Kind, items []*catalog.Item, whole *catalog
 		if hidden {
 			continue
 		}
-		var overlay []byte
-		if k == catalog.Tools {
-			if in.Tool.Status != pins.Accepted {
-				v.d.unaccepted = append(v.d.unaccepted, it.Name)
-			}
-			if overlay, err = v.set.Annotations(v.ctx, &in); err != nil {
-				return nil, policyError(err)
-			}
+		shown, err := v.show(k, it, &in)
+		if err != nil {
+			return nil, err
 		}
-		shown := it.Shown(overlay)
 		if visible = append(visible, shown); needsAliases && whole.Named(it.Name) == nil && whole.CalledByWidget(v.route.Prefix, it.Name) != nil {
 			visible = append(visible, it.WidgetAlias(shown))
 		}
 	}
 	return visible, nil
+}
+
+// show returns an item that is not hidden, as the caller sees it.
+func (v visibility) show(k *catalog.Kind, it *catalog.Item, in *policy.ListInput) ([]byte, error) {
+	if k != catalog.Tools {
+		return it.Shown(nil), nil
+	}
+	if in.Tool.Status != pins.Accepted {
+		v.d.unaccepted = append(v.d.unaccepted, it.Name)
+	}
+	overlay, err := v.set.Annotations(v.ctx, in)
+	if err != nil {
+		return nil, policyError(err)
+	}
+	return it.Shown(overlay), nil
 }

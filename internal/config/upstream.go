@@ -22,7 +22,23 @@ type Upstream struct {
 	Prefix  string `yaml:"prefix"`
 	// CallTimeout is how long one call may take. Zero leaves it to the proxy.
 	CallTimeout time.Duration `yaml:"call_timeout"`
-	App         App
+	// Search has the tools found by words, and not listed. Nil leaves it to [Upstream.SearchFrom].
+	Search *bool `yaml:"search"`
+	App    App
+}
+
+// Some clients take no more tools than this from all their servers together.
+const mostListedOperations = 40
+
+// SearchFrom is the number of tools from which the upstream has search, or zero if it never has.
+func (u *Upstream) SearchFrom() int {
+	switch {
+	case u.Search != nil && *u.Search:
+		return 1
+	case u.Search == nil && u.Type == "openapi":
+		return mostListedOperations + 1
+	}
+	return 0
 }
 
 // Upstreams holds the upstreams by name.

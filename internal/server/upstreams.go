@@ -59,7 +59,8 @@ func (s *Server) buildUpstreams(cfg *config.Config) (next map[string]runningUpst
 			mistakes = errors.Join(mistakes, cfg.Mistake(err.Error(), "upstreams", name))
 		}
 		next[name] = runningUpstream{entry, child, proxy.Route{
-			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: secrets, CallTimeout: entry.CallTimeout,
+			Name: name, Profile: entry.Profile, Prefix: entry.Prefix, Upstream: adapter, Secrets: secrets,
+			CallTimeout: entry.CallTimeout, SearchFrom: entry.SearchFrom(),
 		}}
 	}
 	return next, mistakes

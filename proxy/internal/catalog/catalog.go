@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/time/rate"
 
 	"github.com/postern-mcp/postern/internal/wire"
 )
@@ -68,6 +69,9 @@ type slots struct {
 type slot struct {
 	last    *snapshot
 	pending *fetch // the latest, which may have ended
+	recheck *fetch // the latest that a refusal brought about
+	// rechecks counts those of all a caller's clients, in the slot whose key has only the caller.
+	rechecks *rate.Limiter
 }
 
 // Stamp says when a list was asked for.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -13,6 +15,10 @@ const (
 	fetchTimeout = 2 * time.Minute // a child may have to be downloaded first
 	// An app may drop one request and answer the next, so a fetch that is this old gets a rival.
 	askAgainAfter = 8 * time.Second
+
+	// One client's refused calls make the app list at most this often, unless it has said that its lists changed.
+	recheckEvery = 5 * time.Second
+	recheckBurst = 8 // of one caller's clients together, since a caller can make up clients
 
 	maxItems     = 50_000 // in one list
 	maxPages     = 5_000
@@ -37,8 +43,36 @@ type fetch struct {
 }
 
 // Fetch asks the app now. It shares a fetch that is under way, unless that is of an earlier generation.
-func (v View) Fetch(ctx context.Context, k *Kind) (*List, error) {
-	first := v.start(k)
+func (v View) Fetch(ctx context.Context, k *Kind) (*List, error) { return v.await(ctx, k, v.start(k)) }
+
+// Recheck is [View.Fetch] before a refusal. No limit has counted such a call, so if the client has
+// just had a recheck, this only waits for that one. The list is nil if the client has none.
+func (v View) Recheck(ctx context.Context, k *Kind) (*List, error) {
+	if f := v.recheck(k); f != nil && f.done.Err() == nil {
+		return v.await(ctx, k, f)
+	} else if f != nil && f.err != nil {
+		return nil, f.err
+	}
+	own, _ := v.Own(k)
+	return own, nil
+}
+
+func (v View) recheck(k *Kind) *fetch {
+	c := v.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	own, caller := c.slot(v.key, k, now), c.slot(Key{Caller: v.key.Caller}, k, now)
+	if caller.rechecks == nil {
+		caller.rechecks = rate.NewLimiter(rate.Every(recheckEvery/recheckBurst), recheckBurst)
+	}
+	if last := own.recheck; (last == nil || last.generation != c.generation.Load() || now.Sub(last.asked) >= recheckEvery) && caller.rechecks.Allow() {
+		own.recheck = v.startLocked(k)
+	}
+	return own.recheck
+}
+
+func (v View) await(ctx context.Context, k *Kind, first *fetch) (*List, error) {
 	for latest := first; ; latest = v.start(k) {
 		select {
 		case <-first.done.Done():
@@ -53,9 +87,13 @@ func (v View) Fetch(ctx context.Context, k *Kind) (*List, error) {
 }
 
 func (v View) start(k *Kind) *fetch {
+	v.catalog.mu.Lock()
+	defer v.catalog.mu.Unlock()
+	return v.startLocked(k)
+}
+
+func (v View) startLocked(k *Kind) *fetch {
 	c := v.catalog
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	stamp := c.Stamp("")
 	own := c.slot(v.key, k, stamp.asked)
 	if f := own.pending; f != nil && f.done.Err() == nil && f.generation == stamp.generation && stamp.asked.Sub(f.asked) < askAgainAfter {

@@ -8,6 +8,7 @@ import (
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy/internal/schema"
+	"github.com/postern-mcp/postern/proxy/internal/search"
 )
 
 // Kind is one of the lists that an app has.
@@ -123,6 +124,7 @@ type List struct {
 	byName  map[string]*Item
 	widgets map[string]bool
 	folded  func() map[string][]*Item
+	index   func() *search.Index
 }
 
 func newList(items []*Item) *List {
@@ -133,6 +135,7 @@ func newList(items []*Item) *List {
 		}
 	}
 	l.folded = sync.OnceValue(func() map[string][]*Item { return byFoldedURI(items) })
+	l.index = sync.OnceValue(func() *search.Index { return indexOf(items) })
 	return l
 }
 
