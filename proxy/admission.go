@@ -98,9 +98,6 @@ func (a admission) decide() error {
 	if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.rule == rulePolicyError {
 		a.trail.trial(a.d, effects)
 	}
-	if err == nil {
-		err = a.trail.writeLookups(a.d)
-	}
 	switch {
 	case err != nil:
 		return err
@@ -165,6 +162,9 @@ func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
 		client.Params, _ = listed.Schema().Headers(r.arguments(), nil, false) // with none sent, none can disagree
 	}
 	if !readOnly {
+		if err := a.trail.commit(); err != nil {
+			return nil, err
+		}
 		if err := a.p.audit("start", &record); err != nil {
 			return nil, auditError(err)
 		}

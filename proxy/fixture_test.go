@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
@@ -56,7 +57,7 @@ type server struct {
 	approvals *approval.Service
 	stop      func()
 
-	auditFails, revoked atomic.Bool
+	auditFails, diskShort, sums, revoked atomic.Bool
 
 	mu        sync.Mutex
 	log       bytes.Buffer
@@ -194,6 +195,17 @@ func (s *server) Append(name string, fields any) error {
 		s.events[name], s.events[""] = append(s.events[name], event(line)), append(s.events[""], event(line))
 	})
 	return err
+}
+
+func (s *server) Room() error {
+	if s.diskShort.Load() {
+		return errors.New("the disk is nearly full")
+	}
+	return nil
+}
+
+func (s *server) Sum(r *audit.CallRecord, _ int) bool {
+	return s.sums.Load() && s.Append("sum", r) == nil
 }
 
 // audit returns the events of a name, or all for "".

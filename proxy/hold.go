@@ -49,7 +49,7 @@ func (w waiter) hold(rules []policy.Hold) outcome {
 		return w.end(w.d, w.collect(id, true))
 	}
 	// The call is on record at once, and its release has a record of its own.
-	w.trail.record.ApprovalID = id
+	w.trail.record.ApprovalID, w.trail.acts = id, true
 	held := w.end(w.d, outcome{status: dispatch.Held, recorded: audit.OutcomeHeld, refusal: shownRefusal(w.call, w.d, heldBy(rules))})
 	if w.own != nil {
 		return held
@@ -63,6 +63,9 @@ func (w waiter) park(rules []policy.Hold) (id string, joined bool, err error) {
 		return "", false, cannotWait(rules, "This proxy has nobody to approve calls, so it is refused.")
 	case w.d.resumed != nil:
 		return "", false, cannotWait(rules, "No approval covers this round of the call, or its requestState has been used before. Make the call again without it.")
+	}
+	if err := w.p.services.Audit.Room(); err != nil {
+		return "", false, auditError(err)
 	}
 	hold, err := w.describe(rules)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/seal"
@@ -42,6 +43,7 @@ type Proxy struct {
 	clashes   *lru.Cache[string, struct{}] // withheld names that the log has been told of
 	// auditFailing makes reads, too, write a record before they leave.
 	auditFailing atomic.Bool
+	causes       *rate.Limiter // of refusals, in the service log; a caller can bring on any number
 
 	accepting  context.Context // ends with Drain
 	drain      context.CancelFunc
@@ -67,6 +69,7 @@ func Assemble(ctx context.Context, services dispatch.Services) (*Proxy, error) {
 	p := &Proxy{services: services, box: box, load: newLoad(services.RequestBytes), tasks: tasks{services.Store, box}}
 	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
 	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
+	p.causes = rate.NewLimiter(1, maxLoggedCauses)
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.listening, p.endStreams = context.WithCancel(p.life)
 	p.accepting, p.drain = context.WithCancel(p.listening)

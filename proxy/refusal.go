@@ -111,12 +111,15 @@ func refusalOf(err error) *refusal {
 	return policyError(err)
 }
 
+// maxLoggedCauses is how many are logged in a burst. After that it is one a second.
+const maxLoggedCauses = 200
+
 // shownRefusal is [refusalOf] as the caller may see it. It logs any cause.
 func shownRefusal(c *call, d *decision, err error) *refusal {
 	shown := *refusalOf(err)
 	if shown.cause == nil {
 		shown.message, shown.unrecorded = c.maskText(d, shown.message), c.maskText(d, shown.unrecorded)
-	} else if c.ctx.Err() == nil {
+	} else if c.ctx.Err() == nil && c.p.causes.Allow() {
 		c.p.services.Log.Error("a call is refused because a part failed", "rule", shown.rule, "call_id", c.client.ID,
 			"upstream", c.route.Name, "error", c.maskText(d, shown.cause.Error()))
 	}

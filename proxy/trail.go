@@ -27,6 +27,8 @@ type trail struct {
 	listed   bool               // record.Tool is a name of the app's, not just the client's text
 	maskedBy *mask.Masker       // what record.Arguments has been through
 	lookups  []audit.CallRecord // written once their arguments can be masked
+	differed *trialRecord       // written with them
+	acts     bool               // the call is sent or filed, so its record is never summed with others
 }
 
 func newTrail(c *call) trail {
@@ -89,10 +91,22 @@ func (t *trail) fill(d *decision) {
 	}
 }
 
+// commit comes before the call has any effect.
+func (t *trail) commit() error {
+	if err := t.c.p.services.Audit.Room(); err != nil {
+		return auditError(err)
+	}
+	t.acts = true
+	return nil
+}
+
 // start records a call that is not a read before it leaves: what cannot be recorded does not run.
 func (t *trail) start(d *decision) error {
-	if d.Input.Action.Risk == policy.RiskRead && !t.c.p.auditFailing.Load() {
-		return nil
+	if err := t.commit(); err != nil {
+		return err
+	}
+	if err := t.writePrelude(d); err != nil || d.Input.Action.Risk == policy.RiskRead && !t.c.p.auditFailing.Load() {
+		return err
 	}
 	t.fill(d)
 	if err := t.c.p.audit("start", &t.record); err != nil {
@@ -123,7 +137,10 @@ func (t *trail) end(d *decision, out *outcome) error {
 	if t.listed = d.Input.Tool.Status != ""; d.Input.Tool.Status != pins.Accepted {
 		r.ToolStatus = d.Input.Tool.Status
 	}
-	err := t.writeLookups(d)
+	if !t.acts && t.c.own == nil && t.summed() {
+		return nil
+	}
+	err := t.writePrelude(d)
 	if err == nil {
 		err = t.c.p.audit("call", r)
 	}
@@ -133,9 +150,30 @@ func (t *trail) end(d *decision, out *outcome) error {
 	return err
 }
 
-func (t *trail) writeLookups(d *decision) error {
-	lookups := t.lookups
-	t.lookups = nil
+// summed reports whether the log has only counted the call, because its caller has made too many that came to nothing.
+func (t *trail) summed() bool {
+	record, prelude := t.record, 0
+	for i := range t.lookups {
+		prelude += t.lookups[i].Size()
+	}
+	if t.differed != nil {
+		prelude += record.Size()
+	}
+	if !t.listed { // names that a client makes up would crowd out the real ones
+		prelude += len(record.Tool) + len(record.Action)
+		record.Tool, record.Action = "", ""
+	}
+	return t.c.p.services.Audit.Sum(&record, prelude)
+}
+
+// writePrelude writes the events of the call's admission.
+func (t *trail) writePrelude(d *decision) error {
+	lookups, differed := t.lookups, t.differed
+	if t.lookups, t.differed = nil, nil; differed != nil {
+		if err := t.c.p.services.Audit.Append("trial", differed); err != nil {
+			t.c.p.services.Log.Error("a trial's result is missing from the audit log", "call_id", differed.CallID, "error", err)
+		}
+	}
 	for _, record := range lookups {
 		record.Arguments, record.ArgumentsCut = recordable(d.masker, record.Arguments)
 		if err := t.c.p.audit("lookup", &record); err != nil {
@@ -175,9 +213,7 @@ func (t *trail) trial(d *decision, live *policy.Decision) {
 	if differs.Err != nil {
 		record.Error = clip(c.maskText(d, differs.Err.Error()))
 	}
-	if err := c.p.services.Audit.Append("trial", &record); err != nil {
-		c.p.services.Log.Error("a trial's result is missing from the audit log", "call_id", c.client.ID, "error", err)
-	}
+	t.differed = &record
 }
 
 // recordRejection notes a request that never got as far as an upstream's policy.
@@ -193,6 +229,10 @@ func (p *Proxy) recordRejection(r *request, rule string, rejection *wire.Error) 
 		summary := summaryOf(r, &record)
 		summary.ErrorCode = strconv.Itoa(rejection.Code)
 		end(summary)
+	}
+	unnamed := record
+	if unnamed.Tool = ""; p.services.Audit.Sum(&unnamed, len(record.Tool)) {
+		return
 	}
 	if err := p.audit("call", &record); err != nil {
 		p.services.Log.Error("a refused request is missing from the audit log", "error", err)

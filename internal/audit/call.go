@@ -55,6 +55,10 @@ type CallRecord struct {
 
 	Secrets []policy.Secret `json:"secrets,omitempty"` // the credentials that the arguments carried
 	Masked  map[string]int  `json:"masked,omitempty"`  // how many values of each kind were masked in what came back
+
+	// Count is set in a sum, which stands for that many calls since then. None of them reached the app.
+	Count int       `json:"count,omitempty"`
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Duration is how long the call took, or zero in a start event.

@@ -11,8 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/clock"
+	"github.com/postern-mcp/postern/internal/disk"
 )
 
 const rotateBytes = 10 << 20
@@ -25,6 +29,11 @@ type Log struct {
 	log         *slog.Logger
 	rotateBytes int64
 	refusals    refusals
+	repeats     repeats
+	space       func(dir string) disk.Space
+	short       atomic.Bool // of space, when last measured
+	now         func() time.Time
+	clock       clock.Watch
 	stop        chan struct{}
 	pruneNow    chan struct{}
 	written     chan struct{} // there are lines that have not been synced
@@ -34,20 +43,21 @@ type Log struct {
 	close       func() error
 	endShare    func() // nil unless the log is shared
 
-	mu        sync.Mutex
-	lock      *os.File
-	retention Retention
-	copier    *copier
-	file      *os.File // nil until it can be opened again
-	size      int64    // of its whole lines
-	torn      int      // bytes that a failed write left after those
-	firstSeq  uint64   // of its first record
-	firstTime time.Time
-	seq       uint64
-	head      hash
-	line      []byte
-	failing   bool // the last write did
-	closed    bool
+	mu         sync.Mutex
+	lock       *os.File
+	retention  Retention
+	copier     *copier
+	file       *os.File // nil until it can be opened again
+	size       int64    // of its whole lines
+	torn       int      // bytes that a failed write left after those
+	firstSeq   uint64   // of its first record
+	firstTime  time.Time
+	seq        uint64
+	head       hash
+	line       []byte
+	unmeasured int  // bytes written since the free space was measured
+	failing    bool // the last write did
+	closed     bool
 }
 
 // Open locks the folder, making it if need be, and carries on its chain.
@@ -57,7 +67,8 @@ func Open(dir string, log *slog.Logger) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{dir: dir, log: log, lock: lock, rotateBytes: rotateBytes, stop: make(chan struct{}), pruneNow: make(chan struct{}, 1), written: make(chan struct{}, 1)}
-	l.close = sync.OnceValue(l.finish)
+	l.close, l.space, l.now = sync.OnceValue(l.finish), disk.Of, time.Now
+	l.measure()
 	if err := l.resume(); err != nil {
 		l.file.Close()
 		lock.Close()
@@ -121,13 +132,14 @@ func mendFor(err error) string {
 }
 
 func (l *Log) write(event string, body []byte) error {
-	now := time.Now()
+	now := l.now()
 	l.line = appendLine(l.line[:0], l.seq+1, now, event, l.head, body)
 	if err := l.makeRoom(int64(len(l.line))); err != nil {
 		return err
 	}
 	if n, err := l.file.Write(l.line); err != nil {
 		l.torn = n
+		l.measure()
 		// A file that was deleted to make room holds its space until it is closed.
 		l.letGoIfMoved()
 		return errors.Join(err, l.dropTorn())
@@ -136,6 +148,10 @@ func (l *Log) write(event string, body []byte) error {
 		l.firstTime = now
 	}
 	l.size += int64(len(l.line))
+	if l.unmeasured += len(l.line); l.unmeasured >= measureEvery {
+		l.unmeasured = 0
+		l.measure()
+	}
 	l.seq++
 	l.head = sha256.Sum256(l.line[:len(l.line)-1])
 	select {
@@ -249,7 +265,7 @@ func (l *Log) openCurrent() error {
 		file.Close()
 		return err
 	}
-	l.file, l.size, l.firstSeq, l.firstTime = file, info.Size(), l.seq+1, time.Now()
+	l.file, l.size, l.firstSeq, l.firstTime = file, info.Size(), l.seq+1, l.now()
 	return nil
 }
 
@@ -261,7 +277,7 @@ func (l *Log) Close() error {
 func (l *Log) finish() error {
 	close(l.stop)
 	l.upkeep.Wait()
-	err := errors.Join(l.writeUnrecorded(), l.writeRefusals())
+	err := errors.Join(l.writeUnrecorded(), l.writeRefusals(), l.writeRepeats())
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()

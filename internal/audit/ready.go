@@ -6,8 +6,8 @@ func (l *Log) Ready() error {
 	l.mu.Lock()
 	failing := l.failing
 	l.mu.Unlock()
-	if !failing {
-		return nil
+	if err := l.Room(); err != nil || !failing {
+		return err
 	}
 	return l.Append("writable_again", nil)
 }

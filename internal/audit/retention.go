@@ -7,7 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
+
+	"github.com/postern-mcp/postern/internal/clock"
 )
 
 // With a MaxAge, a file is rotated at this age however small, so that a quiet server's records expire too.
@@ -49,7 +52,7 @@ func (l *Log) prune() error {
 	l.mu.Lock()
 	keep, total := l.retention, l.rotateBytes // the current file may grow to that
 	var err error
-	if keep.MaxAge > 0 && l.file != nil && l.size > 0 && time.Since(l.firstTime) >= rotateAfter {
+	if keep.MaxAge > 0 && l.file != nil && l.size > 0 && l.now().Sub(l.firstTime).Abs() >= rotateAfter {
 		err = l.rotateNow()
 	}
 	l.mu.Unlock()
@@ -83,14 +86,19 @@ func (l *Log) pruneFiles(keep Retention, total int64) error {
 		sizes[i] = info.Size()
 		total += sizes[i]
 	}
+	passed := l.surelyPassed(keep, paths)
 	for i, path := range paths {
 		event, written, err := describeEnd(path)
+		// A file that ends in the future was written while the clock was wrong, and is no newer than the next.
+		for next := i + 1; err == nil && written.After(l.now()) && next < len(paths); next++ {
+			_, written, err = describeEnd(paths[next])
+		}
 		switch {
 		case err != nil:
 			return err
 		case keep.MaxBytes > 0 && total > keep.MaxBytes:
 			event.Reason = "size"
-		case keep.MaxAge > 0 && time.Since(written) > keep.MaxAge:
+		case keep.MaxAge > 0 && passed.Sub(written) > keep.MaxAge:
 			event.Reason = "age"
 		default:
 			return nil
@@ -101,6 +109,28 @@ func (l *Log) pruneFiles(keep Retention, total int64) error {
 		total -= sizes[i]
 	}
 	return nil
+}
+
+// surelyPassed returns the time to measure ages by. Until the clock has proved steady, that is
+// the last that the log bears witness to, and that the clock has had long enough to take back.
+func (l *Log) surelyPassed(keep Retention, paths []string) time.Time {
+	now := l.now()
+	if keep.MaxAge == 0 || l.clock.Steady(now) {
+		return now
+	}
+	l.mu.Lock()
+	witnessed := l.firstTime
+	l.mu.Unlock()
+	for _, path := range slices.Backward(paths) {
+		if now.Sub(witnessed) >= clock.TrustAfter {
+			break
+		}
+		_, witnessed, _ = describeEnd(path) // one that cannot be read gives the zero time, by which nothing is old
+	}
+	if now.Sub(witnessed) < clock.TrustAfter {
+		return time.Time{}
+	}
+	return witnessed
 }
 
 // describeEnd reads a file's last record and its time. Of a damaged file it

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -99,9 +100,48 @@ func TestRetentionByAgeReachesAQuietServer(t *testing.T) {
 			t.Error("a record was deleted early")
 		}
 		step(2*24*time.Hour, "third")
-		if summary := wantRecords(t, dir, 3); summary.Pruned != 1 || has("first") || !has("second") || !has(`"reason":"age"`) {
+		step(13*time.Hour, "fourth")
+		if summary := wantRecords(t, dir, 4); summary.Pruned != 1 || has("first") || !has("second") || !has(`"reason":"age"`) {
 			t.Errorf("got %+v, %s", summary, allLines(t, dir))
 		}
+	})
+}
+
+func TestAClockThatJumpsForwardPrunesNothing(t *testing.T) {
+	const day = 24 * time.Hour
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		has := func(text string) bool { return strings.Contains(strings.Join(allLines(t, dir), ""), text) }
+		var ahead atomic.Int64
+		start := func() *Log {
+			l := open(t, dir, rotateBytes)
+			synctest.Wait()
+			l.now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+			l.SetRetention(Retention{MaxAge: 7 * day})
+			synctest.Wait()
+			return l
+		}
+		l := start()
+		must(t, l.Append("note", note{"true time"}))
+		time.Sleep(2 * day)
+		ahead.Store(int64(400 * day))
+		for range 3 { // while it runs, and across restarts
+			must(t, l.Append("note", note{"wrong time"}))
+			time.Sleep(3 * time.Hour)
+			must(t, l.Close())
+			l = start()
+		}
+		ahead.Store(0)
+		time.Sleep(day)
+		if !has("true time") {
+			t.Fatal("the wrong clock deleted a record")
+		}
+		must(t, l.Append("note", note{"later"}))
+		time.Sleep(9 * day)
+		if has("true time") || has("wrong time") || has("later") {
+			t.Errorf("retention stopped for good: %s", allLines(t, dir))
+		}
+		must(t, l.Close())
 	})
 }
 

@@ -25,6 +25,7 @@ func (s *sharer) pruneRetired(ctx context.Context) error {
 		return err
 	}
 	chains = slices.DeleteFunc(chains, func(c store.AuditChain) bool { return time.Since(c.Seen) < retiredAfter })
+	steady := s.log.clock.Steady(s.log.now())
 	var total int64
 	for _, chain := range chains {
 		total += chain.Bytes
@@ -34,7 +35,7 @@ func (s *sharer) pruneRetired(ctx context.Context) error {
 		switch {
 		case keep.MaxBytes > 0 && total > keep.MaxBytes:
 			reason = "size"
-		case keep.MaxAge > 0 && time.Since(chain.Written) > keep.MaxAge:
+		case steady && keep.MaxAge > 0 && time.Since(chain.Written) > keep.MaxAge:
 			reason = "age"
 		default:
 			return nil

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/clock"
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/store"
 )
@@ -90,7 +92,12 @@ func TestRetentionReachesTheCopy(t *testing.T) {
 }
 
 func TestTheCopiesOfRetiredReplicasExpire(t *testing.T) {
-	state, ctx, now := newDatabase(t), t.Context(), time.Now()
+	state := newDatabase(t)
+	synctest.Test(t, func(t *testing.T) { retiredCopiesExpire(t, state) })
+}
+
+func retiredCopiesExpire(t *testing.T, state *store.Store) {
+	ctx, now := t.Context(), time.Now().Add(clock.TrustAfter)
 	const day = 24 * time.Hour
 	for id, times := range map[string][2]time.Duration{"old": {9 * day, 9 * day}, "large": {3 * day, 3 * day}, "recent": {day, day}, "quiet": {9 * day, 0}} {
 		chain := store.AuditChain{ID: id, Written: now.Add(-times[0]), Seen: now.Add(-times[1])}
@@ -98,9 +105,16 @@ func TestTheCopiesOfRetiredReplicasExpire(t *testing.T) {
 	}
 	s := &sharer{log: open(t, t.TempDir(), 2000), store: state}
 	for _, step := range []struct {
+		wait time.Duration
 		keep Retention
 		left string
-	}{{Retention{}, "large old quiet recent"}, {Retention{MaxAge: 7 * day}, "large quiet recent"}, {Retention{MaxBytes: 150}, "quiet recent"}} {
+	}{
+		{0, Retention{}, "large old quiet recent"},
+		{0, Retention{MaxAge: 7 * day}, "large old quiet recent"}, // the clock may be wrong
+		{clock.TrustAfter, Retention{MaxAge: 7 * day}, "large quiet recent"},
+		{0, Retention{MaxBytes: 150}, "quiet recent"},
+	} {
+		time.Sleep(step.wait)
 		s.log.SetRetention(step.keep)
 		must(t, s.pruneRetired(ctx))
 		chains, err := state.AuditChains(ctx)

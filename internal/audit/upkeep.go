@@ -30,7 +30,10 @@ func (l *Log) keepUp() {
 			err = l.prune()
 		case <-ticker.C:
 			l.reopenIfMoved()
-			err = errors.Join(l.prune(), l.writeRefusals(), l.publishHead())
+			if err = l.prune(); !l.measure() { // else the sums wait, and grow no larger
+				err = errors.Join(err, l.writeRefusals(), l.writeRepeats())
+			}
+			err = errors.Join(err, l.publishHead())
 		}
 		if err != nil {
 			l.log.Error("the audit log cannot be written", "error", err)

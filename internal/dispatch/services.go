@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/pins"
@@ -22,7 +23,7 @@ type Services struct {
 	Ledger       *ledger.Ledger
 	Pins         *pins.Pins
 	Holds        Holds
-	Audit        Auditor
+	Audit        CallAuditor
 	Observer     Observer
 	Learned      *mask.Learned // secrets that adapters find at run time
 	RequestBytes int64         // the largest message that a client may send
@@ -43,6 +44,13 @@ type SignIn interface {
 type Auditor interface {
 	// Append writes one event, whose fields marshal to a JSON object, before it returns.
 	Append(event string, fields any) error
+}
+
+// CallAuditor also keeps callers from filling the disk. Its methods are those of [audit.Log].
+type CallAuditor interface {
+	Auditor
+	Room() error
+	Sum(r *audit.CallRecord, extraBytes int) bool
 }
 
 // Holds keeps the calls that wait for a person, and hands them back to the proxy on release.

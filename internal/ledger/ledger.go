@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/postern-mcp/postern/internal/clock"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -35,6 +36,7 @@ type Ledger struct {
 	stored   atomic.Int64 // as counted by the last sweep, plus those made since
 	sweeping sync.Mutex
 	swept    time.Time
+	clock    clock.Watch
 
 	marking sync.RWMutex // keeps a read that began before a Mark out of the cache
 	marks   *lru.Cache[string, cachedMarks]
@@ -124,13 +126,14 @@ func (l *Ledger) transact(ctx context.Context, claims []claim, apply change) err
 		counters[i] = store.Counter{ID: hex.EncodeToString(c.id[:]), Rule: label(c.limit.Rule), Subject: label(c.limit.Key), Max: c.max.String()}
 	}
 	return l.store.UpdateCounters(ctx, counters, func() (save bool, err error) {
-		tallies := make([]tally, len(claims))
+		tallies, now := make([]tally, len(claims)), l.now()
 		for i := range counters {
 			if tallies[i], err = decodeTally(counters[i].Charges); err != nil {
 				return false, err
 			}
+			tallies[i].setAside(claims[i].limit.Per, now)
 		}
-		if save, err = apply(tallies, l.now()); err != nil || !save {
+		if save, err = apply(tallies, now); err != nil || !save {
 			return false, err
 		}
 		var added int64
@@ -153,10 +156,15 @@ func (l *Ledger) sweep(ctx context.Context) error {
 	l.sweeping.Lock()
 	defer l.sweeping.Unlock()
 	now := l.now()
-	if now.Sub(l.swept) < sweepEvery {
+	if now.Sub(l.swept).Abs() < sweepEvery {
 		return nil
 	}
-	left, err := l.store.SweepLedger(ctx, now)
+	// What is deleted by a wrong clock is gone for good, so rows wait for a steady one while there is room.
+	passed := now
+	if !l.clock.Steady(now) && l.stored.Load() < l.capacity/2 {
+		passed = time.Time{}
+	}
+	left, err := l.store.SweepLedger(ctx, passed)
 	if err != nil {
 		return err
 	}

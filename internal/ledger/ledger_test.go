@@ -206,6 +206,51 @@ func TestFullTablesRefuseNewKeysUntilOldOnesLapse(t *testing.T) {
 	})
 }
 
+func TestAClockThatJumpsForwardEmptiesNoWindowForGood(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	f := open(t, t.TempDir())
+	used, untouched := limit("used", "2", "1", time.Hour), limit("untouched", "1", "1", time.Hour)
+	f.fits(used, untouched)
+	if err := f.Mark(t.Context(), "ann", []policy.Mark{{Name: "read", For: time.Hour}}, store.MarkSource{}); err != nil {
+		t.Fatal(err)
+	}
+	f.pass(year)
+	f.fits(used) // and sweeps
+	f.fits(used)
+	f.pass(-year + time.Minute)
+
+	f.refuses("untouched", 59*time.Minute, untouched)
+	f.fits(used)
+	f.refuses("used", 59*time.Minute, used)
+	if marks, err := f.Marks(t.Context(), "ann"); err != nil || len(marks) != 1 {
+		t.Errorf("marks %v, %v", marks, err)
+	}
+	// Nor do the charges of the wrong time keep the window full.
+	f.pass(time.Hour)
+	f.fits(used, used)
+}
+
+func TestAStoredTallyStaysSmall(t *testing.T) {
+	per := limit("r", "1000", "1", time.Hour)
+	c, err := newClaim(&per)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := ""
+	for now := time.Unix(1_800_000_000, 0); now.Unix() < 1_800_030_000; now = now.Add(time.Minute) {
+		stored, err := decodeTally(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored.setAside(time.Hour, now)
+		stored.charge(&c, now)
+		text = stored.encode()
+	}
+	if slots := len(strings.Fields(text)); slots != slotsPerWindow+2 {
+		t.Errorf("%d slots", slots)
+	}
+}
+
 func TestMarks(t *testing.T) {
 	dir := t.TempDir()
 	f := open(t, dir)

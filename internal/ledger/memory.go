@@ -15,6 +15,7 @@ type memory struct {
 	mu      sync.Mutex
 	tallies map[counterID]*tally
 	swept   time.Time
+	began   time.Time
 }
 
 // reserve charges all the claims, unless one has no room or over already holds a refusal.
@@ -24,6 +25,10 @@ func (m *memory) reserve(claims []claim, over *refusal, now time.Time) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.began.IsZero() {
+		m.began = now
+	}
+	now = m.began.Add(now.Sub(m.began)) // by the monotonic clock, which never jumps
 	m.sweep(now)
 	missing := 0
 	for i := range claims {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,10 +14,33 @@ import (
 // share a slot and lapse with the last of them: a little late, never early.
 const slotsPerWindow = 100
 
+// A charge that lapses this much later than a new one would was made by a clock that has been put back since.
+const farFuture = 24 * time.Hour
+
 // tally is the charges against one limit, oldest first.
 type tally struct {
 	slots []slot
 	total decimal.Decimal
+	// A stored tally keeps the charges that the clock puts outside the window, since the clock may be wrong.
+	// The lapsed make way only for as many new slots as it takes a whole window to fill.
+	lapsed, future []slot
+}
+
+// setAside takes the charges that are not of this window out of the count.
+func (t *tally) setAside(per time.Duration, now time.Time) {
+	all := t.slots
+	t.dropLapsed(now)
+	t.lapsed = all[:len(all)-len(t.slots)]
+	for n := len(t.slots); n > 0 && t.slots[n-1].lapses > now.Add(per+farFuture).UnixMilli(); n-- {
+		t.total, t.future, t.slots = t.total.Sub(t.slots[n-1].cost), all[len(t.lapsed)+n-1:], t.slots[:n-1:n-1]
+	}
+}
+
+// kept is the charges to store.
+func (t *tally) kept() []slot {
+	const most = slotsPerWindow + 2
+	lapsed := t.lapsed[max(0, len(t.lapsed)-max(0, most-len(t.slots))):]
+	return slices.Concat(lapsed, t.slots, t.future[:min(len(t.future), most)])
 }
 
 type slot struct {
@@ -80,16 +104,19 @@ func (t *tally) refund(cost decimal.Decimal) {
 
 // expires is when the last charge lapses, or zero for never.
 func (t *tally) expires() time.Time {
-	if n := len(t.slots); n > 0 && t.slots[n-1].lapses != 0 {
-		return time.UnixMilli(t.slots[n-1].lapses)
+	for _, slots := range [][]slot{t.future, t.slots, t.lapsed} {
+		if n := len(slots); n > 0 && slots[n-1].lapses != 0 {
+			return time.UnixMilli(slots[n-1].lapses)
+		}
 	}
 	return time.Time{}
 }
 
 // encode gives the stored form: "LAPSES:COST" for each slot, between spaces.
 func (t *tally) encode() string {
-	fields := make([]string, len(t.slots))
-	for i, s := range t.slots {
+	kept := t.kept()
+	fields := make([]string, len(kept))
+	for i, s := range kept {
 		fields[i] = strconv.FormatInt(s.lapses, 10) + ":" + s.cost.String()
 	}
 	return strings.Join(fields, " ")

@@ -27,6 +27,7 @@ func (s *Server) openStatus(context.Context) error {
 			return about, nil
 		}},
 		{Name: "clients", Run: s.clientsStatus},
+		s.watchDisk(),
 		{Name: "sources", Run: s.inbox.Status},
 		{Name: "approvals", Run: func(ctx context.Context) (string, error) {
 			pending, err := s.approvals.CountPending(ctx)

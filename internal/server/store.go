@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/config"
+	"github.com/postern-mcp/postern/internal/disk"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -117,6 +118,7 @@ func hasContent(file string) bool {
 }
 
 func openAnyStore(ctx context.Context, cfg *config.Config) (*store.Store, error) {
+	disk.UseReserve(cfg.DataDir)
 	if cfg.Store == "" {
 		return store.Open(ctx, cfg.DataDir)
 	}
