@@ -60,6 +60,8 @@ type Options struct {
 	HungAfter time.Duration
 	// Mask hides secrets in what the child writes to stderr, before that is logged.
 	Mask func(string) string
+
+	chatter *stdio.Chatter
 }
 
 // Endpoint is where an app listens now.
@@ -78,7 +80,7 @@ func New(options Options) (upstream.Upstream, error) {
 	switch hasURL := options.URL != ""; {
 	case len(options.Command) > 0 && !hasURL && options.Locate == nil:
 		unconfined := &sandbox.Sandbox{Args: options.Command, Env: options.Env, Dir: options.Dir, Off: true}
-		child := stdio.Command{Sandbox: cmp.Or(options.Sandbox, unconfined), Log: options.Log, Mask: options.Mask}
+		child := stdio.Command{Sandbox: cmp.Or(options.Sandbox, unconfined), Log: options.Log, Mask: options.Mask, Chatter: options.chatter}
 		a.transport = newStdioTransport(options, child.Start, withoutQuestions)
 	case len(options.Command) == 0 && hasURL != (options.Locate != nil):
 		client := newHTTPClient(options)
@@ -125,6 +127,7 @@ func newApp(options *Options) *app {
 		options.Mask = func(text string) string { return text }
 	}
 	options.Log = cmp.Or(options.Log, slog.Default()).With("upstream", options.Name)
+	options.chatter = stdio.NewChatter(options.Log)
 	a := &app{protocol: options.Protocol, log: options.Log, pool: newPool(), clients: newLegacyClients()}
 	// An upstream session outlives a restart of Postern, and must not see an id twice.
 	// The ids below these are left to the transports' own requests.

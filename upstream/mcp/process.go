@@ -139,7 +139,7 @@ func (p *process) readLines() error {
 			p.heard.Store(true)
 			p.sessions.tasks.observe(message)
 			p.route(message)
-		} else if !p.failPending(line, unreadable(err)) {
+		} else if !p.failPending(line, unreadable(err)) && p.options.chatter.Allow(2*maxNoiseLogged) {
 			text := fmt.Sprintf("%.*s", maxNoiseLogged, p.options.Mask(string(line)))
 			p.options.Log.Warn("upstream wrote something other than MCP to stdout; it should log to stderr", "text", text)
 		}

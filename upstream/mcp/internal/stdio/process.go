@@ -26,6 +26,8 @@ type Command struct {
 	// Log takes what the server writes to stderr, after Mask has hidden the secrets in it.
 	Log  *slog.Logger
 	Mask func(string) string
+	// Chatter outlasts one run of the server, so that a restart gives it no new allowance.
+	Chatter *Chatter
 }
 
 // Process is a running server that reads and writes one message a line.

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 
 func TestOutputEndsWithTheChildThoughAHelperHoldsIt(t *testing.T) {
 	for _, readAfterExit := range []bool{false, true} {
-		process, err := Command{Sandbox: &sandbox.Sandbox{Args: os.Args[:1], Env: []string{"ROLE=child"}, Off: true}, Log: slog.Default(), Mask: strings.Clone}.Start()
+		process, err := Command{Sandbox: &sandbox.Sandbox{Args: os.Args[:1], Env: []string{"ROLE=child"}, Off: true}, Log: slog.Default(), Mask: strings.Clone, Chatter: NewChatter(slog.Default())}.Start()
 		if err != nil {
 			t.Fatal(err)
 		}

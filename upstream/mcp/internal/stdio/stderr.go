@@ -22,7 +22,7 @@ func (c Command) logStderr(stderr io.ReadCloser) {
 			}
 			line = []byte("(a line of over 64 KiB was left out)")
 		}
-		if entry := text.add(string(line)); entry != "" {
+		if entry := text.add(string(line)); entry != "" && c.Chatter.Allow(len(entry)) {
 			c.Log.Info("upstream stderr", "text", c.Mask(entry))
 		}
 		if err != nil {
