@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy/internal/catalog"
 )
 
@@ -56,7 +57,8 @@ func (v visibility) found(whole *catalog.List) (found [][]byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if hidden {
+		// A model would try what it is shown, so a tool that no arguments could get through is left out too.
+		if hidden || v.set.Access(v.ctx, &in).Verdict == policy.AccessRefused {
 			continue
 		}
 		shown, err := v.show(catalog.Tools, it, &in)

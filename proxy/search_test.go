@@ -94,6 +94,18 @@ func TestNoGuardIsDodgedThroughADoor(t *testing.T) {
 	}
 }
 
+func TestASearchLeavesOutWhatNoArgumentsWouldGetThrough(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s := start(t, withRego(`package postern.request
+			deny contains {"rule": "never", "message": "No."} if input.action.name == "deleteNote"
+			deny contains {"rule": "sometimes", "message": "No."} if input.action.arguments.text == "x"`), searchedApp("app", ""))
+		writer, reader := s.connect(wire.Modern), s.connect(wire.Modern, readScopeOnly)
+		equal(t, "what a rule always refuses", writer.search("app_search", "delete"), "")
+		equal(t, "what it may refuse", writer.search("app_search", "create"), "createNote@app_write")
+		equal(t, "with a read-only token", reader.search("app_search", "note"), "getNote@app_read")
+	})
+}
+
 func TestACallThroughADoorIsHeldAsItsTool(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		app := searchedApp("app", "")
