@@ -58,7 +58,7 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 }
 
 func (c *doctorCommand) examine(ctx context.Context, options doctor.Options) error {
-	if !c.JSON {
+	if !c.JSON && options.Progress == nil {
 		options.Progress = printStep
 	}
 	report, err := doctor.Run(ctx, options)

@@ -16,6 +16,7 @@ import (
 // own, with a Run method that may take a context.Context.
 type commands struct {
 	Demo       demoCommand       `cmd:"" help:"See Postern guard a sample app, with nothing to set up."`
+	Init       initCommand       `cmd:"" help:"Write a first configuration for an app, and set up its clients."`
 	Serve      serveCommand      `cmd:"" help:"Run the proxy."`
 	Check      checkCommand      `cmd:"" help:"Find the mistakes in the configuration and the policies."`
 	Status     statusCommand     `cmd:"" help:"Say whether the server runs, and how each upstream is."`
