@@ -14,6 +14,7 @@ import (
 
 type auditCommand struct {
 	Tail   auditTailCommand   `cmd:"" help:"Print the latest events."`
+	Search auditSearchCommand `cmd:"" help:"Find and count calls, or export them."`
 	Verify auditVerifyCommand `cmd:"" help:"Check that no event was changed, removed or reordered."`
 }
 

@@ -17,7 +17,10 @@ import (
 // Readable returns a line of the log as one line for a person, with its time in
 // the local zone. Control and invisible characters are spelled out, and a value
 // with spaces is quoted, so that nothing an agent wrote can pass for a field.
-func Readable(line []byte) string {
+func Readable(line []byte) string { return ReadableIn(line, time.Local) }
+
+// ReadableIn is [Readable] for another zone.
+func ReadableIn(line []byte, zone *time.Location) string {
 	r, err := parseFields(line)
 	if err != nil {
 		text, _ := cutText(string(line), maxText)
@@ -25,7 +28,7 @@ func Readable(line []byte) string {
 	}
 	when := r.text("time")
 	if at, err := time.Parse(time.RFC3339, when); err == nil {
-		when = at.Local().Format(time.DateTime)
+		when = at.In(zone).Format(time.DateTime)
 	}
 	parts := []string{when, fmt.Sprintf("%-5s", r.text("event"))}
 	if r.text("event") == "call" || r.text("event") == "start" {
@@ -74,7 +77,7 @@ func (r fields) call() []string {
 	if took := r.text("duration_ms"); took != "" {
 		parts = append(parts, took+"ms")
 	}
-	for _, wanted := range []string{"action", "rules", "reason", "call_id", "arguments", "arguments_cut"} {
+	for _, wanted := range []string{"count", "email", "action", "rules", "reason", "call_id", "arguments", "arguments_cut"} {
 		if wanted != "action" || r.text("action") != cmp.Or(r.text("tool"), r.text("method")) {
 			parts = append(parts, r.pairs(func(name string) bool { return name == wanted })...)
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"sort"
@@ -27,7 +28,20 @@ type Query struct {
 	Since, Before time.Time // Since is included, and Before is not; zero for no bound
 	// Words must all be in the line as it is stored, in any ASCII case. See [Spelling].
 	Words []string
+	Hint  Hint
+	// Whole lifts the bound on how much one search reads.
+	Whole bool
 }
+
+// Hint spares a search the lines that cannot be wanted, which is far quicker than Words. A line
+// is passed on if it has each of All, or else Or, letter for letter. Others may be passed on too.
+type Hint struct {
+	All []string
+	Or  string
+}
+
+// Files is the log in a folder, whether or not a server is writing it.
+type Files string
 
 // Spelling is text as a line has it between quotes.
 func Spelling(text string) string {
@@ -41,8 +55,8 @@ func Spelling(text string) string {
 // Search passes on the lines that fit, newest first, until each returns false or
 // a bounded amount has been read. If there may be more, it returns the Before
 // from which to go on, having finished the lines of that time. A line is good only during the call.
-func (l *Log) Search(ctx context.Context, q Query, each func(at time.Time, line []byte) bool) (next time.Time, err error) {
-	files, err := takeSnapshot(l.dir)
+func (dir Files) Search(ctx context.Context, q Query, each func(at time.Time, line []byte) bool) (next time.Time, err error) {
+	files, err := takeSnapshot(string(dir))
 	if err != nil {
 		return next, err
 	}
@@ -64,6 +78,11 @@ func (l *Log) Search(ctx context.Context, q Query, each func(at time.Time, line 
 	return s.next, err
 }
 
+// Search is [Files.Search].
+func (l *Log) Search(ctx context.Context, q Query, each func(at time.Time, line []byte) bool) (next time.Time, err error) {
+	return Files(l.dir).Search(ctx, q, each)
+}
+
 // timeText is a time as lines have it, in which form it sorts. It is nil for zero.
 func timeText(t time.Time) []byte {
 	if t.IsZero() {
@@ -83,7 +102,8 @@ func timeOf(line []byte) []byte {
 
 type search struct {
 	since, before []byte
-	words         [][]byte
+	words, all    [][]byte
+	or            []byte
 	each          func(time.Time, []byte) bool
 	budget        int
 
@@ -94,7 +114,13 @@ type search struct {
 }
 
 func newSearch(q Query, budget int, each func(time.Time, []byte) bool) *search {
-	s := &search{each: each, budget: budget, since: timeText(q.Since), before: timeText(q.Before)}
+	s := &search{each: each, budget: budget, since: timeText(q.Since), before: timeText(q.Before), or: []byte(q.Hint.Or)}
+	if q.Whole {
+		s.budget = math.MaxInt
+	}
+	for _, text := range q.Hint.All {
+		s.all = append(s.all, []byte(text))
+	}
 	for _, word := range q.Words {
 		s.words = append(s.words, appendLower(nil, []byte(word)))
 	}
@@ -180,6 +206,10 @@ func (s *search) look(line []byte) {
 }
 
 func (s *search) fits(line []byte) bool {
+	lacks := func(text []byte) bool { return !bytes.Contains(line, text) }
+	if slices.ContainsFunc(s.all, lacks) && (len(s.or) == 0 || lacks(s.or)) {
+		return false
+	}
 	if len(s.words) == 0 {
 		return true
 	}

@@ -3,77 +3,112 @@ package console
 import (
 	"cmp"
 	"net/http"
-	"slices"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/audit/calls"
 )
 
 const (
 	activityPath = home + "/activity"
 	activityRows = 50
-	maxFilter    = 500      // bytes
-	anyFailure   = "failed" // as a filter, the outcomes for which [isFailure] is true
-	// A call's records are at most this far apart: a hold lasts a day, and its result half an hour.
-	callSpan = 26 * time.Hour
+	// A page whose search took longer does not keep itself up to date.
+	slowSearch = 200 * time.Millisecond
 )
 
 var (
 	activityView = mustView("activity.html", "calls.html")
-	callView     = mustView("call.html", "calls.html")
-
-	outcomes = []string{"ok", "denied", "held", anyFailure, "error", "unknown", "duplicate"}
+	// counting lets one search at a time read a whole span, so that calls keep a processor.
+	counting = make(chan struct{}, 1)
 )
 
 func (c *Console) addActivity() {
 	c.addSection(section{Title: "Activity", Path: activityPath, Icon: "M3 12h4l3-7 4 14 3-7h4"})
 	c.handle("GET "+activityPath, (*visit).activity)
 	c.handle("GET "+activityPath+"/{id}", (*visit).call)
+	for _, format := range []calls.Format{calls.CSV, calls.JSON} {
+		c.handle("GET "+activityPath+"/calls."+string(format), func(v *visit) error { return v.export(format) })
+	}
 }
 
-// filter selects calls, or with Events all the other records.
-type filter struct {
-	Events                      bool
-	Caller, Tool, Outcome, Call string
-	Text                        string // anywhere in an event
+// question is what Activity's form asks: of calls, or with Events of all the other records.
+type question struct {
+	Events bool
+	Text   string // anywhere in an event
+	Filter calls.Filter
+	asked  url.Values
 }
 
-func (f filter) Active() bool { return f != filter{Events: f.Events} }
-
-func (f filter) words() (words []string) {
-	if !f.Events {
-		words = append(words, `"event":"call"`)
+func (v *visit) question() (q question, err error) {
+	q.Events, q.asked = v.query("show") == "events", url.Values{}
+	names := []string{"caller", "tool", "upstream", "rule", "outcome", "call", "since", "until"}
+	if q.Events {
+		names = []string{"text", "since", "until"}
 	}
-	if f.Outcome != "" && f.Outcome != anyFailure {
-		words = append(words, `"outcome":"`+audit.Spelling(f.Outcome)+`"`)
-	}
-	for _, text := range []string{f.Call, f.Caller, f.Tool, f.Text} {
-		if text != "" {
-			words = append(words, audit.Spelling(text))
+	for _, name := range names {
+		if text := v.query(name); len(text) > calls.MaxText {
+			return q, refuse(http.StatusBadRequest, "A filter can have %d characters at most.", calls.MaxText)
+		} else if text != "" {
+			q.asked.Set(name, text)
 		}
 	}
-	return words
-}
-
-// fits looks at the fields, since the words may have been anywhere in the line.
-func (f filter) fits(r record) bool {
-	return f.Events || r.Event == "call" && (f.Outcome == "" || r.Outcome == f.Outcome || f.Outcome == anyFailure && isFailure(r.Outcome)) &&
-		mentions(f.Call, r.CallID) && mentions(f.Caller, r.Caller, r.ClientName) && mentions(f.Tool, r.Tool, r.Action, r.Method)
-}
-
-func (f filter) link(before time.Time) string {
-	show := ""
-	if f.Events {
-		show = "events"
+	get := q.asked.Get
+	q.Text, q.Filter = get("text"), calls.Filter{
+		Caller: get("caller"), Tool: get("tool"), Upstream: get("upstream"), Rule: get("rule"), Outcome: strings.ToLower(get("outcome")), CallID: get("call"),
 	}
-	return link(activityPath, "show", show, "caller", f.Caller, "tool", f.Tool, "outcome", f.Outcome, "call", f.Call, "text", f.Text, "before", cursor(before))
+	q.Filter.Span, err = calls.ParseSpan(get("since"), get("until"), v.now.In(v.cfg.Location))
+	if err = cmp.Or(err, q.Filter.Check()); err != nil {
+		return q, refuse(http.StatusBadRequest, "That filter cannot be used: %v.", err)
+	}
+	return q, nil
 }
 
-// mentions reports whether any of the texts contains part, in any letter case.
-func mentions(part string, texts ...string) bool {
-	part = strings.ToLower(part)
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), part) })
+// Active reports whether anything is filtered.
+func (q question) Active() bool { return len(q.asked) > 0 }
+
+// Tone is the colour of an outcome.
+func (question) Tone(outcome string) string { return toneOfOutcome(outcome) }
+
+// Asked is a field as it was filled in.
+func (q question) Asked(name string) string { return q.asked.Get(name) }
+
+// InputType is that of a bound's field. A date picker would drop anything but a date.
+func (q question) InputType(name string) string {
+	if _, err := time.Parse(time.DateOnly, q.Asked(name)); err != nil && q.Asked(name) != "" {
+		return "search"
+	}
+	return "date"
+}
+
+// With links to the same question under a path below Activity, with some fields changed.
+func (q question) With(path string, namesAndValues ...string) string {
+	changed := map[string]string{}
+	for name := range q.asked {
+		changed[name] = q.Asked(name)
+	}
+	if q.Events {
+		changed["show"] = "events"
+	}
+	for i := 0; i+1 < len(namesAndValues); i += 2 {
+		changed[namesAndValues[i]] = namesAndValues[i+1]
+	}
+	var pairs []string
+	for name, value := range changed {
+		pairs = append(pairs, name, value)
+	}
+	return link(activityPath+path, pairs...)
+}
+
+// shortcut is a span of days that one press selects.
+type shortcut struct{ Title, Since, Until string }
+
+func shortcutsAt(now time.Time) []shortcut {
+	ago := func(days int) string {
+		return time.Date(now.Year(), now.Month(), now.Day()-days, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)
+	}
+	return []shortcut{{"Any time", "", ""}, {"Today", ago(0), ""}, {"Yesterday", ago(1), ago(1)}, {"7 days", ago(6), ""}}
 }
 
 func cursor(t time.Time) string {
@@ -91,81 +126,121 @@ func (v *visit) timeIn(name string) (time.Time, error) {
 	return t, nil
 }
 
-// latest returns about limit records, and the time from which there may be more.
-func (v *visit) latest(f filter, before time.Time, limit int) (found []record, next time.Time, err error) {
-	next, err = v.Records.Search(v.ctx, audit.Query{Before: before, Words: f.words()}, func(_ time.Time, line []byte) bool {
-		if event := string(textField(line, "event")); f.Events && (event == "call" || event == "start" || event == "lookup") {
-			return true
+// recordPage is some records, newest first.
+type recordPage struct {
+	Records []record
+	Next    time.Time     // before which there may be more
+	Totals  *calls.Totals // of all pages; nil without a filter
+}
+
+// latestCalls returns about limit calls from before a time. With a filter, it reads on to count all that fit.
+func (v *visit) latestCalls(f calls.Filter, before time.Time, limit int) (p recordPage, err error) {
+	counts := f != calls.Filter{}
+	if !counts {
+		f.Before = before
+	} else {
+		select {
+		case counting <- struct{}{}:
+			defer func() { <-counting }()
+		case <-v.ctx.Done():
+			return p, v.ctx.Err()
 		}
-		if r := parseRecord(line); f.fits(r) {
-			found = append(found, r)
+	}
+	totals, err := calls.Find(v.ctx, v.Records, f, func(call calls.Call) bool {
+		switch shown := len(p.Records); {
+		case !before.IsZero() && !call.Time.Before(before):
+		case shown < limit || call.Time.Equal(p.Records[shown-1].Time):
+			p.Records = append(p.Records, record{calls.Parse(call.Line), call.Hold})
+		default:
+			p.Next = p.Records[shown-1].Time
 		}
-		return len(found) < limit
+		return counts || p.Next.IsZero()
 	})
-	return found, next, err
+	if counts {
+		p.Totals = &totals
+	}
+	return p, err
+}
+
+func (v *visit) latestEvents(q question, before time.Time) (p recordPage, err error) {
+	query := audit.Query{Since: q.Filter.Since, Before: cmp.Or(before, q.Filter.Before)}
+	if q.Text != "" {
+		query.Words = []string{audit.Spelling(q.Text)}
+	}
+	p.Next, err = v.Records.Search(v.ctx, query, func(_ time.Time, line []byte) bool {
+		if event := string(textField(line, "event")); event != "call" && event != "start" && event != "lookup" {
+			p.Records = append(p.Records, parseRecord(line))
+		}
+		return len(p.Records) < activityRows
+	})
+	return p, err
 }
 
 func (v *visit) activity() error {
-	f := filter{Caller: v.query("caller"), Tool: v.query("tool"), Outcome: strings.ToLower(v.query("outcome")), Call: v.query("call")}
-	if v.query("show") == "events" {
-		f = filter{Events: true, Text: v.query("text")}
-	}
-	if max(len(f.Caller), len(f.Tool), len(f.Outcome), len(f.Call), len(f.Text)) > maxFilter {
-		return refuse(http.StatusBadRequest, "A filter can have %d characters at most.", maxFilter)
+	q, err := v.question()
+	if err != nil {
+		return err
 	}
 	before, err := v.timeIn("before")
 	if err != nil {
 		return err
 	}
-	found, next, err := v.latest(f, before, activityRows)
+	var page recordPage
+	if q.Events {
+		page, err = v.latestEvents(q, before)
+	} else {
+		page, err = v.latestCalls(q.Filter, before, activityRows)
+	}
 	if err != nil {
 		return err
 	}
-	data := struct {
-		filter
-		Outcomes       []string
-		Records        []record
-		Before, Next   time.Time
-		Newest, Older  string
-		SearchedEnough bool
-	}{f, outcomes, found, before, next, f.link(time.Time{}), f.link(next), len(found) >= activityRows}
-	return v.show(activityView, data)
+	return v.show(activityView, struct {
+		question
+		recordPage
+		Outcomes     []string
+		Shortcuts    []shortcut
+		Span, Older  string
+		Before, Now  time.Time
+		Live, IsFull bool
+	}{
+		q, page, calls.Outcomes, shortcutsAt(v.now.In(v.cfg.Location)), q.Filter.Words(v.cfg.Location), q.With("", "before", cursor(page.Next)),
+		before, v.now, before.IsZero() && (page.Totals == nil || time.Since(v.now) < slowSearch), len(page.Records) >= activityRows,
+	})
 }
 
-// Link leads to the call. The time lets the page find it without a search.
-func (r record) Link() string {
-	return link(activityPath+"/"+r.CallID, "at", cursor(r.Time))
-}
-
-// call shows all the records of one call. They are in order, and share its id.
-func (v *visit) call() error {
-	id := v.r.PathValue("id")
-	at, err := v.timeIn("at")
+// export sends every call that fits as a file.
+func (v *visit) export(format calls.Format) error {
+	q, err := v.question()
 	if err != nil {
 		return err
 	}
-	q := audit.Query{Words: []string{audit.Spelling(id)}}
-	if !at.IsZero() {
-		q.Since, q.Before = at.Add(-callSpan), at.Add(time.Microsecond)
+	file := &download{w: v.w, name: "postern-calls-" + v.now.In(v.cfg.Location).Format(time.DateOnly) + "." + string(format)}
+	if _, err = calls.Export(v.ctx, v.Records, q.Filter, format, 0, file); err == nil {
+		_, err = file.Write(nil) // an empty one has its headers too
 	}
-	var story []record
-	if _, err := v.Records.Search(v.ctx, q, func(_ time.Time, line []byte) bool {
-		if r := parseRecord(line); r.CallID == id || r.For == id {
-			story = append(story, r)
+	if err != nil && file.begun {
+		if v.ctx.Err() == nil {
+			v.Guard.Log.Error("an export of the audit log broke off", "error", err)
 		}
-		return len(story) < activityRows
-	}); err != nil {
-		return err
+		panic(http.ErrAbortHandler) // so that the browser does not take a part for the whole
 	}
-	end := slices.IndexFunc(story, func(r record) bool { return r.Event == "call" })
-	if end < 0 {
-		return refuse(http.StatusNotFound, "The recent audit log has no finished call with this id. The filter in Activity can search further back.")
+	return err
+}
+
+// download is a file of any length, for a browser that keeps reading.
+type download struct {
+	w     http.ResponseWriter
+	name  string
+	begun bool
+}
+
+func (d *download) Write(part []byte) (int, error) {
+	if header := d.w.Header(); !d.begun {
+		d.begun = true
+		header.Set("Content-Type", "application/octet-stream")
+		header.Set("Content-Disposition", `attachment; filename="`+d.name+`"`)
+		header.Set("Cache-Control", "no-store")
 	}
-	data := struct {
-		record
-		Name  string
-		Story []record
-	}{story[end], cmp.Or(story[end].Tool, story[end].Method), story}
-	slices.Reverse(data.Story)
-	return v.show(callView, data)
+	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(2 * time.Minute)) // or the server's own applies
+	return d.w.Write(part)
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"html/template"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +57,12 @@ func indentJSON(raw []byte) string {
 		shown.WriteString(line)
 	}
 	return shown.String()
+}
+
+// mentions reports whether any of the texts contains part, in any letter case.
+func mentions(part string, texts ...string) bool {
+	part = strings.ToLower(part)
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), part) })
 }
 
 // number groups the digits in threes.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/audit/calls"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/store"
 )
@@ -70,7 +71,9 @@ func (v *visit) overview() (err error) {
 	// The off switch is on this page, so it has to show even when the log cannot be read.
 	counted, whole, err := v.traffic.look(v.ctx, v.Records, v.now)
 	if err == nil {
-		o.Recent, _, err = v.latest(filter{}, time.Time{}, recentCalls)
+		var latest recordPage
+		latest, err = v.latestCalls(calls.Filter{}, time.Time{}, recentCalls)
+		o.Recent = latest.Records
 	}
 	o.AuditFails, o.Counting = o.AuditFails || err != nil, !whole && err == nil
 	o.Chart = drawChart(chooseSpan(v.query("span"), counted, v.now), counted, v.now.In(v.cfg.Location))

@@ -2,33 +2,23 @@ package console
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
+	"cmp"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/audit/calls"
 )
 
-// Records is the audit log, as Activity and the chart read it. [audit.Log.Search] describes the contract.
-type Records interface {
-	Search(ctx context.Context, q audit.Query, each func(at time.Time, line []byte) bool) (next time.Time, err error)
-}
+// Records is the audit log, as Activity and the chart read it.
+type Records = calls.Log
 
 // record is what the console shows of a line.
 type record struct {
-	Time  time.Time `json:"time"`
-	Event string    `json:"event"`
-
-	audit.CallRecord
-
-	Line []byte `json:"-"`
+	calls.Record
+	Hold calls.Hold
 }
 
-func parseRecord(line []byte) record {
-	r := record{Line: bytes.Clone(line)}
-	_ = json.Unmarshal(line, &r) // a field that another event uses differently stays empty
-	return r
-}
+func parseRecord(line []byte) record { return record{Record: calls.Parse(line)} }
 
 // textField reads a plain field that comes before the arguments, without decoding the line.
 // A quote inside a string is escaped, so nobody's text can pass for the key.
@@ -38,14 +28,27 @@ func textField(line []byte, key string) []byte {
 	return value
 }
 
-// Tone is the colour of the outcome.
-func (r record) Tone() string {
-	switch r.Outcome {
+// Label is how a call stands, or the step of a hold, in one word.
+func (r record) Label() string {
+	switch r.Hold.State {
+	case "":
+		return cmp.Or(r.Outcome, r.State)
+	case "done", "replaced", "unknown", "failed": // its run has a record of its own
+		return "approved"
+	}
+	return r.Hold.State
+}
+
+// Tone is the colour of the label.
+func (r record) Tone() string { return toneOfOutcome(r.Label()) }
+
+func toneOfOutcome(label string) string {
+	switch label {
 	case "ok":
 		return "good"
-	case "denied", "error":
+	case "denied", "error", "rejected", "cancelled", "expired", "refused", "failed":
 		return "bad"
-	case "held", "unknown":
+	case "held", "unknown", "pending":
 		return "warn"
 	}
 	return ""

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/audit/calls"
 )
 
 const (
@@ -49,27 +51,32 @@ func (m minutes) count(ctx context.Context, records Records, q audit.Query) (nex
 	return next, nil
 }
 
-// isFailure reports whether a call was allowed, and then ended in an error or without an answer.
-func isFailure(outcome string) bool { return outcome == "error" || outcome == "unknown" }
-
 func countsOf(line []byte) counts {
 	switch string(textField(line, "event")) {
 	case "call":
+		n := max(1, countIn(line))
 		switch outcome := string(textField(line, "outcome")); {
-		case isFailure(outcome):
-			return counts{Calls: 1, Failed: 1}
+		case calls.IsFailure(outcome):
+			return counts{Calls: n, Failed: n}
 		case outcome == "denied":
-			return counts{Calls: 1, Refused: 1}
+			return counts{Calls: n, Refused: n}
 		case outcome == "held":
-			return counts{Calls: 1, Held: 1}
+			return counts{Calls: n, Held: n}
 		}
-		return counts{Calls: 1}
+		return counts{Calls: n}
 	case "refused":
-		var sum struct{ Count int }
-		_ = json.Unmarshal(line, &sum) // a damaged line counts for nothing
-		return counts{TurnedAway: sum.Count}
+		return counts{TurnedAway: countIn(line)}
 	}
 	return counts{}
+}
+
+// countIn is how many requests a sum stands for, and 0 for any other line.
+func countIn(line []byte) int {
+	var sum struct{ Count int }
+	if bytes.Contains(line, []byte(`"count":`)) {
+		_ = json.Unmarshal(line, &sum) // a damaged line counts for nothing
+	}
+	return sum.Count
 }
 
 // traffic counts each record once. A look reads only what is new, and a bounded

@@ -48,7 +48,8 @@ func TestTrafficCountsEachRecordOnceOverSeveralLooks(t *testing.T) {
 	for i := 60; i > 0; i-- {
 		records.call(now.Add(-time.Duration(i)*5*time.Minute), []string{"ok", "denied", "held", "error", "unknown"}[i%5])
 	}
-	records.lines = append(records.lines, stamped{now.Add(-time.Minute), `{"v":1,"event":"refused","count":7}`})
+	records.lines = append(records.lines, stamped{now.Add(-time.Minute), `{"v":1,"event":"refused","count":7}`},
+		stamped{now.Add(-time.Minute / 2), `{"v":1,"event":"call","outcome":"denied","arguments":null,"count":100}`})
 
 	var tally traffic
 	var counted minutes
@@ -62,7 +63,7 @@ func TestTrafficCountsEachRecordOnceOverSeveralLooks(t *testing.T) {
 		}
 	}
 	drawn := drawChart(chooseSpan("", counted, now), counted, now)
-	if want := (counts{Calls: 60 + looks, Refused: 12, Held: 12, Failed: 24, TurnedAway: 7}); looks < 3 || drawn.Total != want || drawn.Name != "6h" {
+	if want := (counts{Calls: 160 + looks, Refused: 112, Held: 12, Failed: 24, TurnedAway: 7}); looks < 3 || drawn.Total != want || drawn.Name != "6h" {
 		t.Errorf("after %d looks the chart of %s has %+v, want %+v", looks, drawn.Name, drawn.Total, want)
 	}
 

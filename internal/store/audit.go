@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 )
 
@@ -135,25 +137,48 @@ func (s *Store) ReadAudit(ctx context.Context, visit func(chain AuditChain, line
 	})
 }
 
-// AuditNewestFirst passes on the lines of all copies from before a time, until each returns false.
-func (s *Store) AuditNewestFirst(ctx context.Context, before time.Time, each func(line []byte) bool) error {
+// AuditLines selects the lines of a span that have each of WithAll, or else OrWith. SQLite ignores the letter case.
+type AuditLines struct {
+	Since, Before time.Time
+	WithAll       []string
+	OrWith        string
+}
+
+var escapeLike = strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`)
+
+// condition numbers its arguments after the given ones.
+func (l AuditLines) condition(args []any) (string, []any) {
+	has := func(text string) string {
+		args = append(args, "%"+escapeLike.Replace(text)+"%")
+		return fmt.Sprintf(`line LIKE $%d ESCAPE '\'`, len(args))
+	}
+	condition := "TRUE"
+	for _, text := range l.WithAll {
+		condition += " AND " + has(text)
+	}
+	if l.OrWith != "" {
+		condition += " OR " + has(l.OrWith)
+	}
+	return condition, args
+}
+
+// AuditNewestFirst passes on such lines of all copies, until each returns false. It holds no connection while each runs.
+func (s *Store) AuditNewestFirst(ctx context.Context, lines AuditLines, each func(line []byte) bool) error {
 	const page = 500
-	at, enough := AuditRecord{Written: before.UnixMicro()}, errors.New("enough")
-	var line []byte
-	for read := page; read == page; {
-		read = 0
-		err := eachRow(ctx, s.db, []any{&at.Written, &at.Chain, &at.Seq, &line}, func() error {
-			if read++; !each(line) {
-				return enough
+	ctx = patiently(ctx) // a rare line may be far back
+	columns := func(r *AuditRecord) []any { return []any{&r.Written, &r.Chain, &r.Seq, &r.Line} }
+	for at := (AuditRecord{Written: lines.Before.UnixMicro()}); ; {
+		condition, args := lines.condition([]any{at.Written, at.Chain, at.Seq, lines.Since.UnixMicro(), page})
+		records, err := queryRows(ctx, s.db, columns, `SELECT written_at, chain, seq, line FROM audit_records
+			WHERE (written_at, chain, seq) < ($1, $2, $3) AND written_at >= $4 AND (`+condition+`)
+			ORDER BY written_at DESC, chain DESC, seq DESC LIMIT $5`, args...)
+		for _, at = range records {
+			if !each([]byte(at.Line)) {
+				return nil
 			}
-			return nil
-		}, `SELECT written_at, chain, seq, line FROM audit_records WHERE (written_at, chain, seq) < ($1, $2, $3)
-		    ORDER BY written_at DESC, chain DESC, seq DESC LIMIT $4`, at.Written, at.Chain, at.Seq, page)
-		if errors.Is(err, enough) {
-			break
-		} else if err != nil {
+		}
+		if err != nil || len(records) < page {
 			return err
 		}
 	}
-	return nil
 }

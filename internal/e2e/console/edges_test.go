@@ -53,7 +53,7 @@ func TestActivityPagesAndFilters(t *testing.T) {
 	one := calls[30].Text("call_id")
 	for query, fits := range map[string]func(harness.Event) bool{
 		"":                                    func(harness.Event) bool { return true },
-		"caller=Nightly":                      func(e harness.Event) bool { return e.Text("caller") == "token:nightly" },
+		"caller=nightly":                      func(e harness.Event) bool { return e.Text("caller") == "token:nightly" },
 		"tool=drop":                           func(e harness.Event) bool { return e.Text("tool") == "drop" },
 		"outcome=denied&caller=password":      func(e harness.Event) bool { return e.Text("tool") == "drop" && e.Text("caller") == "password" },
 		"call=+" + strings.ToUpper(one) + "+": func(e harness.Event) bool { return e.Text("call_id") == one },
@@ -81,6 +81,8 @@ func TestDamagedRequestsGetAClearRefusal(t *testing.T) {
 		text   string
 	}{
 		{get("/console/activity?before=yesterday"), 400, "has to be a time"},
+		{get("/console/activity?since=31.1."), 400, "since must be a day"},
+		{get("/console/activity/calls.csv?outcome=deny"), 400, "must be one of ok, denied"},
 		{get("/console/activity?tool=" + strings.Repeat("x", 501)), 400, "500 characters at most"},
 		{get("/console?cap=%00"), 400, "damaged"},
 		{get("/console?cap=%25&span=week"), 200, "No cap in use fits that"},
