@@ -63,7 +63,7 @@ func TestOneCommandGivesTLSACommitAndAnApproval(t *testing.T) {
 		deleted <- err
 	}()
 	harness.Eventually(t, "the call to wait", func() bool { return strings.Contains(s.MustRun("approvals", "list"), "token:codex") })
-	exists := func() bool { return k.Read("chat", kannatest.Object{"chatId": chat}).Text("runtime", "chatId") != "" }
+	exists := func() bool { return k.Read("chat", kannatest.Object{"chatId": chat}).Text("runtime.projectId") != "" }
 	if !exists() {
 		t.Fatal("the chat was deleted without approval")
 	}
