@@ -34,6 +34,7 @@ type Env struct {
 	SecretsIn func(name, value string) []string
 	Store     *store.Store     // nil for `postern check`
 	Sandbox   *sandbox.Sandbox // from [SandboxOf]
+	Stopping  <-chan struct{}  // closed when the server begins to stop
 	Version   string
 	Log       *slog.Logger
 }

@@ -39,7 +39,7 @@ func (k *Kanna) Check(at config.Position) {
 func (k *Kanna) New(env Env) (upstream.Upstream, error) {
 	options := kanna.Options{
 		Name: env.Name, URL: k.URL, Password: k.Password, Attribute: k.Attribute, TrustLinks: k.TrustLinks, Timeout: k.Timeout,
-		Mask: env.Mask, Learn: env.Learn, SecretsIn: env.SecretsIn, Sends: env.Store, MessageBytes: env.MessageBytes, Version: env.Version, Log: env.Log,
+		Mask: env.Mask, Learn: env.Learn, SecretsIn: env.SecretsIn, Sends: env.Store, Stopping: env.Stopping, MessageBytes: env.MessageBytes, Version: env.Version, Log: env.Log,
 	}
 	if env.Store != nil && env.Store.Shared() {
 		options.Lock = env.Store.Lock

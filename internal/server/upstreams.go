@@ -76,7 +76,7 @@ func (s *Server) newAdapter(name string, entry config.Upstream, secrets []string
 		return mcp.InProcess(s.inbox.Server(s.version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: s.log}), nil
 	}
 	return entry.App.(apps.App).New(apps.Env{
-		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Version: s.version, Log: s.log,
+		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Stopping: s.stopping, Version: s.version, Log: s.log,
 		Mask:  s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(secrets, &s.learned.all)),
 		Learn: func(secrets []string) { s.learned.set(name, secrets) },
 		SecretsIn: func(name, value string) []string {

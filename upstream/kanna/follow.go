@@ -158,7 +158,11 @@ func (f *follower) follow(ctx context.Context, w waiting) (*answer, error) {
 	for {
 		a, final := f.answer(w.limit == 0)
 		left := w.limit - time.Since(began)
-		if final || left <= 0 {
+		cutShort := !final && left > 0 && f.mustStop(began)
+		if cutShort {
+			a.Next = "Postern is restarting, so the wait ended early; if the next call fails, repeat it in a few seconds. " + a.Next
+		}
+		if final || left <= 0 || cutShort {
 			a.TimedOut, a.Clamp = !final && w.limit > 0, w.clamp
 			a.WaitedSeconds = time.Since(began).Round(100 * time.Millisecond).Seconds()
 			return a, nil
@@ -180,6 +184,22 @@ func (f *follower) follow(ctx context.Context, w waiting) (*answer, error) {
 	}
 }
 
+// mustStop reports whether the server is waiting for this call to end. Whether a message
+// whose ack was lost has arrived takes a moment to tell, and the caller depends on that.
+func (f *follower) mustStop(began time.Time) bool {
+	t := f.turn()
+	return f.stopping() && (f.sent == nil || f.sent.Accepted || t.started || t.queued || time.Since(began) > f.pace.outage)
+}
+
+func (a *adapter) stopping() bool {
+	select {
+	case <-a.options.Stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 // pause waits for a sign of change, or for the next poll.
 func (f *follower) pause(ctx context.Context, events *exchange, left time.Duration) error {
 	wait := f.pace.poll
@@ -189,6 +209,7 @@ func (f *follower) pause(ctx context.Context, events *exchange, left time.Durati
 	select {
 	case <-events.replies:
 	case <-events.socket.lost:
+	case <-f.options.Stopping:
 	case <-time.After(min(wait, left)):
 	case <-ctx.Done():
 	}
@@ -201,7 +222,7 @@ func (f *follower) refreshPatiently(ctx context.Context, deadline time.Time) err
 	for {
 		err := f.refresh(ctx)
 		_, deleted := errors.AsType[notFound](err)
-		if err == nil || deleted || time.Since(began) > f.pace.outage || time.Now().After(deadline) || sleep(ctx, f.pace.gap) != nil {
+		if err == nil || deleted || time.Since(began) > f.pace.outage || time.Now().After(deadline) || f.stopping() || sleep(ctx, f.pace.gap) != nil {
 			return err
 		}
 	}

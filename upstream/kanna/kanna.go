@@ -42,6 +42,8 @@ type Options struct {
 	// SecretsIn goes with Learn. It returns the secrets in one value of a saved MCP server, and none for a mere setting.
 	SecretsIn func(name, value string) []string
 	Sends     Sends
+	// Stopping, if set, is closed when the server begins to stop. Waits then answer with what they have.
+	Stopping <-chan struct{}
 	// Lock, if set, keeps out the other processes that share Sends.
 	Lock         func(ctx context.Context, name string) (unlock func(), err error)
 	MessageBytes int // the largest answer
