@@ -10,6 +10,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags=
 FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /out/postern /usr/bin/postern
 COPY --from=build --chown=65532:65532 /out/data /var/lib/postern
+USER 65532:65532
 WORKDIR /var/lib/postern
 VOLUME /var/lib/postern
 EXPOSE 80 443 8780

@@ -80,7 +80,7 @@ func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
 	}
 	// This machine may be no replica, so it gets no data directory.
 	fmt.Fprintf(os.Stderr, "Starting a new store in the database that %s names.\n", l.file())
-	if state, err = store.OpenPostgres(ctx, string(cfg.Store)); err != nil {
+	if state, err = store.OpenPostgres(ctx, string(cfg.Store), cfg.DataDir); err != nil {
 		return nil, err
 	}
 	if _, err := state.Pin(ctx); err != nil {

@@ -97,7 +97,7 @@ func moveStore(ctx context.Context, cfg *config.Config) (rows int, err error) {
 		return 0, err
 	}
 	defer source.Close()
-	target, err := store.OpenPostgres(ctx, string(cfg.Store))
+	target, err := store.OpenPostgres(ctx, string(cfg.Store), cfg.DataDir)
 	if err != nil {
 		return 0, err
 	}

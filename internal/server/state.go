@@ -19,6 +19,9 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		return err
 	}
 	s.atClose(s.store.Close)
+	if file := s.store.UpgradeBackup(); file != "" {
+		s.log.Info("the store was upgraded; delete its backup once you need no way back", "backup", file)
+	}
 	// The audit log's lock is what keeps a second server out of the directory.
 	if s.audit, err = audit.Open(s.cfg.AuditDir(), s.log); err != nil {
 		return err

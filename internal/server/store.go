@@ -126,7 +126,7 @@ func openAnyStore(ctx context.Context, cfg *config.Config) (*store.Store, error)
 	if file := filepath.Join(cfg.DataDir, store.FileName); hasContent(file) {
 		return nil, fmt.Errorf("store names PostgreSQL, but %s holds an SQLite store; run `postern store move`, or move that file away to do without its data", file)
 	}
-	return store.OpenPostgres(ctx, string(cfg.Store))
+	return store.OpenPostgres(ctx, string(cfg.Store), cfg.DataDir)
 }
 
 func rememberStore(ctx context.Context, cfg *config.Config, state *store.Store) error {

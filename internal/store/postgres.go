@@ -2,13 +2,11 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 )
 
 const (
@@ -19,7 +17,8 @@ const (
 )
 
 // OpenPostgres opens the store that replicas share, creating its tables or bringing them up to date.
-func OpenPostgres(ctx context.Context, url string) (*Store, error) {
+// The backup before an upgrade goes to dataDir.
+func OpenPostgres(ctx context.Context, url, dataDir string) (*Store, error) {
 	config, options, err := parsePostgresURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("store: %w", err)
@@ -29,7 +28,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	if err := s.db.PingContext(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("store: %w; check that PostgreSQL runs, and the URL", err), s.Close())
 	}
-	if err := migratePostgres(patiently(ctx), s.writer.DB); err != nil {
+	if err := s.migratePostgres(patiently(ctx), dataDir); err != nil {
 		return nil, errors.Join(fmt.Errorf("store: the database %s: %w", config.Database, err), s.Close())
 	}
 	return s, nil
@@ -56,9 +55,9 @@ func (s *Store) Writable(ctx context.Context) error {
 	return err
 }
 
-func migratePostgres(ctx context.Context, db *sql.DB) error {
+func (s *Store) migratePostgres(ctx context.Context, dataDir string) error {
 	// goose's own lock would not cover the look at the version.
-	held, err := db.BeginTx(ctx, nil)
+	held, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -68,5 +67,5 @@ func migratePostgres(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return fmt.Errorf("waiting for another Postern to finish opening it: %w", err)
 	}
-	return upgrade(ctx, db, goose.DialectPostgres, "its user must be allowed to create tables, as the database's owner is")
+	return s.upgrade(ctx, dataDir, newestSchema, "its user must be allowed to create tables, as the database's owner is")
 }

@@ -17,7 +17,7 @@ import (
 
 func openAt(t *testing.T, url string) *Store {
 	t.Helper()
-	s, err := OpenPostgres(t.Context(), url)
+	s, err := OpenPostgres(t.Context(), url, t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,6 +36,7 @@ func TestPostgreSQL(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *pgtest.Cluster){
 		"several may open a new store at once":      severalOpenAtOnce,
 		"errors name the mend and no password":      errorsHaveNoPassword,
+		"an upgrade makes a backup first":           anUpgradeOfPostgresMakesABackup,
 		"a silent network ends every wait":          aSilentNetworkEndsEveryWait,
 		"a replica that stalls loses its lock":      aStalledReplicaLosesItsLock,
 		"a move takes everything, or else nothing":  aMoveTakesEverythingOrNothing,
@@ -60,7 +61,7 @@ func severalOpenAtOnce(t *testing.T, cluster *pgtest.Cluster) {
 	var all sync.WaitGroup
 	for range 4 {
 		all.Go(func() {
-			s, err := OpenPostgres(t.Context(), url)
+			s, err := OpenPostgres(t.Context(), url, t.TempDir())
 			if err == nil {
 				err = s.Close()
 			}
@@ -84,7 +85,7 @@ func errorsHaveNoPassword(t *testing.T, cluster *pgtest.Cluster) {
 		strings.Replace(url, "disable", "require&sslrootcert=absent", 1): "open absent",
 		"postgres://127.0.0.1:" + pgtest.Password + "/db":                "wrong port or option",
 	} {
-		if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), mend) || strings.Contains(err.Error(), pgtest.Password) {
+		if _, err := OpenPostgres(t.Context(), url, t.TempDir()); err == nil || !strings.Contains(err.Error(), mend) || strings.Contains(err.Error(), pgtest.Password) {
 			t.Errorf("want %q and no password; got %v", mend, err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	_ "modernc.org/sqlite" // the database/sql driver
 )
@@ -43,12 +44,18 @@ type Store struct {
 	path   string     // of the SQLite file
 	link   *connector // to PostgreSQL
 
+	upgradeBackup string
+
 	unusedClients int // how many such registrations are kept
 	keptPerSource int // messages, and replies; twice as many keys
 }
 
 // Open opens the store in dataDir, creating it or bringing it up to date.
 func Open(ctx context.Context, dataDir string) (*Store, error) {
+	return openSQLite(ctx, dataDir, newestSchema)
+}
+
+func openSQLite(ctx context.Context, dataDir string, schema int64) (*Store, error) {
 	dir, err := privateDir(dataDir)
 	if err != nil {
 		return nil, fmt.Errorf("data_dir: %w", err)
@@ -63,7 +70,7 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 	if s.db, err = openFile(path, "&_pragma=query_only(1)", readers); err != nil {
 		return nil, errors.Join(err, s.writer.Close())
 	}
-	if err := migrate(ctx, s.writer.DB, filepath.Join(dir, "migrate.lock")); err != nil {
+	if err := s.migrateSQLite(ctx, dir, schema); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
 	return s, nil
@@ -87,11 +94,18 @@ func privateDir(dir string) (string, error) {
 		return "", fmt.Errorf("%s is shared between users; name a folder that is Postern's alone", dir)
 	}
 	if info.Mode().Perm() != 0o700 {
-		if err := os.Chmod(dir, 0o700); err != nil {
-			return "", fmt.Errorf("%w; it holds keys, so it must belong to the user who runs Postern", err)
+		if err := os.Chmod(dir, 0o700); err != nil && !isGroupVolume(info) {
+			return "", fmt.Errorf("%w; it holds keys, so it must belong to the user who runs Postern. If that user can write there, name a new folder inside it", err)
 		}
 	}
 	return filepath.Abs(dir)
+}
+
+// isGroupVolume recognises a volume as Kubernetes's fsGroup leaves it: root's, with setgid, and writable
+// by the pod's group alone. Others can then list it, but each thing in it is closed to them.
+func isGroupVolume(dir fs.FileInfo) bool {
+	stat, ok := dir.Sys().(*syscall.Stat_t)
+	return ok && stat.Uid == 0 && dir.Mode()&fs.ModeSetgid != 0 && dir.Mode().Perm()&0o022 == 0o020
 }
 
 // openFile opens an SQLite file. It creates the file itself, because SQLite

@@ -16,13 +16,18 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists; name a new file", path)
 	}
+	return s.backUpAs(ctx, path, newestSchema)
+}
+
+// backUpAs takes the schema that the store has, and replaces any file at path.
+func (s *Store) backUpAs(ctx context.Context, path string, schema int64) error {
 	// Only a whole backup ever has the name.
 	dir, err := os.MkdirTemp(filepath.Dir(path), ".postern-backup-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	backup, err := Open(ctx, dir)
+	backup, err := openSQLite(ctx, dir, schema)
 	if err != nil {
 		return err
 	}
