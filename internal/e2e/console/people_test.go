@@ -146,7 +146,7 @@ func TestABlockEndsAllThatAPersonHas(t *testing.T) {
 	t.Parallel()
 	c := startCompany(t)
 	hers, his, session := c.grant("ann", "Claude"), c.grant("bob", "Claude"), c.console("ann")
-	outside := c.provider.Token(issuertest.Claims{"sub": "00uann", "aud": "mcp-api"})
+	outside := c.provider.Token(issuertest.Claims{"sub": "00uann", "aud": "mcp-api", "client_id": "cli", "scope": "mcp:write"})
 	hold(t, c.Connect(harness.Client{Token: hers}), "pay", "rent")
 	if status := statusWith(c.Server, outside); status != http.StatusOK {
 		t.Fatalf("before the block, the provider's own token gets %d", status)
