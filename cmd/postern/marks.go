@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/people"
 	"github.com/postern-mcp/postern/internal/safetext"
 	"github.com/postern-mcp/postern/internal/store"
 )
@@ -18,7 +20,7 @@ type marksCommand struct {
 }
 
 type marksListCommand struct {
-	Caller string `arg:"" optional:"" help:"Only this caller, such as token:laptop."`
+	Caller string `arg:"" optional:"" help:"Only this caller, such as token:laptop or an email address."`
 	JSON   bool   `help:"Print an array of objects."`
 	location
 }
@@ -29,7 +31,7 @@ func (c *marksListCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer state.Close()
-	marks, err := state.MarkHistories(ctx, c.Caller, time.Now(), listedMarks)
+	marks, err := people.Marks(ctx, state, c.Caller, listedMarks)
 	switch {
 	case err != nil:
 		return err
@@ -37,12 +39,13 @@ func (c *marksListCommand) Run(ctx context.Context) error {
 		return printInertJSON(append([]store.CallerMark{}, marks...))
 	case len(marks) == 0:
 		fmt.Println("There are no marks.")
-	case len(marks) == listedMarks:
+	case len(marks) >= listedMarks:
 		defer fmt.Println("There may be more; name a caller.")
 	}
 	for i := range marks {
 		if i == 0 || marks[i].Caller != marks[i-1].Caller {
-			fmt.Println(paint(bold, safetext.Text(marks[i].Caller)))
+			person, _ := state.Person(ctx, marks[i].Caller) // most callers are none
+			fmt.Println(paint(bold, safetext.Text(strings.TrimSpace(person.Email+" "+marks[i].Caller))))
 		}
 		printMark(&marks[i])
 	}
@@ -59,7 +62,7 @@ func printMark(mark *store.CallerMark) {
 }
 
 type marksClearCommand struct {
-	Caller string   `arg:"" help:"The caller's id, as \"marks list\" shows it."`
+	Caller string   `arg:"" help:"The caller's id or email address, as \"marks list\" shows it."`
 	Names  []string `arg:"" optional:"" help:"The marks to remove (default: all)."`
 	location
 }
@@ -70,7 +73,12 @@ func (c *marksClearCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer state.Close()
-	cleared, err := state.ClearMarks(store.WithActor(ctx, store.Admin{ID: terminalUser().ID}, ""), c.Caller, c.Names, time.Now())
+	ids, err := people.CallerIDs(ctx, state, c.Caller)
+	var cleared []string
+	for _, id := range ids {
+		some, errSome := state.ClearMarks(store.WithActor(ctx, store.Admin{ID: terminalUser().ID}, ""), id, c.Names, time.Now())
+		cleared, err = append(cleared, some...), errors.Join(err, errSome)
+	}
 	switch {
 	case err != nil:
 		return err

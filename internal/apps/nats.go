@@ -99,7 +99,7 @@ func checkSubjects(subjects []string, at config.Position) {
 	}
 }
 
-var natsCaller = regexp.MustCompile(`^(\*|password|(token|client|oidc):.+)$`)
+var natsCaller = regexp.MustCompile(`^(\*|password|(token|client|oidc|group):.+|email:\S*[@*]\S*)$`)
 
 // Check implements [config.Section].
 func (l *NATSLogin) Check(at config.Position) {
@@ -108,7 +108,7 @@ func (l *NATSLogin) Check(at config.Position) {
 	}
 	for i, caller := range l.Callers {
 		if !natsCaller.MatchString(caller) {
-			at.Key("callers").Index(i).Fail("expected password, token:NAME, client:ID or oidc:ISSUER#SUB, where * stands for any text")
+			at.Key("callers").Index(i).Fail("expected password, token:NAME, client:ID, oidc:ISSUER#SUB, group:NAME or email:ADDRESS, where * stands for any text")
 		}
 	}
 	l.checkCredentials(at)

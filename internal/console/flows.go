@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
-	"github.com/postern-mcp/postern/internal/selector"
+	"github.com/postern-mcp/postern/internal/people"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -38,13 +38,11 @@ func (v *visit) flows() error {
 		Callers     []markedCaller
 		MoreCallers bool
 	}{Search: v.query("caller")}
-	caller := data.Search
-	if found, err := v.Store.PeopleByEmail(v.ctx, selector.Lower(caller)); err != nil {
+	callers, err := people.CallerIDs(v.ctx, v.Store, data.Search)
+	if err != nil {
 		return err
-	} else if len(found) > 0 {
-		caller = found[0].ID
 	}
-	marks, err := v.Store.MarkHistories(v.ctx, caller, v.now, marksShown)
+	marks, err := people.Marks(v.ctx, v.Store, data.Search, marksShown)
 	if err != nil {
 		return err
 	}
@@ -58,7 +56,7 @@ func (v *visit) flows() error {
 	}
 	query := audit.Query{Since: v.now.Add(-flowsSpan), Words: []string{`"` + flowRule + `"`, `"event":"call"`}}
 	_, err = v.Records.Search(v.ctx, query, func(_ time.Time, line []byte) bool {
-		if r := parseRecord(line); r.Event == "call" && slices.Contains(r.Rules, flowRule) && (data.Search == "" || r.Caller == caller) {
+		if r := parseRecord(line); r.Event == "call" && slices.Contains(r.Rules, flowRule) && (data.Search == "" || slices.Contains(callers, r.Caller)) {
 			data.Calls = append(data.Calls, r)
 		}
 		return len(data.Calls) < flowsShown

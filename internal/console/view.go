@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/postern-mcp/postern/internal/htmlpage"
+	"github.com/postern-mcp/postern/policy"
 )
 
 // Trusted Types keep even our own script from turning text into markup.
@@ -43,6 +44,7 @@ type frame struct {
 	Style, Script  string
 	Navigation     []entry
 	Admin, Version string
+	Role           policy.Role
 	Off            bool
 	Notice         notice
 	Page           any
@@ -58,7 +60,7 @@ type entry struct {
 func (v *visit) show(page view, data any) error { return v.write(page, http.StatusOK, data) }
 
 func (v *visit) write(shown view, status int, data any) error {
-	f := frame{Style: style.path, Script: script.path, Admin: cmp.Or(v.session.Email, v.session.ID), Version: v.Version, Page: data}
+	f := frame{Style: style.path, Script: script.path, Admin: cmp.Or(v.session.Email, v.session.ID), Role: v.session.role, Version: v.Version, Page: data}
 	if v.r.Header.Get(refreshHeader) == "" {
 		v.takeSealed(noticeCookie, &f.Notice)
 	}

@@ -34,17 +34,36 @@ func List(ctx context.Context, s *store.Store) ([]store.Person, error) {
 	return all, errors.Join(errSeen, err)
 }
 
+// CallerIDs returns the ids of the accounts that have an address. Any other name stands for itself.
+func CallerIDs(ctx context.Context, s *store.Store, name string) ([]string, error) {
+	if address, ok := selector.Address(name); ok {
+		if who, seen, err := s.Identify(ctx, "", address); seen || err != nil {
+			return who.IDs, err
+		}
+	}
+	return []string{name}, nil
+}
+
+// Marks lists up to limit marks for each of the [CallerIDs] of a name, or for all callers together for "".
+func Marks(ctx context.Context, s *store.Store, name string, limit int) (marks []store.CallerMark, err error) {
+	ids, err := CallerIDs(ctx, s, name)
+	for _, id := range ids {
+		some, errSome := s.MarkHistories(ctx, id, time.Now(), limit)
+		marks, err = append(marks, some...), errors.Join(err, errSome)
+	}
+	return marks, err
+}
+
 // identify takes an id, or an address with or without email: before it.
 func identify(ctx context.Context, s *store.Store, name string) (who store.Identity, seen bool, err error) {
 	name = strings.TrimSpace(name)
-	address := selector.Lower(strings.Trim(strings.TrimPrefix(name, "email:"), "<> "))
-	switch local, domain, _ := strings.Cut(address, "@"); {
+	switch address, isAddress := selector.Address(name); {
 	case len(name) > maxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
 	case auth.IsPerson(name) && strings.Contains(name, "#") && !strings.Contains(name, "*"):
 		return s.Identify(ctx, name, "")
 	case strings.HasPrefix(name, "token:") || strings.HasPrefix(name, "client:") || name == store.PasswordCaller:
 		return who, false, Mistake("that is a credential, not a person; use `postern token revoke`, `postern client revoke` or `postern password reset`")
-	case local != "" && domain != "" && !strings.ContainsAny(address, "*:,; "):
+	case isAddress:
 		return s.Identify(ctx, "", address)
 	}
 	return who, false, Mistake(fmt.Sprintf("%.100q names no one person; give an email address, or an id as `postern people list` shows it", name))

@@ -42,6 +42,13 @@ func matches(pattern, text string) bool {
 	return strings.HasSuffix(rest, parts[len(parts)-1])
 }
 
+// Address reads a name that is one email address, with or without email: before it.
+func Address(name string) (address string, ok bool) {
+	address = Lower(strings.Trim(strings.TrimPrefix(strings.TrimSpace(name), "email:"), "<> "))
+	local, domain, _ := strings.Cut(address, "@")
+	return address, local != "" && domain != "" && !strings.ContainsAny(address, "*:,; ")
+}
+
 // Lower is an address in lower case. It leaves alone a look-alike, such as
 // the Kelvin sign, that would become another address's k.
 func Lower(address string) string {

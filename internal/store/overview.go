@@ -19,7 +19,8 @@ var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
 func (s *Store) FindCounters(ctx context.Context, text string, now time.Time, limit int) ([]Counter, error) {
 	return queryRows(ctx, s.db, counterColumns,
 		`SELECT `+counterFields+` FROM counters
-		 WHERE (expires_at = 0 OR expires_at > $1) AND lower(rule || ' ' || subject) LIKE lower($2) ESCAPE '!' LIMIT $3`,
+		 WHERE (expires_at = 0 OR expires_at > $1)
+		 AND lower(rule || ' ' || subject || coalesce((SELECT ' email:' || email FROM people WHERE people.id = subject), '')) LIKE lower($2) ESCAPE '!' LIMIT $3`,
 		millis(now), "%"+likeEscaper.Replace(text)+"%", limit)
 }
 

@@ -48,11 +48,6 @@ func (s *Store) Person(ctx context.Context, id string) (Person, error) {
 	return queryRow(ctx, s.db, personColumns, selectPeople+`WHERE id = $1`, id)
 }
 
-// PeopleByEmail lists those who have an address, which may be one account at each provider.
-func (s *Store) PeopleByEmail(ctx context.Context, email string) ([]Person, error) {
-	return queryRows(ctx, s.db, personColumns, selectPeople+`WHERE email = $1 AND email <> '' ORDER BY id`, email)
-}
-
 func trimPeople(ctx context.Context, tx *sql.Tx) error {
 	_, err := tx.ExecContext(ctx,
 		`DELETE FROM people WHERE last_seen_at <= (SELECT last_seen_at FROM people ORDER BY last_seen_at DESC LIMIT 1 OFFSET $1)`, maxPeople)

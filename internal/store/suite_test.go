@@ -45,6 +45,7 @@ var suite = map[string]func(*subject){
 	"audit copies grow at their heads":         auditCopiesGrowAtTheirHeads,
 	"a backup has every row":                   aBackupHasEveryRow,
 	"pins change as a whole":                   pinsChangeAsAWhole,
+	"people are blocked and asked about":       peopleAreBlockedAndAskedAbout,
 	"console sessions lapse":                   consoleSessionsLapse,
 	"counters are found and reset":             countersAreFoundAndReset,
 	"holds are joined and changed once":        holdsAreJoinedAndChangedOnce,

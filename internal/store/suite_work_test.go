@@ -136,6 +136,7 @@ func messagesAndRepliesMoveOnce(s *subject) {
 	replies := valueOf(s.RepliesIn(ctx, "chats", ReplyWaiting))
 	s.equal(valueOf(s.Replies(ctx, "chats", "t", noon.Add(time.Hour), 9)), []Reply{valueOf(s.Reply(ctx, replies[0].ID))})
 	s.ok(errors.Join(s.SetThreadAutonomy(ctx, "chats", "t", "ask", true), s.SetThreadChat(ctx, "chats", "t", Chat{ID: "c"})))
+	s.equal([]int{len(valueOf(s.Threads(ctx, []string{"chats"}, WaitingThreads, 0, 9))), len(valueOf(s.Threads(ctx, []string{"other"}, FailedThreads, 0, 9)))}, []int{1, 0})
 	thread := valueOf(s.other.Threads(ctx, []string{"chats"}, AllThreads, 0, 9))[0]
 	s.equal([]any{thread.Thread, thread.AllowAuto, thread.Chat.ID, thread.Last.Text, thread.Waiting}, []any{valueOf(s.Thread(ctx, "chats", "t")), true, "c", "a\x00b", 1})
 	s.equal(s.race(func(in *Store) error {

@@ -9,6 +9,7 @@ import (
 
 	natsgo "github.com/nats-io/nats.go"
 
+	"github.com/postern-mcp/postern/internal/selector"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -31,7 +32,7 @@ type capture struct {
 	mask         func(string) string
 }
 
-func (b *bus) run(ctx context.Context, caller string, c *capture) error {
+func (b *bus) run(ctx context.Context, caller selector.Caller, c *capture) error {
 	select {
 	case b.captures <- struct{}{}:
 		defer func() { <-b.captures }()

@@ -10,11 +10,13 @@ import (
 	"time"
 
 	natsgo "github.com/nats-io/nats.go"
+
+	"github.com/postern-mcp/postern/internal/selector"
 )
 
 const connectTimeout = 5 * time.Second
 
-func (b *bus) connect(ctx context.Context, caller string) (*natsgo.Conn, error) {
+func (b *bus) connect(ctx context.Context, caller selector.Caller) (*natsgo.Conn, error) {
 	dialer := &dialer{ctx: ctx}
 	options := []natsgo.Option{
 		natsgo.Name("postern"),

@@ -11,9 +11,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/url"
-	"regexp"
-	"strings"
 
+	"github.com/postern-mcp/postern/internal/selector"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp"
 )
@@ -49,7 +48,7 @@ type Options struct {
 
 // Login is one way to sign in to the bus: User and Password, Token, CredsFile or none of them.
 type Login struct {
-	Callers   []string // callers' ids, in which * stands for any text
+	Callers   []string // ids, group:NAME or email:ADDRESS, in which * stands for any text
 	User      string
 	Password  string
 	Token     string
@@ -68,8 +67,7 @@ func New(options Options) (upstream.Upstream, error) {
 
 type bus struct {
 	Options
-	address  string           // the URL without its path and query, which may hold a key
-	callers  []*regexp.Regexp // for each of Logins
+	address  string // the URL without its path and query, which may hold a key
 	captures chan struct{}
 }
 
@@ -80,25 +78,13 @@ func newBus(options Options) (*bus, error) {
 	}
 	options.PayloadBytes = cmp.Or(options.PayloadBytes, defaultPayloadBytes)
 	options.CaptureBytes = cmp.Or(options.CaptureBytes, defaultCaptureBytes)
-	b := &bus{Options: options, address: address.Scheme + "://" + address.Host, captures: make(chan struct{}, maxCaptures)}
-	for _, login := range options.Logins {
-		var patterns []string
-		for _, caller := range login.Callers {
-			patterns = append(patterns, strings.ReplaceAll(regexp.QuoteMeta(caller), `\*`, ".*"))
-		}
-		callers, err := regexp.Compile(`(?s)^(?:` + strings.Join(patterns, "|") + `)$`)
-		if err != nil {
-			return nil, err
-		}
-		b.callers = append(b.callers, callers)
-	}
-	return b, nil
+	return &bus{Options: options, address: address.Scheme + "://" + address.Host, captures: make(chan struct{}, maxCaptures)}, nil
 }
 
-func (b *bus) loginOf(caller string) Login {
-	for i, callers := range b.callers {
-		if callers.MatchString(caller) {
-			return b.Logins[i]
+func (b *bus) loginOf(caller selector.Caller) Login {
+	for _, login := range b.Logins {
+		if caller.Fits(login.Callers) {
+			return login
 		}
 	}
 	return Login{}

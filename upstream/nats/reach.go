@@ -6,6 +6,7 @@ import (
 
 	natsgo "github.com/nats-io/nats.go"
 
+	"github.com/postern-mcp/postern/internal/selector"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -17,7 +18,7 @@ type reachable struct {
 
 // Reach connects and hangs up, for the console.
 func (r reachable) Reach(ctx context.Context) error {
-	const caller = "postern"
+	caller := selector.Caller{ID: "postern"}
 	conn, err := r.bus.connect(ctx, caller)
 	if err == nil {
 		conn.Close()

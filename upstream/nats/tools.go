@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/postern-mcp/postern/internal/selector"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/nats/subject"
 )
@@ -143,5 +144,5 @@ func (b *bus) captureMessages(ctx context.Context, from upstream.Call, raw []byt
 		return nil, err
 	}
 	c := &capture{Subject: arguments.Subject, DurationMs: duration, most: most, room: b.CaptureBytes, payloadBytes: b.PayloadBytes, mask: b.Mask}
-	return c, b.run(ctx, from.Caller, c)
+	return c, b.run(ctx, selector.Caller{ID: from.Caller, Email: from.Email, Groups: from.Groups}, c)
 }

@@ -49,7 +49,7 @@ func (i *Issuer) LoginURL(ctx context.Context, attempt Attempt, state string, an
 		}
 		prompts = append(prompts, prompt)
 	}
-	if i.needsConsent() {
+	if i.needsConsent(client.Scopes) {
 		prompts = append(prompts, "consent")
 	}
 	if len(prompts) > 0 {

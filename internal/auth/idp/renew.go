@@ -45,10 +45,10 @@ func (i *Issuer) addsOfflineAccess(m *metadata, attempt Attempt) bool {
 	return i.Login.Rechecks() && !attempt.Online && slices.Contains(m.Scopes, offlineAccess) && !i.asksFor(offlineAccess)
 }
 
-// needsConsent reports whether only prompt=consent brings a refresh token. The standard says so of every provider, but most do
-// without, and Entra would turn away those who may not consent. So it takes Google, or the scope written out in login.scopes.
-func (i *Issuer) needsConsent() bool {
-	return i.Login.Rechecks() && (i.URL == google || i.asksFor(offlineAccess) && !i.isEntra())
+// needsConsent reports whether to send prompt=consent, without which the standard lets a provider withhold
+// the refresh token. Entra gives one anyway, and would turn away those who may not consent.
+func (i *Issuer) needsConsent(scopes []string) bool {
+	return i.Login.Rechecks() && (i.URL == google || slices.Contains(scopes, offlineAccess) && !i.isEntra())
 }
 
 // askAgain says what the provider now knows of a person. The Caller is empty if it only confirms that they are still there.

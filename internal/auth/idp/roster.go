@@ -55,7 +55,7 @@ func (r *Roster) SignedIn(ctx context.Context, issuer *Issuer, person *Person) e
 	if person.renewal == (renewal{}) {
 		r.unaskable.Do(func() {
 			r.guard.Log.Warn("the provider sent no refresh token, so someone who is removed there keeps access until login.lasts has passed; "+
-				"allow refresh tokens for Postern's client, and add offline_access to login.scopes", "issuer", issuer.URL, "caller", person.ID)
+				"allow refresh tokens and the scope offline_access for Postern's client", "issuer", issuer.URL, "caller", person.ID)
 		})
 		return nil
 	}

@@ -46,7 +46,7 @@ func TestTheThreadThatWaitsIsOnePressAway(t *testing.T) {
 	contains(t, tab.Text("a.thread"), "Nguyễn Đức", "reply waiting")
 	tab.Inspect("inbox-waiting")
 	tab.Follow("#view-failed")
-	contains(t, tab.Text("a.thread"), "Chi", "reply failed")
+	contains(t, tab.Text("a.thread"), "Good morning", "reply failed")
 	tab.Follow("#to-Approvals")
 	contains(t, tab.Text(".hold .words"), "Yes \u2764\ufe0f")
 	tab.Inspect("inbox-draft")

@@ -114,14 +114,16 @@ func TestEachCallerHasItsOwnPermissions(t *testing.T) {
 		    type: nats
 		    url: %s
 		    subjects: [">"]
-		    logins: [{callers: ["token:ops-*"], user: ops, password: password-of-ops}]`, b.WebsocketURL())})
+		    logins: [{callers: ["token:ops-*", "group:on-call", "email:ann@example.com"], user: ops, password: password-of-ops}]`, b.WebsocketURL())})
 
 	other := s.Connect(harness.Client{Token: s.Token("not-ops-1")})
 	expectFailure(t, harness.Call(t, other, "capture_messages", `{"subject":"internal.>"}`), `subscribe to "internal.>"`, "permissions")
 	if got := b.capture(other, "capture_messages", "public.>", "public.a", "1"); got.Count != 1 {
 		t.Errorf("captured %+v", got)
 	}
-	if got := b.capture(s.Connect(harness.Client{Token: s.Token("ops-1")}), "capture_messages", "internal.>", "internal.a", "1"); got.Count != 1 {
-		t.Errorf("captured %+v", got)
+	for _, token := range []string{s.Token("ops-1"), s.Token("pager", "--group", "on-call")} {
+		if got := b.capture(s.Connect(harness.Client{Token: token}), "capture_messages", "internal.>", "internal.a", "1"); got.Count != 1 {
+			t.Errorf("captured %+v", got)
+		}
 	}
 }

@@ -136,12 +136,12 @@ func TestChromiumAllowsByEnterAndByADoubleTapOverASlowLink(t *testing.T) {
 		harness.Eventually(t, "the browser to return", func() bool { return len(answers) > 0 })
 		echoes(t, s, notes.exchange((<-answers).Get("code")).AccessToken)
 	}
-	signsIn(func() { tab.Strike(browser.Keyboard, tab.Aim("input[name=read_only]"), 1, 0) })
+	signsIn(func() { tab.Strike(browser.Keyboard, tab.Aim("input[name=read_only]")) })
 	signsIn(func() {
 		loseAnswer.Store(true)
 		allow := tab.Aim("button[value=allow]")
-		tab.Strike(browser.Finger, allow, 1, 0)
+		tab.Strike(browser.Finger, allow)
 		<-stalled
-		tab.Strike(browser.Finger, allow, 1, 0)
+		tab.Strike(browser.Finger, allow)
 	})
 }

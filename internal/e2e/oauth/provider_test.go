@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
@@ -16,6 +17,7 @@ import (
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
 	"github.com/postern-mcp/postern/internal/e2e/harness/issuertest"
+	"github.com/postern-mcp/postern/internal/store"
 )
 
 // startProvider runs npm's oidc-provider, and returns its issuer URL.
@@ -73,6 +75,41 @@ func TestPeopleSignInThroughOIDCProvider(t *testing.T) {
 	}
 	if strings.Contains(s.Log(), "postern-secret") {
 		t.Error("the client secret is in the log")
+	}
+}
+
+func TestSomeoneRemovedAtOIDCProviderLosesAccess(t *testing.T) {
+	t.Parallel()
+	app, addr := newApp(t), harness.FreeAddr(t)
+	issuer := startProvider(t, "http://"+addr)
+	s := harness.Start(t, harness.Options{Addr: addr, Config: app.Config() + fmt.Sprintf(
+		"auth: {issuers: [{url: %q, login: {client_id: postern, client_secret: postern-secret}}]}\npolicy: {settings: {login: {people: [{groups: [staff]}]}}}", issuer)})
+	c, tokens := register(t, s, "Notes", unvisited), map[string]string{}
+	for _, person := range []string{"ann", "cat", "dan"} {
+		login := forms.New(nil, s.URL, issuer).Open(c.startURL()).Submit("provider", issuer)
+		tokens[person] = c.finish(atProvider(login, person).Submit("decision", "allow")).AccessToken
+		echoes(t, s, tokens[person])
+	}
+	forms.New(nil, issuer).Open(issuer + "/remove/cat")
+	forms.New(nil, issuer).Open(issuer + "/regroup/dan")
+
+	// In place of waiting 20 minutes.
+	s.Stop()
+	state, err := store.Open(t.Context(), s.DataDir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	due, err := state.TakeDueProviderTokens(t.Context(), time.Now().Add(time.Hour), time.Now(), time.Time{}, 10)
+	if state.Close(); len(due) != 3 {
+		t.Fatalf("%d people can be asked about: %v", len(due), err)
+	}
+	s.Start()
+
+	waitRefused(t, s, tokens["cat"], http.StatusUnauthorized)
+	waitRefused(t, s, tokens["dan"], http.StatusForbidden)
+	echoes(t, s, tokens["ann"])
+	if ended := s.WaitAudit("person_signed_out", 1); len(ended) != 1 || ended[0].Text("email") != "cat@example.com" {
+		t.Errorf("signed out: %v", ended)
 	}
 }
 

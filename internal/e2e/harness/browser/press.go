@@ -3,6 +3,7 @@ package browser
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/chromedp/cdproto/animation"
 	"github.com/chromedp/cdproto/cdp"
@@ -119,9 +120,9 @@ func (tab *Tab) Strike(with Device, at Point) {
 
 // send ignores errors, because Chromium reports one for an event whose page goes away. The test sees an event that had no effect.
 func send[P any](tab *Tab, command cdp.Command[P, cdp.Empty], events ...P) {
-	ctx, cancel := context.WithTimeout(tab.ctx, harness.Patience)
-	defer cancel()
 	for _, event := range events {
+		ctx, cancel := context.WithTimeout(tab.ctx, 5*time.Second)
 		_, _ = chromedp.Call(ctx, command, event)
+		cancel()
 	}
 }
