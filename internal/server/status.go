@@ -34,6 +34,9 @@ func (s *Server) openStatus(context.Context) error {
 			return fmt.Sprint(pending, " waiting"), err
 		}},
 	}
+	if s.bundle != nil {
+		parts = append(parts, status.Check{Name: "bundle", Run: s.bundle.Status})
+	}
 	if host := s.cfg.PublicHost(); s.cfg.TLS != nil {
 		parts = append(parts, status.Check{Name: "certificate", Run: func(context.Context) (string, error) { return s.certificateStatus(host) }})
 	}

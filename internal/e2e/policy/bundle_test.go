@@ -48,10 +48,14 @@ func TestTheLastGoodBundleOutlastsARestart(t *testing.T) {
 	s.Start()
 	wantMost(t, s, app, 100)
 	harness.Eventually(t, "a poll with the ETag", func() bool { return host.Unchanged() > 0 })
+	wantParts(t, s.Run("status").Stdout, "revision r1 is in force")
 
 	host.Publish(nil)
 	s.Restart()
 	wantMost(t, s, app, 100)
+	if out := s.Run("status"); out.Code == 0 || !strings.Contains(out.Stdout, "404") {
+		t.Errorf("status exits with %d: %s", out.Code, out.Stdout)
+	}
 	wantParts(t, s.MustRun("policy", "eval", "--tool", "refund", "--arguments", `{"euros": 101}`, "--risk", "write"), "REFUSED", "bundle:refunds.rego:3")
 	if strings.Contains(s.Log(), "secret-of-the-host") {
 		t.Error("the log has the token")
