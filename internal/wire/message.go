@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/postern-mcp/postern/internal/jsonscan"
 	"github.com/postern-mcp/postern/upstream"
 )
 
@@ -25,20 +26,33 @@ func ParseRequest(data []byte) (Message, *Error) {
 	return parse(data, requestBounds)
 }
 
-func parse(data []byte, within bounds) (Message, *Error) {
+// envelopeOf checks and splits a message. For nearly all of them that takes one pass.
+func envelopeOf(data []byte, within bounds) (Object, *Error) {
+	envelope := make(Object, 0, 4)
+	if jsonscan.Ordinary(data, func(key, value []byte) { envelope = append(envelope, Member{key[1 : len(key)-1], value}) }) && len(envelope) > 0 {
+		return envelope, nil
+	}
 	if !jsontext.Value(data).IsValid() {
-		return Message{}, syntaxError(data)
+		return nil, syntaxError(data)
 	}
 	if err := within.check(data); err != nil {
-		return Message{}, err
+		return nil, err
 	}
 	data = bytes.TrimSpace(data)
 	if data[0] == '[' {
-		return Message{}, Errorf(CodeInvalidRequest, "Batches are not accepted. Send each message on its own.")
+		return nil, Errorf(CodeInvalidRequest, "Batches are not accepted. Send each message on its own.")
 	}
 	envelope, ok := ParseObject(data)
 	if !ok {
-		return Message{}, Errorf(CodeInvalidRequest, "A JSON-RPC message must be an object.")
+		return nil, Errorf(CodeInvalidRequest, "A JSON-RPC message must be an object.")
+	}
+	return envelope, nil
+}
+
+func parse(data []byte, within bounds) (Message, *Error) {
+	envelope, err := envelopeOf(data, within)
+	if err != nil {
+		return Message{}, err
 	}
 	if err := envelope.CheckCase(envelopeKeys); err != nil {
 		return Message{}, err

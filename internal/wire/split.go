@@ -1,6 +1,6 @@
 package wire
 
-import "bytes"
+import "github.com/postern-mcp/postern/internal/jsonscan"
 
 // The functions here find where values end in JSON that is known to be valid.
 // They decode nothing, which makes them several times cheaper than a decoder.
@@ -40,35 +40,12 @@ func valueEnd(data []byte, start int) int {
 	case '"':
 		return stringEnd(data, start)
 	case '{', '[':
-	default:
-		return scalarEnd(data, start)
+		return jsonscan.ContainerEnd(data, start)
 	}
-	for i, depth := start, 0; ; i++ {
-		switch data[i] {
-		case '"':
-			i = stringEnd(data, i) - 1
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		}
-	}
+	return scalarEnd(data, start)
 }
 
-func stringEnd(data []byte, start int) int {
-	for i := start + 1; ; i++ {
-		i += bytes.IndexByte(data[i:], '"')
-		backslashes := 0
-		for data[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i + 1
-		}
-	}
-}
+func stringEnd(data []byte, start int) int { return jsonscan.ClosingQuote(data, start+1) + 1 }
 
 func scalarEnd(data []byte, i int) int {
 	for i < len(data) && !isSeparator(data[i]) && data[i] != '}' && data[i] != ']' {
