@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy/internal/catalog"
@@ -116,7 +117,8 @@ func (a admission) ask(rounds int) (*policy.Decision, error) {
 	if a.method == wire.CallTool {
 		input.Action.Name = input.Tool.Name
 	}
-	action, err := a.set.Action(a.ctx, input)
+	length := len(input.Action.Arguments)
+	action, err := budget.Decode(a.ctx, length, func() (policy.Action, error) { return a.set.Action(a.ctx, input) })
 	if err != nil {
 		return nil, policyError(err)
 	}
@@ -127,7 +129,7 @@ func (a admission) ask(rounds int) (*policy.Decision, error) {
 		a.trail.record.Secrets = action.Secrets
 	}
 	for input.Action, input.Facts = action, nil; ; rounds-- {
-		effects, err := a.set.Request(a.ctx, input)
+		effects, err := budget.Decode(a.ctx, length, func() (*policy.Decision, error) { return a.set.Request(a.ctx, input) })
 		switch {
 		case err != nil:
 			return nil, policyError(err)
@@ -142,6 +144,7 @@ func (a admission) ask(rounds int) (*policy.Decision, error) {
 			if input.Facts[lookup.Name], err = a.lookUp(lookup); err != nil {
 				return nil, err
 			}
+			length += len(input.Facts[lookup.Name])
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func onlyHold(s *server) string {
 
 func approve(s *server) {
 	s.t.Helper()
-	_, err := s.approvals.Approve(s.t.Context(), onlyHold(s), "admin")
+	_, err := s.approvals.Approve(s.t.Context(), onlyHold(s), approval.Approver{ID: "admin"})
 	must(s.t, err)
 	time.Sleep(2 * time.Second)
 }
@@ -51,7 +52,7 @@ func TestAHeldCallRunsOnceHoweverOftenItIsRepeated(t *testing.T) {
 				equal(t, "who approved it", s.audit("start")[0].Text("approved_by"), "admin")
 
 				other := client.open("tools/call", `{"name":"write","arguments":{"text":"other"}}`)
-				_, err := s.approvals.Reject(t.Context(), onlyHold(s), "admin")
+				_, err := s.approvals.Reject(t.Context(), onlyHold(s), approval.Approver{ID: "admin"})
 				must(t, err)
 				contains(t, other.answer().text(), "rejected")
 				equal(t, "calls at the app", len(app.calls("tools/call")), 1)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/gate"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
@@ -22,6 +23,8 @@ const (
 var (
 	errNoSession = wire.Errorf(wire.CodeInvalidRequest, "This session has ended. Send initialize to start a new one.")
 	errNoRoute   = wire.Errorf(wire.CodeInvalidRequest, "No upstream has this name. `postern connect` prints the addresses.")
+	errTooMany   = wire.Errorf(wire.CodeRefused, "Too many requests are in flight. Try again shortly.")
+	errNoMemory  = wire.Errorf(wire.CodeRefused, "The requests in flight have used up this caller's part of limits.memory. Try again shortly, with fewer at once.")
 	errDraining  = wire.Errorf(wire.CodeRefused, "Postern is shutting down, and did not take this request. Send it again in a moment.")
 )
 
@@ -47,17 +50,22 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.start(w, r)
 	defer x.finish()
 
-	claim, ok := p.load.claim(caller.ID, r.ContentLength)
-	if !ok {
-		w.Header().Set("Retry-After", "1")
-		x.reject(http.StatusTooManyRequests, wire.Errorf(wire.CodeRefused, "Too many requests are in flight. Try again shortly."))
+	if !p.load.enter(caller.ID) {
+		x.turnAway(errTooMany)
 		return
 	}
-	defer claim.release()
-	x.unread = &claim.own.unread
+	defer p.load.leave(caller.ID)
+	announced := r.ContentLength
+	if announced < 0 || announced > p.services.RequestBytes {
+		announced = 0 // it is charged as it comes, or refused unread
+	}
+	if x.account = p.services.Memory.Open(caller.ID); !x.account.Admit(announced) {
+		x.turnAway(errNoMemory)
+		return
+	}
 	switch r.Method {
 	case http.MethodPost:
-		x.post(&claim)
+		x.post()
 	case http.MethodGet:
 		x.onSession(methodListen)
 	case http.MethodDelete:
@@ -68,13 +76,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // post parses and checks one message, finds its route and session, and passes it on.
-func (x *exchange) post(claim *claim) {
-	body, status, err := readBody(x.w, x.http, x.p.services.RequestBytes)
-	if err != nil {
+func (x *exchange) post() {
+	body, status, err := readBody(x.w, x.http, x.p.services.RequestBytes, x.account)
+	if status == http.StatusTooManyRequests {
+		x.turnAway(err)
+		return
+	} else if err != nil {
 		x.reject(status, err)
 		return
 	}
-	claim.shrink(int64(len(body)))
 	routed := x.findRoute()
 	if x.message, err = wire.ParseRequest(body); err != nil {
 		x.reject(http.StatusBadRequest, err)
@@ -193,7 +203,7 @@ func (x *exchange) findSession() bool {
 
 // serve makes the context that ends the request, and hands it to one upstream or to all.
 func (x *exchange) serve() {
-	ctx := x.http.Context()
+	ctx := budget.With(x.http.Context(), x.account)
 	x.streams = x.accepts.events || x.listens()
 	var cancel context.CancelCauseFunc
 	if x.listens() {
@@ -281,6 +291,13 @@ func (x *exchange) notAllowed(advice string) {
 func (x *exchange) reject(status int, err *wire.Error) {
 	x.p.recordRejection(&x.request, ruleProtocol, err)
 	x.fail(status, err.Response(x.message.ID))
+}
+
+// turnAway refuses a request for which there is no room now.
+func (x *exchange) turnAway(err *wire.Error) {
+	discardBody(x.w, x.http, x.p.services.RequestBytes)
+	x.w.Header().Set("Retry-After", "1")
+	x.reject(http.StatusTooManyRequests, err)
 }
 
 // greeter gives a 2025 client its session along with the answer to initialize.

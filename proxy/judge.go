@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
@@ -16,7 +17,9 @@ type judge struct {
 
 // ask asks postern.response, sets its marks, and returns the masks of both stages.
 func (j judge) ask(kind string, content []byte) (*mask.Masker, error) {
-	decision, err := j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content, Unaccepted: j.terms.unaccepted})
+	decision, err := budget.Decode(j.ctx, len(content)+len(j.terms.Input.Action.Arguments), func() (*policy.Decision, error) {
+		return j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content, Unaccepted: j.terms.unaccepted})
+	})
 	if err != nil {
 		return nil, policyError(err)
 	}
@@ -35,6 +38,9 @@ func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Mask
 	kind, content := "result", m.Result
 	if m.Error != nil {
 		kind, content = "error", m.Error
+	}
+	if method == wire.CallTool || method == wire.ReadResource {
+		budget.From(j.ctx).Reuse(content)
 	}
 	masker, err := j.ask(kind, content)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy/internal/catalog"
@@ -32,7 +33,9 @@ func (p *Proxy) Do(ctx context.Context, own dispatch.Request) dispatch.Outcome {
 		defer cancel()
 		defer context.AfterFunc(to.life, cancel)()
 	}
-	c := p.newCall(ctx, table, to, r)
+	account := p.services.Memory.Open(own.Caller.ID)
+	defer account.Close(false)
+	c := p.newCall(budget.With(ctx, account), table, to, r)
 	out := c.run(&collector{other: func(m wire.Message) error {
 		own.Notify(m.Method, m.Params)
 		return nil

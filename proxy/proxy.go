@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
@@ -24,6 +25,7 @@ import (
 
 const (
 	maxEndedSessions    = 65536
+	maxOpenedSessions   = 2048
 	maxLoggedClashes    = 4096
 	defaultRequestBytes = 4 << 20
 )
@@ -34,12 +36,13 @@ type Proxy struct {
 	box      *seal.Box
 	table    atomic.Pointer[routeTable]
 
-	load      *load
+	load      load
 	requests  openRequests
 	streams   mergedStreams
 	tasks     tasks
 	questions questions
 	ended     *lru.Cache[string, struct{}] // keys of sessions that their clients have closed
+	opened    *lru.Cache[sealedSession, session]
 	clashes   *lru.Cache[string, struct{}] // withheld names that the log has been told of
 	// auditFailing makes reads, too, write a record before they leave.
 	auditFailing atomic.Bool
@@ -66,8 +69,12 @@ func Assemble(ctx context.Context, services dispatch.Services) (*Proxy, error) {
 		return nil, err
 	}
 	services.RequestBytes = cmp.Or(services.RequestBytes, defaultRequestBytes)
-	p := &Proxy{services: services, box: box, load: newLoad(services.RequestBytes), tasks: tasks{services.Store, box}}
+	if services.Memory == nil {
+		services.Memory = budget.New(0)
+	}
+	p := &Proxy{services: services, box: box, tasks: tasks{services.Store, box}}
 	p.ended, _ = lru.New[string, struct{}](maxEndedSessions) // fails only for a size below one
+	p.opened, _ = lru.New[sealedSession, session](maxOpenedSessions)
 	p.clashes, _ = lru.New[string, struct{}](maxLoggedClashes)
 	p.causes = rate.NewLimiter(1, maxLoggedCauses)
 	p.life, p.stop = context.WithCancel(context.Background())

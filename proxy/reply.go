@@ -1,15 +1,16 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -28,10 +29,10 @@ const (
 	// A client must take each piece of an answer in this time.
 	writeGrace = 30 * time.Second
 	writePiece = 256 << 10
-	// A caller who has left this much unread must take each further large
-	// message whole in hurriedGrace, or slow readers could fill the memory.
-	maxUnread    = 32 << 20
+	// While other callers wait for its memory, a large message must be taken whole in
+	// hurriedGrace, and one more second for each hurriedRate bytes.
 	hurriedGrace = 10 * time.Second
+	hurriedRate  = 1 << 20
 
 	maxPooledBuffer = 64 << 10
 )
@@ -73,7 +74,7 @@ const (
 type reply struct {
 	w       http.ResponseWriter
 	accepts accepts
-	unread  *atomic.Int64 // bytes that the caller has yet to read; nil until the request is counted in the load
+	account *budget.Account // nil until the request has been let in
 
 	mu        sync.Mutex
 	state     replyState
@@ -84,6 +85,7 @@ type reply struct {
 	pings     bool
 	lastEvent time.Time
 	pinged    int
+	delivered bool // the last message has been written whole
 }
 
 func (r *reply) start(w http.ResponseWriter, from *http.Request) {
@@ -113,6 +115,7 @@ func (r *reply) finish() {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
+	r.account.Close(r.delivered)
 }
 
 func (r *reply) Session(string) {}
@@ -194,14 +197,14 @@ func (r *reply) sendJSON(status int, m wire.Message) error {
 	}
 	buffer := buffers.Get().(*[]byte)
 	defer release(buffer)
-	*buffer = wire.Append(slices.Grow((*buffer)[:0], wire.Size(m)), m)
+	head, result, tail := encode(buffer, m, wire.Append)
 	if r.state == unopened {
 		header := r.w.Header()
 		header["Content-Type"], header["Cache-Control"] = contentJSON, noStore
-		header["Content-Length"] = []string{strconv.Itoa(len(*buffer))}
+		header["Content-Length"] = []string{strconv.Itoa(len(head) + len(result) + len(tail))}
 		r.w.WriteHeader(status)
 	}
-	return r.write(*buffer, true)
+	return r.write(true, head, result, tail)
 }
 
 func (r *reply) sendEvent(m wire.Message, last bool) error {
@@ -211,9 +214,22 @@ func (r *reply) sendEvent(m wire.Message, last bool) error {
 	r.open(streaming)
 	buffer := buffers.Get().(*[]byte)
 	defer release(buffer)
-	*buffer = wire.AppendEvent(slices.Grow((*buffer)[:0], wire.Size(m)), m)
+	head, result, tail := encode(buffer, m, wire.AppendEvent)
 	r.lastEvent = time.Now()
-	return r.write(*buffer, last)
+	return r.write(last, head, result, tail)
+}
+
+// encode returns a message in three parts, so that a large result on one line need not be copied.
+func encode(buffer *[]byte, m wire.Message, appendTo func([]byte, wire.Message) []byte) (head, result, tail []byte) {
+	if len(m.Result) > maxPooledBuffer && m.Extra == nil && bytes.IndexByte(m.Result, '\n') < 0 && bytes.IndexByte(m.Result, '\r') < 0 {
+		result, m.Result = m.Result, []byte{}
+	}
+	*buffer = appendTo(slices.Grow((*buffer)[:0], wire.Size(m)), m)
+	if result == nil {
+		return *buffer, nil, nil
+	}
+	closing := bytes.LastIndexByte(*buffer, '}')
+	return (*buffer)[:closing], result, (*buffer)[closing:]
 }
 
 func release(buffer *[]byte) {
@@ -245,30 +261,22 @@ func (r *reply) keepAlive() {
 		return
 	case !r.canStream:
 		r.open(padding)
-		_ = r.write([]byte("\n"), false)
+		_ = r.write(false, []byte("\n"))
 	case r.state == streaming && r.pings && time.Since(r.lastEvent) >= pingAfter:
 		r.pinged++
 		_ = r.sendEvent(wire.Message{ID: []byte(pingPrefix + strconv.Itoa(r.pinged) + `"`), Method: wire.Ping}, false)
 	default:
 		r.open(streaming)
-		_ = r.write([]byte(": keep-alive\n\n"), false)
+		_ = r.write(false, []byte(": keep-alive\n\n"))
 	}
 	r.timer.Reset(keepAliveEvery)
 }
 
 // write leaves the last piece for the server to flush.
-func (r *reply) write(data []byte, last bool) (err error) {
-	pieceSize, grace := writePiece, writeGrace
-	if size := int64(len(data)); size > maxPooledBuffer && r.unread != nil {
-		if r.unread.Add(size)-size >= maxUnread {
-			pieceSize, grace = len(data), hurriedGrace
-		}
-		defer r.unread.Add(-size)
-	}
-	for piece := range slices.Chunk(data, pieceSize) {
-		r.allowTime(grace)
-		if _, err = r.w.Write(piece); err != nil {
-			break
+func (r *reply) write(last bool, parts ...[]byte) (err error) {
+	for _, part := range parts {
+		if err == nil {
+			err = r.writePart(part)
 		}
 	}
 	if err == nil && !last {
@@ -277,12 +285,50 @@ func (r *reply) write(data []byte, last bool) (err error) {
 		_ = control.SetWriteDeadline(time.Time{})
 	}
 	if err != nil || last {
-		r.state = over
+		r.state, r.delivered = over, err == nil
 	}
 	if err != nil {
 		return errReplyOver
 	}
 	return nil
+}
+
+func (r *reply) writePart(part []byte) error {
+	if len(part) > maxPooledBuffer && r.account != nil {
+		defer r.hurryAfter(hurriedGrace + time.Duration(len(part)/hurriedRate)*time.Second)()
+	}
+	for piece := range slices.Chunk(part, writePiece) {
+		r.allowTime(writeGrace)
+		if _, err := r.w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hurryAfter cuts off a write that has outlasted its grace, once another caller waits for its memory.
+func (r *reply) hurryAfter(grace time.Duration) (stop func()) {
+	var mu sync.Mutex
+	var timer *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(grace, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer == nil {
+			return
+		}
+		if r.account.Yield() {
+			r.allowTime(0)
+		}
+		timer.Reset(time.Second)
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+	}
 }
 
 func (r *reply) allowTime(grace time.Duration) {

@@ -3,9 +3,11 @@ package proxy
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/proxy/internal/catalog"
 )
@@ -102,8 +104,10 @@ func (r resolver) checkToolArguments(tool *catalog.Item) error {
 	if r.client.Params, mismatch = checker.Headers(sent, r.header, r.modern() && r.header != nil); mismatch != nil {
 		return disguised(ruleProtocol, mismatch)
 	}
-	arguments, err := checker.Check(sent, r.set.DroppedArguments())
-	if err != nil {
+	arguments, err := budget.Decode(r.ctx, len(sent), func() ([]byte, error) { return checker.Check(sent, r.set.DroppedArguments()) })
+	if err != nil && r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	} else if err != nil {
 		return misfit(err)
 	}
 	if !bytes.Equal(arguments, sent) {

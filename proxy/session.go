@@ -28,6 +28,9 @@ type session struct {
 	Info         jsontext.Value `json:"i"`
 }
 
+// sealedSession is a session as one caller has sent it.
+type sealedSession struct{ caller, sealed string }
+
 func newSession(initialize wire.Object) session {
 	capabilities := initialize.Object("capabilities")
 	if len(capabilities.Bytes()) > maxSessionCapabilities {
@@ -59,7 +62,16 @@ func (r *request) sessionPurpose() string { return "session " + r.caller.ID }
 
 // openSession fails alike for a session that is forged, ended, someone else's or another endpoint's.
 func (x *exchange) openSession(sealed string) (s session, ok bool) {
-	if !x.p.box.Open(x.sessionPurpose(), sealed, &s) || x.p.ended.Contains(s.Key) {
+	key := sealedSession{x.caller.ID, sealed}
+	if s, ok = x.p.opened.Get(key); !ok {
+		var fresh session
+		if !x.p.box.Open(x.sessionPurpose(), sealed, &fresh) {
+			return s, false
+		}
+		s = fresh
+		x.p.opened.Add(key, s)
+	}
+	if x.p.ended.Contains(s.Key) {
 		return s, false
 	}
 	serves := x.route != nil || x.name == ""

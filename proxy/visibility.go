@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
@@ -130,6 +131,9 @@ func (v visibility) shown(k *catalog.Kind, items []*catalog.Item, whole *catalog
 	if v.query != "" || v.route.searches(k, whole) {
 		return v.shownBySearch(whole)
 	}
+	if err := budget.Build(v.ctx, listCost(items)); err != nil {
+		return nil, err
+	}
 	needsAliases := k == catalog.Tools && v.route.Prefix != "" && v.drawsWidgets()
 	for _, it := range items {
 		in, hidden, err := v.hides(k, it)
@@ -163,4 +167,12 @@ func (v visibility) show(k *catalog.Kind, it *catalog.Item, in *policy.ListInput
 		return nil, policyError(err)
 	}
 	return it.Shown(overlay), nil
+}
+
+// listCost is about the memory that it takes to judge, join, mask and merge a list for one client.
+func listCost(items []*catalog.Item) (bytes int64) {
+	for _, it := range items {
+		bytes += 4*int64(len(it.Raw)) + 256
+	}
+	return bytes
 }

@@ -59,10 +59,11 @@ type Config struct {
 // Paths returns each file and folder that the file names, by a key such as tls.key_file or policy.paths.0.
 func (c *Config) Paths() map[string]string { return c.paths }
 
-// Limits bounds each message, before it is parsed.
+// Limits bounds each message, before it is parsed, and all that are in flight together.
 type Limits struct {
-	RequestBytes  Size `yaml:"request_bytes"`
-	ResponseBytes Size `yaml:"response_bytes"`
+	RequestBytes  Size   `yaml:"request_bytes"`
+	ResponseBytes Size   `yaml:"response_bytes"`
+	Memory        Memory `yaml:"memory"` // zero leaves it to the machine
 }
 
 // Policy adds to the shipped policies and their settings.

@@ -53,7 +53,7 @@ public_url: HTTPS://MCP.Example.com:443/mcp/
 data_dir: state/
 timezone: Europe/Berlin
 trusted_proxies: [127.0.0.1, 10.1.2.3/8]
-limits: {request_bytes: 64KiB, response_bytes: 1.5 mib}
+limits: {request_bytes: 64KiB, response_bytes: 1.5 mib, memory: 2GiB}
 tls:
   acme: {email: ops@example.com, ca_file: ca.pem}
 auth:
@@ -86,7 +86,7 @@ func TestEveryKey(t *testing.T) {
 	expect(t, "data_dir", c.DataDir, "/etc/postern/state")
 	expect(t, "zone", c.Location.String(), "Europe/Berlin")
 	expect(t, "proxies", c.Proxies()[0].String()+" "+c.Proxies()[1].String(), "127.0.0.1/32 10.0.0.0/8")
-	expect(t, "limits", c.Limits, Limits{64 << 10, 3 << 19})
+	expect(t, "limits", c.Limits, Limits{64 << 10, 3 << 19, 2 << 30})
 	expect(t, "acme", *c.TLS.ACME, ACME{Email: "ops@example.com", CAFile: "/etc/postern/ca.pem", HTTPListen: ":80"})
 	expect(t, "password", c.Auth.Password, "open sesame, please")
 	expect(t, "grace", *c.Auth.RefreshGrace, 90*time.Second)
@@ -104,7 +104,7 @@ func TestDefaults(t *testing.T) {
 	expect(t, "listen", c.Listen, "127.0.0.1:8780")
 	expect(t, "public URL", c.PublicURL, "http://127.0.0.1:8780")
 	expect(t, "data_dir", c.DataDir, "/etc/postern/postern-data")
-	expect(t, "limits", c.Limits, Limits{4 << 20, 16 << 20})
+	expect(t, "limits", c.Limits, Limits{4 << 20, 16 << 20, 0})
 
 	c = mustLoad(t, oneUpstream+"public_url: https://bücher.example.com.\ntls:\n  acme:\n")
 	expect(t, "listen with TLS", c.Listen, ":443")

@@ -32,6 +32,7 @@ func TestMistakesNameLineAndMend(t *testing.T) {
 		{"data_dir: ~/data", "1: data_dir: only a shell understands ~"},
 		{"trusted_proxies:\n  - 10.0.0.1\n  - 0.0.0.0/0", "3: trusted_proxies.1: this range lets every client"},
 		{"trusted_proxies: 10.0.0.1", "1: trusted_proxies: expected a list"},
+		{"limits:\n  memory: 256", "2: limits.memory: expected a size of at least 32MiB"},
 		{"limits:\n  request_bytes: 1,5MB", "2: limits.request_bytes: expected a size"},
 		{"auth:\n  refresh_grace: 5", "2: auth.refresh_grace: expected a duration"},
 		{"auth:\n  password: ${NOT_SET_ANYWHERE}", "2: auth.password: the variable NOT_SET_ANYWHERE is not set"},

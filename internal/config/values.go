@@ -16,12 +16,30 @@ var sizeSyntax = regexp.MustCompile(`^\d+(\.\d+)? ?[A-Za-z]*$`)
 
 // UnmarshalText reads a size between 1 KiB and 1 GiB.
 func (s *Size) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	if err != nil || !sizeSyntax.Match(text) || n < 1<<10 || n > 1<<30 {
+	n, ok := sizeWithin(text, 1<<10, 1<<30)
+	if !ok {
 		return errors.New("expected a size between 1KiB and 1GiB, such as 4MiB")
 	}
 	*s = Size(n)
 	return nil
+}
+
+// Memory is an amount of memory, in bytes.
+type Memory int64
+
+// UnmarshalText reads a size of 32 MiB or more.
+func (m *Memory) UnmarshalText(text []byte) error {
+	n, ok := sizeWithin(text, 32<<20, 1<<50)
+	if !ok {
+		return errors.New("expected a size of at least 32MiB, such as 256MiB")
+	}
+	*m = Memory(n)
+	return nil
+}
+
+func sizeWithin(text []byte, least, most uint64) (int64, bool) {
+	n, err := humanize.ParseBytes(string(text))
+	return int64(n), err == nil && sizeSyntax.Match(text) && least <= n && n <= most
 }
 
 // Network is one address or a CIDR range.

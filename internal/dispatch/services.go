@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/pins"
@@ -25,8 +26,9 @@ type Services struct {
 	Holds        Holds
 	Audit        CallAuditor
 	Observer     Observer
-	Learned      *mask.Learned // secrets that adapters find at run time
-	RequestBytes int64         // the largest message that a client may send
+	Learned      *mask.Learned  // secrets that adapters find at run time
+	RequestBytes int64          // the largest message that a client may send
+	Memory       *budget.Budget // of the default size if nil
 	Version      string
 	Log          *slog.Logger
 }

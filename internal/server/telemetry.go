@@ -72,6 +72,7 @@ func (s *Server) serveMetrics() error {
 		return nil
 	}
 	m.Gauge("postern_requests_in_flight", "HTTP requests under way, open streams among them.", func() float64 { return float64(s.open.Load()) })
+	m.Gauge("postern_message_memory_bytes", "What the messages in flight are charged against limits.memory.", func() float64 { return float64(s.proxy.MemoryUsed()) })
 	m.Gauge("postern_connections", "Open connections from clients.", func() float64 { return float64(s.connections.Open()) })
 	m.Gauge("postern_audit_writable", "0 while the audit log cannot be written.", func() float64 { return metrics.Truth(s.audit.Ready() == nil) })
 	m.Gauge("postern_holds_pending", "Calls that wait for approval; NaN while the store cannot be read.", s.pendingHolds)

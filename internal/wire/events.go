@@ -1,21 +1,21 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
+	"context"
 	"io"
+	"slices"
 	"strconv"
 	"time"
-)
 
-// ErrTooLarge says that a message is over the limit.
-var ErrTooLarge = errors.New("the message is larger than limits.response_bytes")
+	"github.com/postern-mcp/postern/internal/budget"
+)
 
 // Event is one server-sent event.
 type Event struct {
-	Name string
-	Data []byte
+	Name  string
+	Data  []byte
+	Lease budget.Lease // of Data, for the caller to end
 }
 
 // IsMessage reports whether an event carries a JSON-RPC message.
@@ -30,64 +30,80 @@ type EventReader struct {
 	LastID string
 	Retry  time.Duration
 
-	lines   *bufio.Scanner
+	*budget.Reader
 	limit   int
 	afterCR bool
-	scanned int // how much of an unfinished line holds no line end
 	started bool
 }
 
-// NewEventReader reads events whose data has at most limit bytes.
-func NewEventReader(stream io.Reader, limit int) *EventReader {
-	r := &EventReader{lines: bufio.NewScanner(stream), limit: limit}
-	r.lines.Buffer(make([]byte, 2048), limit+len("data: \r\n"))
-	r.lines.Split(r.splitLine)
-	return r
+// eventFraming is the room for the names of an event's fields, and its other lines.
+const eventFraming = 1 << 10
+
+// NewEventReader reads events whose data has at most limit bytes, and charges the account of ctx for them. The caller closes it.
+func NewEventReader(ctx context.Context, stream io.Reader, limit int) *EventReader {
+	return &EventReader{Reader: budget.NewReader(ctx, stream, limit+limit/16+eventFraming), limit: limit}
 }
 
-// splitLine ends a line at CR, LF or both, without waiting to see whether LF follows.
-func (r *EventReader) splitLine(data []byte, _ bool) (advance int, line []byte, err error) {
-	start := 0
-	if r.afterCR && len(data) > 0 && data[0] == '\n' {
-		start = 1
+// line finds the line that starts at a position in the buffer. It ends at CR, LF or both, without waiting to see whether LF follows.
+func (r *EventReader) line(start int) (_, end int, err error) {
+	for end = start; ; {
+		buffered := r.Buffered()
+		if r.afterCR && start < len(buffered) {
+			if r.afterCR = false; buffered[start] == '\n' {
+				start, end = start+1, end+1
+			}
+		}
+		if end += lineLength(buffered[end:]); end < len(buffered) {
+			r.afterCR = buffered[end] == '\r'
+			return start, end, nil
+		}
+		if err := r.Fill(); err != nil {
+			return 0, 0, err
+		}
 	}
-	from := max(start, r.scanned)
-	length := bytes.IndexAny(data[from:], "\r\n")
-	if length < 0 {
-		r.scanned = len(data)
-		return 0, nil, nil
+}
+
+// lineLength looks at a piece at a time, so that it is linear whichever line end a stream uses.
+func lineLength(text []byte) (length int) {
+	for piece := range slices.Chunk(text, 2<<10) {
+		whole := len(piece)
+		piece, _, _ = bytes.Cut(piece, []byte("\n"))
+		piece, _, _ = bytes.Cut(piece, []byte("\r"))
+		if length += len(piece); len(piece) < whole {
+			break
+		}
 	}
-	end := from + length
-	r.scanned, r.afterCR = 0, data[end] == '\r'
-	return end + 1, data[start:end], nil
+	return length
 }
 
 // Next returns the next event that has data, or io.EOF. An unfinished event is dropped.
 func (r *EventReader) Next() (Event, error) {
 	var event Event
 	id := r.LastID
-	for r.lines.Scan() {
-		line := r.lines.Bytes()
-		if !r.started {
-			line, r.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
+	dataStart, dataEnd := -1, -1 // the data lines are joined where the first of them lies
+	for next := 0; ; {
+		start, end, err := r.line(next)
+		if err != nil {
+			return Event{}, err
 		}
-		if len(line) == 0 {
-			r.LastID = id
-			if event.Data != nil {
-				event.Data = event.Data[:len(event.Data)-1]
-				return event, nil
-			}
-			event = Event{}
-			continue
+		buffered := r.Buffered()
+		line := buffered[start:end]
+		if next = end + 1; !r.started {
+			line, r.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":
-			if len(event.Data)+len(value) > r.limit {
-				return Event{}, ErrTooLarge
+			if dataStart < 0 {
+				dataStart, dataEnd = end-len(value), end
+			} else {
+				buffered[dataEnd] = '\n'
+				dataEnd += 1 + copy(buffered[dataEnd+1:], value)
 			}
-			event.Data = append(append(event.Data, value...), '\n')
+			if dataEnd-dataStart > r.limit {
+				return Event{}, budget.ErrTooLarge
+			}
 		case "event":
 			event.Name = string(value)
 		case "id":
@@ -97,14 +113,18 @@ func (r *EventReader) Next() (Event, error) {
 				r.Retry = time.Duration(ms) * time.Millisecond
 			}
 		}
+		if len(line) == 0 {
+			if r.LastID = id; dataStart >= 0 {
+				event.Data, event.Lease = r.Take(buffered[dataStart:dataEnd], next)
+				return event, nil
+			}
+			event.Name = ""
+		}
+		if dataStart < 0 {
+			r.Discard(next)
+			next = 0
+		}
 	}
-	switch err := r.lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return Event{}, ErrTooLarge
-	case err != nil:
-		return Event{}, err
-	}
-	return Event{}, io.EOF
 }
 
 // AppendEvent encodes a message as a server-sent event.

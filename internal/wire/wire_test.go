@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/postern-mcp/postern/internal/budget"
 )
 
 func decoded(t *testing.T, text []byte) (value any) {
@@ -131,7 +134,7 @@ func TestOnlyADamagedResponseHasAnID(t *testing.T) {
 }
 
 func readEvents(stream io.Reader, limit int) (events []string, err error) {
-	reader := NewEventReader(stream, limit)
+	reader := NewEventReader(context.Background(), stream, limit)
 	for {
 		event, err := reader.Next()
 		if err != nil {
@@ -152,8 +155,8 @@ func TestEventStreams(t *testing.T) {
 			t.Errorf("%q gave %q, %v", stream, events, err)
 		}
 	}
-	for _, stream := range []string{"data: " + strings.Repeat("a", 5000), strings.Repeat("data: aaaa\n", 1000)} {
-		if _, err := readEvents(strings.NewReader(stream), 4096); !errors.Is(err, ErrTooLarge) {
+	for _, stream := range []string{"data: " + strings.Repeat("a", 4097) + "\n", "data: " + strings.Repeat("a", 6000), strings.Repeat("data: aaaa\n", 1000)} {
+		if _, err := readEvents(strings.NewReader(stream), 4096); !errors.Is(err, budget.ErrTooLarge) {
 			t.Errorf("an event over the limit gave %v", err)
 		}
 	}

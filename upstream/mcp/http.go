@@ -62,6 +62,8 @@ func NewHTTPTransport(socket string, roots *x509.CertPool) *http.Transport {
 		ForceAttemptHTTP2:   true,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: maxIdleConns,
+		// An answer that waits for memory is buffered this far.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10},
 		// Node and uvicorn close an idle connection after five seconds. A call
 		// sent at that moment is lost, and may not be sent again.
 		IdleConnTimeout: 4 * time.Second,

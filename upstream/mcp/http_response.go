@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -46,14 +47,11 @@ func (r httpResponse) mediaType() string {
 }
 
 func (r httpResponse) readBody() ([]byte, error) {
-	if r.ContentLength > int64(r.limit) {
-		return nil, wire.ErrTooLarge
-	}
-	body, err := wire.ReadAll(io.LimitReader(r.Body, int64(r.limit)+1), r.ContentLength)
-	if len(body) > r.limit {
-		return nil, wire.ErrTooLarge
-	}
-	return body, err
+	return budget.ReadAnswer(r.Request.Context(), r.Body, r.ContentLength, r.limit)
+}
+
+func (r httpResponse) events() *wire.EventReader {
+	return wire.NewEventReader(r.Request.Context(), r.Body, r.limit)
 }
 
 func (r httpResponse) parse(data []byte) (wire.Message, error) {

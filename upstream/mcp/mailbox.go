@@ -7,12 +7,16 @@ import (
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
-// mailboxSize is how many messages may wait for one slow client. Beyond it
+// So many messages, or bytes of them, may wait for one slow client. Beyond that
 // notifications are dropped, so that it cannot delay everyone else.
-const mailboxSize = 256
+const (
+	mailboxSize  = 256
+	mailboxBytes = 4 << 20
+)
 
 // mailbox queues the messages of a shared connection for one receiver.
 type mailbox struct {
+	request       context.Context // of the request that it has the response to, if any
 	connection    context.Context // its end ends the delivery
 	progressToken []byte          // as the client wrote it
 	listens       bool            // its request is a subscriptions/listen
@@ -20,6 +24,7 @@ type mailbox struct {
 
 	mu     sync.Mutex
 	queue  []wire.Message
+	bytes  int // in the queue
 	failed error
 }
 
@@ -28,8 +33,8 @@ func newMailbox() *mailbox { return &mailbox{arrived: make(chan struct{}, 1)} }
 func (b *mailbox) put(m wire.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.queue) < mailboxSize || wire.IsResponse(m) && !wire.IsResponse(b.queue[len(b.queue)-1]) {
-		b.queue = append(b.queue, m)
+	if len(b.queue) < mailboxSize && b.bytes < mailboxBytes || wire.IsResponse(m) && !wire.IsResponse(b.queue[len(b.queue)-1]) {
+		b.queue, b.bytes = append(b.queue, m), b.bytes+wire.Size(m)
 	}
 	b.wake()
 }
@@ -61,7 +66,7 @@ func (b *mailbox) deliver(ctx context.Context, receive func(wire.Message) error)
 		}
 		b.mu.Lock()
 		queue, failed := b.queue, b.failed
-		b.queue = nil
+		b.queue, b.bytes = nil, 0
 		b.mu.Unlock()
 		for _, m := range queue {
 			if err := receive(m); err != nil || wire.IsResponse(m) {

@@ -3,7 +3,9 @@ package mcp
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -17,6 +19,8 @@ type multiplexer struct {
 
 	life context.Context // ends with the connection; its cause says why
 	fail context.CancelCauseFunc
+	// paused says that the connection is not being read, so that its silence is not the app's.
+	paused atomic.Bool
 
 	mu      sync.Mutex
 	pending map[string]*mailbox // by request id
@@ -46,7 +50,7 @@ func (x *multiplexer) sendVia(ctx context.Context, message wire.Message, box *ma
 		message.Params = wire.WithMeta(wire.ObjectOf(message.Params), wire.MetaProgress, message.ID).Bytes()
 	}
 	box.listens = message.Method == wire.Listen
-	x.expect(message.ID, box)
+	x.expect(ctx, message.ID, box)
 	defer x.forget(message.ID)
 	if err := x.write(ctx, message); err != nil {
 		return err
@@ -54,10 +58,10 @@ func (x *multiplexer) sendVia(ctx context.Context, message wire.Message, box *ma
 	return box.deliver(ctx, to.Receive)
 }
 
-func (x *multiplexer) expect(id []byte, box *mailbox) *mailbox {
+func (x *multiplexer) expect(ctx context.Context, id []byte, box *mailbox) *mailbox {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	box.connection, x.pending[string(id)] = x.life, box
+	box.request, box.connection, x.pending[string(id)] = ctx, x.life, box
 	return box
 }
 
@@ -73,14 +77,13 @@ func (x *multiplexer) mailboxOf(id []byte) *mailbox {
 	return x.pending[idKey(id)]
 }
 
-// route takes one message from the app.
-func (x *multiplexer) route(m wire.Message) {
+// route takes one message from the app, and its memory.
+func (x *multiplexer) route(m wire.Message, lease budget.Lease) {
 	if wire.IsResponse(m) {
-		if box := x.mailboxOf(m.ID); box != nil {
-			box.put(m)
-		}
+		x.respond(m, lease)
 		return
 	}
+	defer lease.Release() // a mailbox bounds these itself
 	params := wire.ObjectOf(m.Params)
 	owner := params.Object("_meta").Get(wire.MetaSubscription)
 	if m.Method == wire.Progress {
@@ -94,6 +97,34 @@ func (x *multiplexer) route(m wire.Message) {
 	case box.progressToken != nil:
 		box.put(withProgressToken(m, box.progressToken))
 	}
+}
+
+// respond waits until the request's caller has room for its response.
+func (x *multiplexer) respond(response wire.Message, lease budget.Lease) {
+	box := x.mailboxOf(response.ID)
+	if box == nil {
+		lease.Release()
+		return
+	}
+	x.paused.Store(true)
+	defer x.paused.Store(false)
+	if err := lease.MoveTo(box.request, func() bool { return x.servesOthersThan(budget.From(box.request).Caller()) }); err != nil {
+		box.fail(err)
+	} else {
+		box.put(response)
+	}
+}
+
+// servesOthersThan reports whether another caller waits for a response.
+func (x *multiplexer) servesOthersThan(caller string) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, box := range x.pending {
+		if other := budget.From(box.request).Caller(); !box.listens && other != "" && other != caller {
+			return true
+		}
+	}
+	return false
 }
 
 func withProgressToken(progress wire.Message, token []byte) wire.Message {

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -11,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 	"github.com/postern-mcp/postern/upstream/mcp/internal/stdio"
@@ -87,7 +87,7 @@ func (p *process) watch() {
 		ctx, cancel := context.WithTimeout(p.life, hungAfter)
 		_, err := p.ask(ctx, method, params)
 		cancel()
-		if err != nil && !p.heard.Load() {
+		if err != nil && !p.heard.Load() && !p.paused.Load() {
 			p.fail(fmt.Errorf("it hung, answering nothing for %s, and is being restarted. If it was only busy, raise its hung_after", hungAfter))
 		}
 	}
@@ -127,27 +127,28 @@ func (p *process) writeLines() {
 
 func (p *process) readLines() error {
 	defer p.pipes.Out.Close()
-	lines := bufio.NewScanner(p.pipes.Out)
-	lines.Buffer(make([]byte, 64<<10), p.options.MessageBytes+len("\r\n"))
-	for lines.Scan() {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
-		if len(line) == 0 {
+	lines := budget.NewReader(p.life, p.pipes.Out, p.options.MessageBytes+len("\r\n"))
+	defer lines.Close()
+	for {
+		line, lease, err := lines.Line()
+		if errors.Is(err, budget.ErrTooLarge) {
+			return unreadable(err)
+		} else if err != nil {
+			return p.pipes.Stop()
+		}
+		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
 			continue
 		}
-		message, err := wire.ParseAnswer(bytes.Clone(line))
+		message, err := wire.ParseAnswer(line)
 		if err == nil {
 			p.heard.Store(true)
 			p.sessions.tasks.observe(message)
-			p.route(message)
+			p.route(message, lease)
 		} else if !p.failPending(line, unreadable(err)) && p.options.chatter.Allow(2*maxNoiseLogged) {
 			text := fmt.Sprintf("%.*s", maxNoiseLogged, p.options.Mask(string(line)))
 			p.options.Log.Warn("upstream wrote something other than MCP to stdout; it should log to stderr", "text", text)
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return unreadable(wire.ErrTooLarge)
-	}
-	return p.pipes.Stop()
 }
 
 func (p *process) takeUnsolicited(m wire.Message) {

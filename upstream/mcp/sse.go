@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -61,14 +62,17 @@ func (t *sseTransport) connect(ctx context.Context, from *upstream.Client, id st
 		s.fail(err)
 		return nil, notSent(err)
 	}
-	events := wire.NewEventReader(response.Body, response.limit)
+	events := response.events()
+	events.Account = budget.From(ctx).Sibling
 	if postURL, err = readEndpoint(response, events); err != nil {
 		s.fail(err)
+		events.Close()
 		response.Body.Close()
 		return nil, notSent(err)
 	}
 	go func() {
 		defer response.Body.Close()
+		defer events.Close()
 		s.fail(s.read(response, events))
 	}()
 	return s, nil
@@ -81,7 +85,7 @@ func readEndpoint(response httpResponse, events *wire.EventReader) (string, erro
 		return "", response.statusError()
 	}
 	event, err := events.Next()
-	for err == nil && event.Name != "endpoint" {
+	for event.Lease.Release(); err == nil && event.Name != "endpoint"; event.Lease.Release() {
 		event, err = events.Next()
 	}
 	if err != nil {
@@ -96,18 +100,14 @@ func readEndpoint(response httpResponse, events *wire.EventReader) (string, erro
 
 func (s *sseSession) read(response httpResponse, events *wire.EventReader) error {
 	for {
-		event, err := events.Next()
-		if errors.Is(err, wire.ErrTooLarge) {
-			return unreadable(err)
-		} else if err != nil {
-			return errCutShort
-		}
-		if !event.IsMessage() {
-			continue
+		event, err := nextMessage(events)
+		if err != nil {
+			return err
 		}
 		if message, err := response.parse(event.Data); err == nil {
-			s.route(message)
+			s.route(message, event.Lease)
 		} else {
+			event.Lease.Release()
 			s.failPending(event.Data, err) // anything else, such as a heartbeat, is skipped
 		}
 	}

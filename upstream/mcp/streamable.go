@@ -63,7 +63,7 @@ func (t *streamableTransport) send(ctx context.Context, dest target, message wir
 	var expected *mailbox
 	if t.answersOnStream.Load() && wire.IsRequest(message) {
 		if stream := t.standalone(ctx, dest, 0); stream != nil {
-			expected = stream.expect(message.ID, newMailbox())
+			expected = stream.expect(ctx, message.ID, newMailbox())
 			defer stream.forget(message.ID)
 		}
 	}

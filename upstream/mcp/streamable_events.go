@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -25,14 +26,16 @@ const (
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#resumability-and-redelivery
 func (t *streamableTransport) follow(ctx context.Context, dest target, response httpResponse, id []byte, to upstream.Receiver) error {
 	for lastID := ""; ; {
-		events := wire.NewEventReader(response.Body, response.limit)
+		events := response.events()
 		events.LastID = lastID
-		err := relayEvents(response, events, id, to)
+		err := relayResponse(response, events, id, to)
 		if body := response.Body; err == nil {
 			timer := time.AfterFunc(drainWait, func() { body.Close() })
-			_, _ = events.Next()
+			extra, _ := events.Next()
+			extra.Lease.Release()
 			timer.Stop()
 		}
+		events.Close()
 		response.Body.Close()
 		if !errors.Is(err, errCutShort) || events.LastID == "" || wire.IsModern(dest.revision) {
 			return err
@@ -59,39 +62,50 @@ func (t *streamableTransport) resume(ctx context.Context, dest target, broken *w
 	return httpResponse{}, errCutShort
 }
 
-// relayEvents returns nil once it has passed on the response to id. For a nil id
-// it passes on every message, until the stream ends. What is no message, such as
-// a heartbeat, is skipped and reaches nobody.
-func relayEvents(response httpResponse, events *wire.EventReader, id []byte, to upstream.Receiver) error {
+// nextMessage skips what is no message, such as a heartbeat.
+func nextMessage(events *wire.EventReader) (wire.Event, error) {
+	for {
+		switch event, err := events.Next(); {
+		case errors.Is(err, budget.ErrTooLarge):
+			return event, unreadable(err)
+		case errors.Is(err, io.EOF):
+			return event, errCutShort
+		case err != nil:
+			return event, fmt.Errorf("%w: %w", errCutShort, err)
+		case event.IsMessage():
+			return event, nil
+		default:
+			event.Lease.Release()
+		}
+	}
+}
+
+// relayResponse returns nil once it has passed on the response to id.
+func relayResponse(response httpResponse, events *wire.EventReader, id []byte, to upstream.Receiver) error {
 	var anonymous wire.Message // it is the response, unless a better one follows
 	for {
-		event, err := events.Next()
-		switch {
-		case errors.Is(err, wire.ErrTooLarge):
-			return unreadable(err)
-		case err != nil && anonymous.Error != nil:
+		event, err := nextMessage(events)
+		if errors.Is(err, errCutShort) && anonymous.Error != nil {
 			return to.Receive(anonymous)
-		case errors.Is(err, io.EOF):
-			return errCutShort
-		case err != nil:
-			return fmt.Errorf("%w: %w", errCutShort, err)
-		case !event.IsMessage():
-			continue
+		} else if err != nil {
+			return err
 		}
 		message, err := response.parse(event.Data)
 		switch {
 		case err != nil:
-			if id != nil && idKey(wire.GuessID(event.Data)) == string(id) {
-				return err
+			if idKey(wire.GuessID(event.Data)) != string(id) {
+				err = nil
 			}
-		case id == nil || !wire.IsResponse(message):
-			if err := to.Receive(message); err != nil {
-				return err
-			}
+		case !wire.IsResponse(message):
+			err = to.Receive(message)
 		case idKey(message.ID) == string(id):
+			event.Lease.Keep()
 			return to.Receive(message)
 		case isAnonymousError(message):
 			anonymous = message
+		}
+		if event.Lease.Release(); err != nil {
+			return err
 		}
 	}
 }
@@ -135,17 +149,29 @@ func (t *streamableTransport) listen(ctx context.Context, dest target, to upstre
 	}
 	defer response.Body.Close()
 	to.Streaming()
-	err = relayEvents(response, wire.NewEventReader(response.Body, response.limit), nil, receiver{receive: func(m wire.Message) error {
-		if wire.IsResponse(m) {
-			stream.route(m)
-			return nil
+	events := response.events()
+	defer events.Close()
+	events.Account = budget.From(ctx).Sibling
+	for {
+		event, err := nextMessage(events)
+		if err != nil {
+			if errors.Is(err, errCutShort) {
+				return errStreamEnded
+			}
+			return err
 		}
-		return to.Receive(m)
-	}})
-	if errors.Is(err, errCutShort) {
-		return errStreamEnded
+		message, unreadable := response.parse(event.Data)
+		if unreadable == nil && wire.IsResponse(message) {
+			stream.route(message, event.Lease)
+			continue
+		}
+		if unreadable == nil {
+			err = to.Receive(message)
+		}
+		if event.Lease.Release(); err != nil {
+			return err
+		}
 	}
-	return err
 }
 
 // standalone returns a session's standalone stream, or nil. Postern opens that of
@@ -176,7 +202,7 @@ func (t *streamableTransport) awaitOnStream(ctx context.Context, dest target, re
 		if wire.Cacheable(request.Method) {
 			return t.send(ctx, dest, request, to) // the answer may have come too early, and a read can be repeated
 		}
-		expected = stream.expect(request.ID, newMailbox())
+		expected = stream.expect(ctx, request.ID, newMailbox())
 		defer stream.forget(request.ID)
 	}
 	to.Streaming()

@@ -2,9 +2,10 @@ package openapi
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"mime"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
 )
@@ -41,9 +43,17 @@ type answer struct {
 
 // result gives JSON as one object with the status, and any other body in a block before that.
 // A body is given whole or not at all, since a mask cannot know half a secret.
-func (a answer) result() (wire.Object, error) {
-	content, err := io.ReadAll(io.LimitReader(a.Body, int64(a.limit)+1))
-	if err != nil {
+func (a answer) result(ctx context.Context) (wire.Object, error) {
+	length := a.ContentLength
+	if a.Request.Method == http.MethodHead {
+		length = 0
+	}
+	content, err := budget.ReadAnswer(ctx, a.Body, length, a.limit)
+	if err == nil { // each form of the result holds it as text, and most as structuredContent too
+		err = budget.Build(ctx, 6*int64(len(content)))
+	}
+	tooLarge := errors.Is(err, budget.ErrTooLarge)
+	if err != nil && !tooLarge {
 		return nil, fmt.Errorf("it answered HTTP %d, so the request arrived, but the answer broke off: %w", a.StatusCode, err)
 	}
 	// 303 is how a form says that it has done its work.
@@ -52,11 +62,11 @@ func (a answer) result() (wire.Object, error) {
 	if advice := a.advice(); advice != "" {
 		head = head.With("note", wire.Quote(advice))
 	}
-	if len(content) == 0 {
+	if len(content) == 0 && !tooLarge {
 		return structured(failed, head), nil
 	}
 	withheld := fmt.Sprintf("The answer is larger than the %s that limits.response_bytes allows. Ask for less, such as a smaller page.", humanize.IBytes(uint64(a.limit)))
-	if len(content) <= a.limit {
+	if !tooLarge {
 		forms := a.forms(failed, head, content)
 		if at := slices.IndexFunc(forms, func(form wire.Object) bool { return sizeOf(form) <= a.limit }); at >= 0 {
 			return forms[at], nil

@@ -117,7 +117,7 @@ func (a *App) call(ctx context.Context, tools *catalog, op *operation, arguments
 		return nil, err
 	}
 	defer response.Body.Close()
-	return answer{response, op, a.limit, tools.report.BasePathAdvice}.result()
+	return answer{response, op, a.limit, tools.report.BasePathAdvice}.result(ctx)
 }
 
 // Report reads the document if that is still to do, and says what became of its operations.

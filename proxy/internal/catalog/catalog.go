@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -34,6 +35,7 @@ const (
 type Options struct {
 	Prefix string
 	Life   context.Context // ends all fetches
+	Memory *budget.Budget  // bounds the pages being read; may be nil
 	// Launch changes when the app restarts.
 	Launch func(context.Context) (string, error)
 	// Pin sees every list or page of tools before anyone else does. An error discards it.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/wire"
 )
 
@@ -124,8 +125,12 @@ func (c *Catalog) Read(ctx context.Context, k *Kind, pager Pager) (items []*Item
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var cursor []byte
+	var account *budget.Account // of the latest page
+	defer func() { account.Close(false) }()
 	for pages, size := 0, 0; ; pages++ {
-		response, err := pager(ctx, cursor)
+		account.Close(false)
+		account = c.options.Memory.OpenOwn()
+		response, err := pager(budget.With(ctx, account), cursor)
 		if err != nil {
 			return nil, err
 		}
