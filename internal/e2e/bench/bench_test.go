@@ -19,46 +19,52 @@ import (
 const meta2026 = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},` +
 	`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}`
 
-// scenario says what differs from a 2026 client that reads 1 kB from a 2026 app with the password.
+// scenario says what differs from a 2026 client that reads 1 kB of prose from a 2026 app with the password.
 type scenario struct {
-	name        string
+	name, what  string
 	client, app string
 	tool        string
+	result      func(size int) []byte
 	resultBytes int
+	framing     framing
 	tools       int
 	connections int
+	config      string
 	settings    string
 	rego        string
 	oauth, tls  bool
-	events      bool
+	withOthers  bool // nginx and Caddy too; the other rows look the same to them
 	prepare     func(*testing.B, *harness.Server)
 }
 
 var scenarios = []scenario{
-	{name: "password"},
-	{name: "oauth", oauth: true},
-	{name: "2025", client: harness.Revision2025, app: harness.Revision2025},
-	{name: "bridge", app: harness.Revision2025},
-	{name: "event-stream", events: true},
-	{name: "tls", tls: true},
-	{name: "capped-write", tool: "write", settings: `caps: [{name: writes, tools: [write], max: 1000000000}]`},
-	{name: "argument-rule", rego: `deny contains {"rule": "few", "message": "Too many."} if input.action.arguments.count > 100`},
-	{name: "100kB", resultBytes: 100e3},
-	{name: "1MB", resultBytes: 1e6, connections: 8},
-	{name: "10MB", resultBytes: 10e6, connections: 2},
-	{name: "1000-tools", tools: 1000},
-	{name: "10000-grants", oauth: true, prepare: addGrants},
-	{name: "million-records", prepare: addRecords},
+	{name: "2025", what: "1 kB, a 2025 client with a session", client: harness.Revision2025, app: harness.Revision2025, withOthers: true},
+	{name: "2026", what: "1 kB, a 2026 client"},
+	{name: "capped-write", what: "A write against a cap", tool: "write", settings: `caps: [{name: writes, tools: [write], max: 1000000000}]`},
+	{name: "argument-rule", what: "Under a rule that reads an argument", rego: `deny contains {"rule": "few", "message": "Too many."} if input.action.arguments.count > 100`},
+	{name: "oauth", what: "With one of 10,000 OAuth grants", oauth: true, prepare: addGrants},
+	{name: "bridge", what: "Across the era bridge", app: harness.Revision2025},
+	{name: "event-stream", what: "Answered as an event stream", framing: asEvents},
+	{name: "tls", what: "Over TLS", tls: true},
+	{name: "1000-tools", what: "With 1,000 tools", tools: 1000},
+	{name: "million-records", what: "With a million audit records", prepare: addRecords},
+	{name: "100kB-code", what: "100 kB of source code", result: sourceCode, resultBytes: 100e3, withOthers: true},
+	{name: "100kB-rows", what: "100 kB of rows", result: rows, resultBytes: 100e3, withOthers: true},
+	{name: "1MB-rows", what: "1 MB of rows, chunked, 8 connections", result: rows, resultBytes: 1e6, framing: chunked, connections: 8, withOthers: true},
 }
 
-// start returns Postern with every shipped guard on, a bare proxy, and the app itself.
-func (s scenario) start(b *testing.B) (postern, bare, direct *target) {
-	resultBytes := cmp.Or(s.resultBytes, 1000)
-	handler := newApp(cmp.Or(s.app, harness.Revision2026), resultBytes, s.tools)
-	handler.events = s.events
+// lineup is Postern with every shipped guard on, the other proxies, and the app itself. One that is not there is nil.
+type lineup struct{ postern, bare, tuned, nginx, caddy, direct *target }
+
+func (s scenario) start(b *testing.B) lineup {
+	if s.result == nil {
+		s.result, s.resultBytes = prose, 1000
+	}
+	handler := newApp(cmp.Or(s.app, harness.Revision2026), s.result(s.resultBytes), s.tools)
+	handler.framing = s.framing
 	app := harness.Serve(b, handler)
 	options := harness.Options{
-		Config: fmt.Sprintf("upstreams: {app: {type: mcp, url: %q}}\npolicy: {settings: {%s}}\n", app+"/mcp", s.settings),
+		Config: fmt.Sprintf("upstreams: {app: {type: mcp, url: %q}}\npolicy: {settings: {%s}}\n%s\n", app+"/mcp", s.settings, s.config),
 		Files:  map[string]string{"policy/bench.rego": "package postern.request\n" + s.rego},
 	}
 	var trust *tls.Config
@@ -78,11 +84,21 @@ func (s scenario) start(b *testing.B) (postern, bare, direct *target) {
 	if s.tls {
 		certAndKey = []string{filepath.Join(server.Dir, "cert.pem"), filepath.Join(server.Dir, "key.pem")}
 	}
-	bareAddr, barePid := startBare(b, app, certAndKey...)
 	request := s.request(b, server)
-	return &target{server.Addr, server.Pid(), trust, request, resultBytes},
-		&target{bareAddr, barePid, trust, request, resultBytes},
-		&target{addr: strings.TrimPrefix(app, "http://"), request: request, atLeast: resultBytes}
+	aim := func(p process) *target {
+		if p.addr == "" {
+			return nil
+		}
+		return &target{p, trust, request, s.resultBytes * 99 / 100} // a mask may be shorter than what it hides
+	}
+	all := lineup{
+		postern: aim(process{server.Addr, server.Pid()}), direct: aim(process{addr: strings.TrimPrefix(app, "http://")}),
+		bare: aim(startBare(b, "pooled", app, certAndKey)), tuned: aim(startBare(b, "tuned", app, certAndKey)),
+	}
+	if s.withOthers {
+		all.nginx, all.caddy = aim(startNginx(b, app)), aim(startCaddy(b, app))
+	}
+	return all
 }
 
 func (s scenario) request(b *testing.B, server *harness.Server) []byte {
@@ -118,46 +134,40 @@ func accessToken(b *testing.B, server *harness.Server) string {
 	return issued.AccessToken
 }
 
+var callsTable = table{header: []string{"Call", "Postern", "Tuned Go proxy", "nginx", "Caddy", "Postern's calls a second", "Its CPU for each"}}
+
 func BenchmarkCalls(b *testing.B) {
 	for _, s := range scenarios {
 		b.Run(s.name, func(b *testing.B) {
-			postern, bare, _ := s.start(b)
-			median := interleave(b, cmp.Or(s.connections, 32), postern, bare)
-			b.ReportMetric(median(func(r []round) float64 { return r[0].perSecond / r[1].perSecond }), "ratio")
-			b.ReportMetric(median(func(r []round) float64 { return r[0].perSecond }), "calls/s")
-			b.ReportMetric(median(func(r []round) float64 { return r[1].perSecond }), "bare-calls/s")
-			b.ReportMetric(median(func(r []round) float64 { return r[0].cpu }), "cpu-µs/call")
-			b.ReportMetric(median(func(r []round) float64 { return r[1].cpu }), "bare-cpu-µs/call")
+			all := s.start(b)
+			median := interleave(b, cmp.Or(s.connections, 32), all.postern, all.bare, all.tuned, all.nginx, all.caddy)
+			share := func(t *target) string {
+				if t == nil {
+					return ""
+				}
+				return fmt.Sprintf("%.2f", median(func(r round) float64 { return r[t].perSecond / r[all.bare].perSecond }))
+			}
+			callsTable.add(s.what, share(all.postern), share(all.tuned), share(all.nginx), share(all.caddy),
+				fmt.Sprintf("%.0f", median(func(r round) float64 { return r[all.postern].perSecond })),
+				fmt.Sprintf("%.0f µs", median(func(r round) float64 { return r[all.postern].cpu })))
+			b.ReportMetric(median(func(r round) float64 { return r[all.postern].cpu }), "cpu-µs/call")
+			b.ReportMetric(median(func(r round) float64 { return r[all.bare].cpu }), "bare-cpu-µs/call")
+			b.ReportMetric(median(func(r round) float64 { return r[all.postern].loadCPU }), "load-cpu-µs/call")
+			b.ReportMetric(median(func(r round) float64 { return r[all.bare].loadCPU }), "bare-load-cpu-µs/call")
 		})
 	}
 }
 
-// BenchmarkLatency is what each proxy adds to a call straight to the app, on one connection.
-func BenchmarkLatency(b *testing.B) {
-	postern, bare, direct := scenario{}.start(b)
-	median := interleave(b, 1, postern, bare, direct)
-	for i, prefix := range []string{"added", "bare-added"} {
-		b.ReportMetric(median(func(r []round) float64 { return r[i].p50 - r[2].p50 }), prefix+"-p50-µs")
-		b.ReportMetric(median(func(r []round) float64 { return r[i].p99 - r[2].p99 }), prefix+"-p99-µs")
-	}
-}
+var latencyTable = table{header: []string{"Added to a call, on one connection", "p50", "p99"}}
 
-func BenchmarkMemory(b *testing.B) {
-	postern, _, _ := scenario{}.start(b)
-	if err := postern.dial(b).call(postern); err != nil {
-		b.Fatal(err)
+func BenchmarkLatency(b *testing.B) {
+	all := scenario{}.start(b)
+	median := interleave(b, 1, all.postern, all.bare, all.direct)
+	add := func(name string, t *target) {
+		latencyTable.add(name,
+			fmt.Sprintf("%.2f ms", median(func(r round) float64 { return r[t].p50 - r[all.direct].p50 })/1000),
+			fmt.Sprintf("%.2f ms", median(func(r round) float64 { return r[t].p99 - r[all.direct].p99 })/1000))
 	}
-	time.Sleep(3 * time.Second)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(residentMB(b, postern.pid), "idle-MB")
-	listen := requestOf(postern.addr, "subscriptions/listen", `{"notifications":{"toolsListChanged":true},`+meta2026+"}",
-		"Authorization: Bearer "+harness.Password, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: subscriptions/listen")
-	for range 5000 {
-		response, err := postern.dial(b).send(listen) //nolint:bodyclose // it stays open until its connection closes
-		if err != nil || response.Header.Get("Content-Type") != "text/event-stream" {
-			b.Fatalf("opening a stream: %v %v", response, err)
-		}
-	}
-	time.Sleep(3 * time.Second)
-	b.ReportMetric(residentMB(b, postern.pid), "5000-streams-MB")
+	add("Postern", all.postern)
+	add("The pooled Go proxy", all.bare)
 }

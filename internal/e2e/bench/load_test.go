@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -15,14 +17,13 @@ import (
 )
 
 const (
-	rounds      = 15
-	roundLength = 400 * time.Millisecond
+	rounds      = 9
+	roundLength = 300 * time.Millisecond
 )
 
 // target is a proxy, and the request that it is sent over and over.
 type target struct {
-	addr    string
-	pid     int
+	process
 	tls     *tls.Config
 	request []byte
 	atLeast int // bytes in a right answer
@@ -42,6 +43,7 @@ type connection struct {
 	net.Conn
 	in   *bufio.Reader
 	head [64]byte
+	sink []byte // takes the rest of an answer, undecoded
 }
 
 func (t *target) dial(b *testing.B) *connection {
@@ -53,7 +55,7 @@ func (t *target) dial(b *testing.B) *connection {
 		conn = tls.Client(conn, t.tls)
 	}
 	b.Cleanup(func() { conn.Close() })
-	return &connection{Conn: conn, in: bufio.NewReader(conn)}
+	return &connection{Conn: conn, in: bufio.NewReader(conn), sink: make([]byte, min(t.atLeast, 256<<10))}
 }
 
 func (c *connection) send(request []byte) (*http.Response, error) {
@@ -70,23 +72,35 @@ func (c *connection) call(t *target) error {
 	}
 	defer response.Body.Close()
 	n, _ := io.ReadFull(response.Body, c.head[:])
-	rest, err := io.Copy(io.Discard, response.Body)
-	if err == nil && (response.StatusCode != http.StatusOK || n+int(rest) < t.atLeast || bytes.Contains(c.head[:n], []byte(`"error"`))) {
-		err = fmt.Errorf("a wrong answer: %s, %d bytes, %s", response.Status, n+int(rest), c.head[:n])
+	var rest int
+	for read := 0; err == nil; rest += read {
+		read, err = response.Body.Read(c.sink)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	if err == nil && (response.StatusCode != http.StatusOK || n+rest < t.atLeast || bytes.Contains(c.head[:n], []byte(`"error"`))) {
+		err = fmt.Errorf("a wrong answer: %s, %d bytes, %s", response.Status, n+rest, c.head[:n])
 	}
 	return err
 }
 
-// round is what one stretch of load showed.
-type round struct{ perSecond, p50, p99, cpu float64 } // the last three in µs
+// stretch is what one turn under load showed. Times are in µs, and those of the CPU for one call.
+type stretch struct {
+	perSecond, p50, p99 float64
+	cpu, loadCPU        float64 // of the proxy, and of the clients and the app
+}
 
-func (t *target) run(b *testing.B, connections []*connection) round {
+// round has one stretch of each target.
+type round map[*target]stretch
+
+func (t *target) run(b *testing.B, connections []*connection) stretch {
 	var workers sync.WaitGroup
 	took := make([][]time.Duration, len(connections))
-	began, cpuBefore := time.Now(), cpuSeconds(t.pid)
+	cpuBefore, loadBefore, began := cpuSeconds(t.pid), cpuSeconds(os.Getpid()), time.Now()
 	for i, c := range connections {
 		workers.Go(func() {
-			for now := time.Now(); now.Sub(began) < roundLength; {
+			for now := time.Now(); now.Sub(began) < roundLength || took[i] == nil; {
 				if err := c.call(t); err != nil {
 					b.Error(err)
 					return
@@ -102,31 +116,34 @@ func (t *target) run(b *testing.B, connections []*connection) round {
 	if b.Failed() {
 		b.FailNow()
 	}
-	return round{
+	return stretch{
 		perSecond: float64(len(all)) / elapsed.Seconds(),
 		p50:       float64(all[len(all)/2].Microseconds()),
 		p99:       float64(all[len(all)*99/100].Microseconds()),
 		cpu:       (cpuSeconds(t.pid) - cpuBefore) * 1e6 / float64(len(all)),
+		loadCPU:   (cpuSeconds(os.Getpid()) - loadBefore) * 1e6 / float64(len(all)),
 	}
 }
 
 // interleave loads the targets in turn, after a round that warms them up. It
 // returns a function that gives the median of a figure over the rounds.
-func interleave(b *testing.B, connections int, targets ...*target) func(figure func([]round) float64) float64 {
+func interleave(b *testing.B, connections int, targets ...*target) func(figure func(round) float64) float64 {
+	targets = slices.DeleteFunc(targets, func(t *target) bool { return t == nil })
 	pools := make([][]*connection, len(targets))
 	for i, t := range targets {
 		for range connections {
 			pools[i] = append(pools[i], t.dial(b))
 		}
 	}
-	results := make([][]round, 1+rounds)
+	results := make([]round, 1+rounds)
 	for r := range results {
+		results[r] = round{}
 		for i, t := range targets {
-			results[r] = append(results[r], t.run(b, pools[i]))
+			results[r][t] = t.run(b, pools[i])
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	return func(figure func([]round) float64) float64 {
+	return func(figure func(round) float64) float64 {
 		var figures []float64
 		for _, result := range results[1:] {
 			figures = append(figures, figure(result))
