@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit/calls"
+	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/store"
 )
@@ -33,6 +34,7 @@ type overview struct {
 	Certificate        *x509.Certificate
 	RenewalOverdue     bool
 	Upstreams          []health
+	Sites              config.Sites
 	Pending            int
 
 	Spans    []span
@@ -48,7 +50,7 @@ type overview struct {
 func (v *visit) overview() (err error) {
 	o := overview{
 		Endpoint: v.cfg.PublicURL + "/mcp", Revision: v.Policy.Current().Revision(), Open: v.Guard.Open(), AuditFails: v.AuditReady() != nil,
-		Upstreams: v.upstreamHealth(), Spans: spans, CapSearch: v.query("cap"),
+		Upstreams: v.upstreamHealth(), Sites: v.cfg.Sites, Spans: spans, CapSearch: v.query("cap"),
 	}
 	if public, err := url.Parse(v.cfg.PublicURL); err == nil {
 		o.Certificate = v.Certificate(public.Hostname())

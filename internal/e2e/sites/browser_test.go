@@ -38,7 +38,11 @@ func TestASitesPagesReachNeitherTheConsoleNorAnotherSite(t *testing.T) {
 	app := newWebApp(t)
 	s := start(t, consoletest.Auth+app.sites()+"policy: {settings: {origins: [\"*\"]}}")
 	tab := phone(t, s.other+"/")
-	tab.Go(s.site)
+	tab.Go(s.console + "/console")
+	tab.Inspect("overview-with-sites")
+	if tab.Follow("#sites a"); tab.URL() != s.site+"/" {
+		t.Fatalf("the overview's link led to %s", tab.URL())
+	}
 	const tries = `Promise.all([
 		fetch(%[1]q, {credentials: "include"}).then(() => "read", () => "-"),
 		new Promise(done => Object.assign(new WebSocket(%[2]q), {onopen: () => done("socket"), onerror: () => done("-")})),
