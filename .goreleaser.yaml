@@ -11,7 +11,7 @@ builds:
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
 
 archives:
-  - files: [LICENSE, README*, docs/*.md, examples/config/*.yaml, examples/postern.service]
+  - files: [LICENSE, README*, docs/*.md, examples/config/*.yaml, examples/postern.service, examples/kanna/*]
 
 nfpms:
   - formats: [deb]
@@ -23,8 +23,7 @@ nfpms:
     dependencies: [ca-certificates, passwd]
     contents:
       - {src: examples/postern.service, dst: /usr/lib/systemd/system/postern.service, file_info: {mode: 0644}}
-      - {src: .release/postern.yaml, dst: /etc/postern/postern.yaml, type: config|noreplace, file_info: {mode: 0644}}
-      - {src: .release/postern.env, dst: /etc/postern/postern.env, type: config|noreplace, file_info: {mode: 0600}}
+      - {src: examples/kanna/kanna.service, dst: /usr/share/postern/kanna.service, file_info: {mode: 0644}}
       - {src: .release/postern.bash, dst: /usr/share/bash-completion/completions/postern}
       - {src: .release/postern.fish, dst: /usr/share/fish/vendor_completions.d/postern.fish}
       - {src: LICENSE, dst: /usr/share/doc/postern/copyright}

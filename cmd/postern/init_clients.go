@@ -13,6 +13,7 @@ import (
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/server"
 	"github.com/postern-mcp/postern/internal/setup"
+	"github.com/postern-mcp/postern/internal/status"
 	"github.com/postern-mcp/postern/internal/store"
 )
 
@@ -78,6 +79,8 @@ func printNextSteps(plan *setup.Plan, well bool) {
 	case plan.System && well:
 		fmt.Println("Postern is running. `postern status` says how it is.")
 	case plan.System:
+	case status.Running(plan.Config.DataDir):
+		fmt.Println("Postern is running. Restart it, so that it reads this configuration.")
 	case plan.File == config.DefaultFile:
 		fmt.Println("To start Postern, run: postern serve")
 	default:

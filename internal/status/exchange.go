@@ -95,7 +95,7 @@ func Ask(ctx context.Context, dataDir string) (Report, error) {
 		return Report{Running: running, Lines: []Line{{Name: "server", Text: text}}, Upstreams: []Upstream{}}
 	}
 	if !running {
-		return trouble(false, "not running: no server uses "+dataDir), nil
+		return trouble(false, "not running: no server uses "+dataDir+"; under systemd, `journalctl -u postern` says why"), nil
 	}
 	report, err := exchange(ctx, folder)
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -67,7 +66,7 @@ func run(ctx context.Context, command ...string) (string, error) {
 
 type file struct {
 	name    string
-	content []byte
+	content []byte // empty if there should be no such file
 	mode    fs.FileMode
 }
 
@@ -85,11 +84,12 @@ func (m *Machine) files(reach Reach) ([]file, error) {
 		files = append(files, file{program, content, 0o755})
 	}
 	program = strings.TrimPrefix(program, m.Root)
-	if _, err := os.Stat(m.Root + packagedUnit); err != nil || program != packagedBinary {
-		files = append(files, file{unitFile, []byte(strings.ReplaceAll(examples.Unit, packagedBinary, program)), 0o644})
+	unit := strings.ReplaceAll(examples.Unit, packagedBinary, program)
+	if _, err := os.Stat(m.Root + packagedUnit); err == nil && program == packagedBinary {
+		unit = "" // an earlier one would hide the package's
 	}
 	dropIn, err := reach.dropIn()
-	return append(files, file{dropInFile, []byte(dropIn), 0o644}), err
+	return append(files, file{unitFile, []byte(unit), 0o644}, file{dropInFile, []byte(dropIn), 0o644}), err
 }
 
 // Replaces lists what [Machine.Install] would overwrite.
@@ -132,12 +132,16 @@ func (m *Machine) Install(ctx context.Context, reach Reach) error {
 			return err
 		}
 	}
-	for _, verb := range [][]string{{"daemon-reload"}, {"enable", unitName}, {"restart", unitName}} {
-		if _, err := m.Run(ctx, slices.Concat([]string{"systemctl"}, verb)...); err != nil {
-			return err
-		}
+	if _, err := m.Run(ctx, "systemctl", "daemon-reload"); err != nil {
+		return err
 	}
-	return nil
+	if _, err := m.Run(ctx, "systemctl", "enable", unitName); err != nil {
+		return err
+	}
+	// Earlier failures count against the limit on starts. For a unit that has never run, this fails.
+	_, _ = m.Run(ctx, "systemctl", "reset-failed", unitName)
+	_, err = m.Run(ctx, "systemctl", "restart", unitName)
+	return err
 }
 
 // write removes the old file first, since a binary that runs cannot be written to.

@@ -46,7 +46,7 @@ func TestABinaryBuiltAtHomeIsCopiedAndGivenAUnit(t *testing.T) {
 	if err := m.Install(t.Context(), Reach{}); err != nil {
 		t.Fatal(err)
 	}
-	if want := []string{"useradd --system", "systemctl daemon-reload", "systemctl enable", "systemctl restart"}; !slices.Equal(*ran, want) {
+	if want := []string{"useradd --system", "systemctl daemon-reload", "systemctl enable", "systemctl reset-failed", "systemctl restart"}; !slices.Equal(*ran, want) {
 		t.Errorf("ran %q", *ran)
 	}
 	if unit := m.text(unitFile); m.text(copiedBinary) != "/home/me/go/bin/postern" || !strings.Contains(unit, "ExecStart="+copiedBinary+" serve") || strings.Contains(unit, packagedBinary) {
@@ -64,7 +64,7 @@ func TestABinaryBuiltAtHomeIsCopiedAndGivenAUnit(t *testing.T) {
 }
 
 func TestThePackagesUnitIsOpenedOnlyForThePathsInUse(t *testing.T) {
-	m, _ := newMachine(t, packagedBinary, packagedUnit)
+	m, _ := newMachine(t, packagedBinary, packagedUnit, unitFile)
 	reach := Reach{Read: []string{"/home/me/my app", "/opt/node", "/homework"}, Write: []string{"/srv/100%", "/tmp/out", DataDir + "/homes/a"}}
 	if err := m.Install(t.Context(), reach); err != nil {
 		t.Fatal(err)
