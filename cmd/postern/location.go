@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/server"
@@ -75,6 +76,10 @@ func (l location) openOrCreateStore(ctx context.Context) (*store.Store, error) {
 		return nil, err
 	}
 	if cfg.Store == "" {
+		var folder syscall.Stat_t
+		if syscall.Stat(cfg.DataDir, &folder) == nil && os.Geteuid() == 0 && folder.Uid != 0 {
+			return nil, fmt.Errorf("%s belongs to another user, who could not use a store that root made; start the server first, or run this as that user", cfg.DataDir)
+		}
 		fmt.Fprintf(os.Stderr, "Starting a new store in %s, the data directory of %s.\n", cfg.DataDir, l.file())
 		return server.CreateStore(ctx, cfg)
 	}
