@@ -1,12 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/status"
@@ -28,6 +31,7 @@ func (s *Server) openStatus(context.Context) error {
 		}},
 		{Name: "clients", Run: s.clientsStatus},
 		s.watchDisk(),
+		{Name: "sites", Run: s.sitesStatus},
 		{Name: "sources", Run: s.inbox.Status},
 		{Name: "approvals", Run: func(ctx context.Context) (string, error) {
 			pending, err := s.approvals.CountPending(ctx)
@@ -60,15 +64,45 @@ func (s *Server) clientsStatus(ctx context.Context) (string, error) {
 }
 
 func (s *Server) certificateStatus(host string) (string, error) {
+	var failure error
+	if s.acme != nil {
+		failure = s.acme.Failure(host)
+	}
 	certificate := s.certificate(host)
-	if certificate == nil {
-		return "", fmt.Errorf("there is none for %s yet; the log has the cause", host)
+	switch {
+	case certificate == nil && failure != nil:
+		return "", fmt.Errorf("there is none for %s; check that its DNS points here, and that port 80 or 443 is open: %w", host, failure)
+	case certificate == nil:
+		return "", fmt.Errorf("there is none for %s yet", host)
 	}
 	until := certificate.NotAfter.Format(time.RFC3339)
-	if time.Now().After(certificate.NotAfter) {
-		return "", errors.New("it expired at " + until)
+	switch {
+	case failure != nil:
+		return "", fmt.Errorf("the one for %s ends at %s, and renewing it failed: %w", host, until, failure)
+	case time.Now().After(certificate.NotAfter):
+		return "", fmt.Errorf("the one for %s expired at %s", host, until)
 	}
 	return "valid until " + until, nil
+}
+
+func (s *Server) sitesStatus(ctx context.Context) (string, error) {
+	names := s.sites.Names()
+	failures := make([]error, len(names))
+	var checks sync.WaitGroup
+	for i, name := range names {
+		checks.Go(func() {
+			if failures[i] = s.sites.Reach(ctx, name); failures[i] == nil && s.cfg.TLS != nil {
+				if _, err := s.certificateStatus(name); err != nil {
+					failures[i] = fmt.Errorf("certificate: %w", err)
+				}
+			}
+		})
+	}
+	checks.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return "", errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return cmp.Or(strings.Join(names, ", "), "none"), nil
 }
 
 // showUpstreams gives `postern status` the upstreams that are now in force.
