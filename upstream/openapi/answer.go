@@ -94,8 +94,7 @@ func (a answer) forms(failed bool, head wire.Object, content []byte) []wire.Obje
 		return nil
 	}
 	if isJSON(a.contentType(content)) {
-		// The first reading undoes escapes such as \/. After the second it is JSON still, even if a token was a number there.
-		if value := wire.ParseValue(a.withoutCredentials(wire.ParseValue(text))); value != nil {
+		if value := a.parseJSON(text); value != nil {
 			whole := structured(failed, head.With("body", value))
 			return []wire.Object{whole, whole.Without("structuredContent")}
 		}
@@ -103,11 +102,20 @@ func (a answer) forms(failed bool, head wire.Object, content []byte) []wire.Obje
 	return []wire.Object{toolResult(failed, textBlock(string(a.withoutCredentials(text))), textBlock(string(head.Bytes())))}
 }
 
+// parseJSON masks after escapes such as \/ are undone. That may break the JSON, as where a token was a number.
+func (a answer) parseJSON(text []byte) []byte {
+	value := wire.ParseValue(text)
+	if masked := a.withoutCredentials(value); !bytes.Equal(masked, value) {
+		return wire.ParseValue(masked)
+	}
+	return value
+}
+
 // withoutCredentials masks the changing ones that went with this request, which the proxy may not know.
 func (a answer) withoutCredentials(text []byte) []byte {
 	for _, secret := range upstream.SecretsOf(a.Response) {
 		for _, spelling := range []string{secret, escape(secret)} {
-			if spelling != "" {
+			if spelling != "" && bytes.Contains(text, []byte(spelling)) {
 				text = bytes.ReplaceAll(text, []byte(spelling), []byte(wire.Placeholder))
 			}
 		}

@@ -3,6 +3,8 @@ package openapi
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -12,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/net/http2"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream"
@@ -168,6 +172,33 @@ func TestNothingIsSentTwice(t *testing.T) {
 	})
 	_, err := f.try("write", "{}")
 	contains(t, fmt.Sprint(err), "HTTP 200, so the request arrived")
+}
+
+func TestNothingIsSentTwiceOverHTTP2(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewUnstartedServer(nil)
+	server.TLS = &tls.Config{NextProtos: []string{"h2"}}
+	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+		io.ReadFull(conn, make([]byte, len(http2.ClientPreface)))
+		framer := http2.NewFramer(conn, conn)
+		framer.WriteSettings()
+		for frame, err := framer.ReadFrame(); err == nil; frame, err = framer.ReadFrame() {
+			if frame.Header().Type == http2.FrameHeaders {
+				requests.Add(1)
+				framer.WriteRSTStream(frame.Header().StreamID, http2.ErrCodeProtocol)
+			}
+		}
+	}}
+	server.StartTLS()
+	defer server.Close()
+	defer server.CloseClientConnections()
+	f := start(t, readAndWrite, func(o *Options) {
+		o.URL, o.RootCAs = server.URL, x509.NewCertPool()
+		o.RootCAs.AddCert(server.Certificate())
+	})
+	if _, err := f.try("write", "{}"); !errors.Is(err, errBrokeOff) || requests.Load() != 1 {
+		t.Errorf("%d requests, and then %v", requests.Load(), err)
+	}
 }
 
 func TestAnAppThatIsDownIsNamedAsSuch(t *testing.T) {

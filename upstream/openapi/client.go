@@ -40,7 +40,7 @@ func (c *client) newTransport(options *Options, socket string) http.RoundTripper
 	transport := mcp.NewHTTPTransport(socket, options.RootCAs)
 	transport.DisableCompression = false
 	// Go repeats a GET, or any request with an Idempotency-Key, when a reused connection
-	// breaks. It asks for the proxy before each attempt, which is the one place to stop that.
+	// breaks. It asks for the proxy before each attempt, which is where that can be stopped.
 	proxy := transport.Proxy
 	transport.Proxy = func(r *http.Request) (*url.URL, error) {
 		if written, _ := r.Context().Value(writtenKey{}).(*atomic.Bool); written != nil && written.Load() {
@@ -59,9 +59,15 @@ type onceTransport struct{ next http.RoundTripper }
 
 func (t onceTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	var connected, written atomic.Bool
-	ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), writtenKey{}, &written), &httptrace.ClientTrace{
-		GotConn:      func(httptrace.GotConnInfo) { connected.Store(true) },
+	ctx, stop := context.WithCancelCause(context.WithValue(r.Context(), writtenKey{}, &written))
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteHeaders: func() { written.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) {
+			// Over HTTP/2 Go repeats any request whose stream is reset with PROTOCOL_ERROR, and asks for no proxy first.
+			if connected.Store(true); written.Load() {
+				stop(errBrokeOff)
+			}
+		},
 	})
 	response, err := t.next.RoundTrip(r.WithContext(ctx))
 	switch {

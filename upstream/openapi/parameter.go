@@ -141,5 +141,9 @@ func (p *parameter) schema(c *schema.Converter, written *tree.Node) *schema.Sche
 			s.Types = append(s.Types, "boolean")
 		}
 	}
+	// Generators describe a class, such as a version, that the path has as text.
+	if p.in == inPath && slices.Equal(s.Types, []string{"object"}) {
+		s.Types = append(s.Types, "string")
+	}
 	return s
 }

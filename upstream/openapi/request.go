@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -130,6 +131,9 @@ func (c *catalog) target(base *url.URL, op *operation, d *draft) (string, error)
 	return target, nil
 }
 
+// Rails and Django take /users/export.json for /users/export.
+var formatSuffix = regexp.MustCompile(`(?i)\.(?:json|xml|csv|html)$`)
+
 // checkDestination refuses values that spell another operation's path, which policy has not judged.
 // Escaping does not prevent that: the id "export" needs none, and nginx, Flask and others decode %2F before they route.
 func (c *catalog) checkDestination(base *url.URL, op *operation, escaped []string) error {
@@ -146,8 +150,10 @@ func (c *catalog) checkDestination(base *url.URL, op *operation, escaped []strin
 	}
 	decoded := strings.Split(strings.TrimSuffix(rest, "/"), "/")
 	moved := !slices.Equal(decoded, asSent)
+	withoutFormat := slices.Clone(asSent)
+	withoutFormat[len(asSent)-1] = formatSuffix.ReplaceAllString(asSent[len(asSent)-1], "")
 	for _, other := range c.byMethod[op.method] {
-		if other.text != op.text && (other.outranks(&op.template) && other.fits(asSent) || moved && other.fits(decoded)) {
+		if other.text != op.text && (other.outranks(&op.template) && (other.fits(asSent) || other.fits(withoutFormat)) || moved && other.fits(decoded)) {
 			// It is not named, since it may be hidden from this caller.
 			return errors.New("the path's arguments spell the path of another operation")
 		}

@@ -87,7 +87,7 @@ func TestNoArgumentReachesAnotherPath(t *testing.T) {
 		func(o *Options) { o.URL, o.Filter.Deny = o.URL+"/api", []string{"export", "keys", "admin"} })
 	for id, words := range map[string]string{
 		"": "cannot be empty", ".": "cannot be empty", "..": "cannot be empty", "../../x": "out of the app's API", `..\\..\\x`: "out of the app's API", "../../apiary": "out of the app's API",
-		"export": "another operation", "EXPORT": "another operation", "export/": "another operation", "1/keys": "another operation", "../admin": "another operation", "1.csv": "another operation",
+		"export": "another operation", "EXPORT": "another operation", "export/": "another operation", "export.json": "another operation", "1/keys": "another operation", "../admin": "another operation", "1.csv": "another operation",
 	} {
 		f.refuses("user", `{"id":"`+id+`"}`, words)
 	}

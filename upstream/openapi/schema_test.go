@@ -30,6 +30,7 @@ func TestSchemasBecomeValid202012(t *testing.T) {
 		`{type: Array, items: 5, required: true, properties: []}`:                                   `{"type":"array","items":{}}`,
 		`{items: [{type: string}]}`:                                                                 `{"prefixItems":[{"type":"string"}]}`,
 		`{type: int, $id: "http://a.example", $schema: x, not: {}}`:                                 `{}`,
+		`{type: int, nullable: true, discriminator: kind, additionalProperties: false}`:             `{}`,
 		`{type: string, format: int-or-string}`:                                                     `{"type":["string","integer"]}`,
 		`{pattern: '^[-a-z\d_]{1,3}(?:\.x|y)+$'}`:                                                   `{"pattern":"^[-a-z\\d_]{1,3}(?:\\.x|y)+$"}`,
 		`{pattern: '\A[\w-.]\z'}`:                                                                   `{"description":"Pattern: \\A[\\w-.]\\z"}`,

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +19,6 @@ import (
 const (
 	// MaxDocumentBytes is the size of the largest document that is read.
 	MaxDocumentBytes = 64 << 20
-	// Reading takes some fifty times a document's size, which Go would give back only over minutes.
-	largeDocument = 512 << 10
 
 	fetchTimeout = 30 * time.Second
 	freshFor     = 5 * time.Minute
@@ -66,9 +63,6 @@ func newSource(base *url.URL, client *client, options Options) (*source, error) 
 }
 
 func (s *source) read(data []byte) (*catalog, error) {
-	if len(data) > largeDocument {
-		defer debug.FreeOSMemory()
-	}
 	document, err := parseDocument(data)
 	if err != nil {
 		return nil, fmt.Errorf("its document cannot be used: %w", err)

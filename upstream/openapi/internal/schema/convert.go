@@ -129,7 +129,7 @@ func (c *Converter) readOwn(s *Schema, n *tree.Node, depth int) {
 	switch s.File = binary && c.files && !s.Is("array") && !s.Is("object"); {
 	case s.File:
 		c.left -= len(fileForms)
-	case len(s.Types) == 0 && s.nullable && len(n.Get("type").Items()) == 1:
+	case slices.Equal(n.Get("type").Texts(), []string{"null"}):
 		s.Types = []string{"null"}
 	case format == "int-or-string": // Kubernetes
 		s.Types = []string{"string", "integer"}
@@ -266,7 +266,7 @@ func (c *Converter) readObject(s *Schema, n *tree.Node, depth int) {
 		}
 	}
 	switch additional := n.Get("additionalProperties"); {
-	case n.Get("patternProperties") != nil:
+	case n.Get("patternProperties") != nil, n.Get("discriminator") != nil: // more may come than are named here
 	case additional.Kind() == tree.Bool:
 		s.closed = !additional.True()
 	case additional.Kind() == tree.Map:
