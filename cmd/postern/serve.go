@@ -86,6 +86,7 @@ func (c *serveCommand) Validate() error {
 
 func (c *serveCommand) Run(ctx context.Context) error {
 	server.CollectLessOften()
+	go server.ReleaseMemoryWhenIdle(ctx)
 	signals := server.CatchSignals()
 	cfg, err := c.load()
 	if err != nil {
