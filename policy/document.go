@@ -94,6 +94,8 @@ var fields = []*field{
 	uncached(jsonField("action.arguments", func(d *document) []byte { return d.Action.Arguments })),
 	textField("tool.name", func(d *document) string { return d.Tool.Name }),
 	textField("tool.status", func(d *document) string { return d.Tool.Status }),
+	textField("tool.http.method", func(d *document) string { return d.Tool.HTTP.Method }),
+	textField("tool.http.path", func(d *document) string { return d.Tool.HTTP.Path }),
 	jsonField("tool.annotations", func(d *document) []byte { return d.Tool.Annotations }),
 	textField("upstream.name", func(d *document) string { return d.Upstream.Name }),
 	textField("upstream.profile", func(d *document) string { return d.Upstream.Profile }),

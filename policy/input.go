@@ -102,6 +102,13 @@ type Tool struct {
 	Name        string
 	Annotations json.RawMessage
 	Status      string // "accepted", "new", "changed" or "withheld"
+	HTTP        Operation
+}
+
+// Operation is what the tool of a REST app sends. It is empty for any other tool.
+type Operation struct {
+	Method string `json:"method"`
+	Path   string `json:"path"` // a template, such as /repos/{owner}/{repo}
 }
 
 // Upstream is the app that a request is for.

@@ -82,6 +82,7 @@ func (t *trail) fill(d *decision) {
 	r, c := &t.record, t.c
 	r.CallID, r.Policy, r.Method = c.client.ID, c.set.Revision(), clip(c.method)
 	r.Tool, r.Action, r.Risk, r.ApprovedBy = clip(d.Input.Tool.Name), clip(d.Input.Action.Name), d.Input.Action.Risk, ""
+	r.HTTP = policy.Operation{Method: clip(d.Input.Tool.HTTP.Method), Path: clip(d.Input.Tool.HTTP.Path)}
 	if approval := c.approval(); approval != nil && approval.ID == r.ApprovalID {
 		r.ApprovedBy = cmp.Or(approval.By, "timer")
 	}

@@ -30,11 +30,12 @@ type CallRecord struct {
 	Email    string `json:"email,omitempty"` // of a person, if their provider has verified it
 
 	// A replay needs these to decide the call again. Without Scopes, the others are unknown too.
-	Scopes     []string `json:"scopes,omitzero"`
-	Groups     []string `json:"groups,omitempty"`
-	Marks      []string `json:"marks,omitempty"`
-	ToolStatus string   `json:"tool_status,omitempty"` // unless accepted
-	ReplyTo    string   `json:"reply_to,omitempty"`    // the source, for an inbox reply
+	Scopes     []string         `json:"scopes,omitzero"`
+	Groups     []string         `json:"groups,omitempty"`
+	Marks      []string         `json:"marks,omitempty"`
+	ToolStatus string           `json:"tool_status,omitempty"` // unless accepted
+	HTTP       policy.Operation `json:"http,omitzero"`
+	ReplyTo    string           `json:"reply_to,omitempty"` // the source, for an inbox reply
 
 	ClientID     string          `json:"client_id"`
 	ClientName   string          `json:"client_name"`

@@ -45,10 +45,10 @@ func Review(ctx context.Context, s *store.Store, rules *policy.Set, profileOf fu
 			return nil, err
 		}
 		definition, _, _ := strings.Cut(pin.Seen, "\n")
-		action, err := rules.Action(ctx, &policy.RequestInput{
-			Method: wire.CallTool, Action: policy.Action{Name: pin.Tool}, Upstream: of,
-			Tool: policy.Tool{Name: pin.Tool, Status: tool.Status, Annotations: wire.ObjectOf([]byte(definition)).Object("annotations").Bytes()},
-		})
+		listed := wire.ObjectOf([]byte(definition))
+		called := policy.Tool{Name: pin.Tool, Status: tool.Status, Annotations: listed.Object("annotations").Bytes()}
+		called.HTTP.Method, called.HTTP.Path = wire.OperationOf(listed)
+		action, err := rules.Action(ctx, &policy.RequestInput{Method: wire.CallTool, Action: policy.Action{Name: pin.Tool}, Upstream: of, Tool: called})
 		if err != nil {
 			return nil, err
 		}

@@ -64,7 +64,7 @@ func (r *record) input(profile string) *policy.RequestInput {
 	}
 	if r.Method == callTool {
 		in.Action.Name = r.Tool
-		in.Tool = policy.Tool{Name: r.Tool, Annotations: annotationsFor(r.Risk), Status: r.ToolStatus}
+		in.Tool = policy.Tool{Name: r.Tool, Annotations: annotationsFor(r.Risk), Status: r.ToolStatus, HTTP: r.HTTP}
 		if r.ToolStatus == "" {
 			in.Tool.Status = "accepted"
 		}

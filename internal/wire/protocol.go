@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"slices"
 	"strings"
+
+	"github.com/postern-mcp/postern/upstream"
 )
 
 // The protocol has two eras. A modern client says who it is in every request;
@@ -151,6 +153,12 @@ func Completed(method string, result Object) Object {
 		result = result.With("ttlMs", []byte("0")).With("cacheScope", []byte(`"private"`))
 	}
 	return result
+}
+
+// OperationOf reads [upstream.HTTPKey] in a tool's definition.
+func OperationOf(tool Object) (method, path string) {
+	operation := tool.Object("_meta").Object(upstream.HTTPKey)
+	return operation.String("method"), operation.String("path")
 }
 
 // WithMeta returns params or a result with one key of _meta set, or removed if value is nil.

@@ -8,7 +8,7 @@ import data.postern.request
 call(tool, arguments) := {
 	"method": "tools/call",
 	"action": {"name": tool, "arguments": arguments, "risk": "write", "has_placeholder": false},
-	"tool": {"name": tool, "annotations": {}, "status": "accepted"},
+	"tool": {"name": tool, "annotations": {}, "http": {"method": "", "path": ""}, "status": "accepted"},
 	"upstream": {"name": "app", "profile": "mcp", "launch": ""},
 	"caller": {
 		"id": "token:test", "via": "token", "subject": "", "email": "",

@@ -50,6 +50,7 @@ type Item struct {
 
 	// Only a tool has these.
 	Annotations []byte
+	HTTP        policy.Operation
 	Pinned      string // what must stay the same, in one spelling
 	Widget      string // the ui:// resource that an MCP Apps host draws for it
 	NeedsTask   bool
@@ -76,6 +77,7 @@ func (c *Catalog) newItem(k *Kind, name string, raw []byte) *Item {
 			pinned = pinned.Without("outputSchema")
 		}
 		it.Pinned, it.Widget = string(wire.Canonical(pinned.Bytes())), WidgetOf(definition)
+		it.HTTP.Method, it.HTTP.Path = wire.OperationOf(definition)
 		it.NeedsTask = definition.Object("execution").String("taskSupport") == "required"
 		it.Schema = sync.OnceValue(func() *schema.Schema {
 			compiled := schema.Compile(definition.Value("inputSchema"))
