@@ -18,10 +18,11 @@ import (
 const (
 	pollEvery = 250 * time.Millisecond
 	// A running hold whose server has not renewed its lease is taken for lost.
-	leaseLasts = 10 * time.Second
-	renewEvery = 2 * time.Second
-	maxRunning = 64     // on one server; the others wait their turn
-	maxRecords = 10_000 // of holds that ended over resultLasts ago
+	leaseLasts     = 10 * time.Second
+	renewEvery     = 2 * time.Second
+	maxRunning     = 64     // on one server; the others wait their turn
+	maxRunningEach = 16     // of one caller's
+	maxRecords     = 10_000 // of holds that ended over resultLasts ago
 )
 
 var (
@@ -100,6 +101,16 @@ func (s *Service) Running() int64 { return s.running.Load() }
 
 func (s *Service) hasRoom() bool { return !s.draining.Load() && s.running.Load() < maxRunning }
 
+func (s *Service) hasRoomFor(caller string) bool {
+	own := 0
+	for _, whose := range s.runningHere.Range {
+		if whose == caller {
+			own++
+		}
+	}
+	return s.hasRoom() && own < maxRunningEach
+}
+
 func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 	var except State
 	if !s.hasRoom() {
@@ -107,7 +118,7 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 	}
 	due, failed := s.store.DueHolds(ctx, time.Now(), string(except))
 	for _, found := range due {
-		if _, runsHere := s.runningHere.Load(found.ID); runsHere || State(found.State) == Approved && !s.hasRoom() {
+		if _, runsHere := s.runningHere.Load(found.ID); runsHere || State(found.State) == Approved && !s.hasRoomFor(found.Caller) {
 			continue
 		}
 		row, err := s.change(ctx, found.ID, func(r *record, now time.Time) error {
@@ -126,7 +137,7 @@ func (s *Service) advanceDue(ctx context.Context, work *sync.WaitGroup) error {
 			}
 		case err == nil && State(row.State) == Running:
 			s.running.Add(1)
-			s.runningHere.Store(row.ID, nil)
+			s.runningHere.Store(row.ID, row.Caller)
 			work.Go(func() {
 				defer s.running.Add(-1)
 				defer s.runningHere.Delete(row.ID)

@@ -41,7 +41,7 @@ type Service struct {
 	settings    atomic.Pointer[Settings]
 	draining    atomic.Bool
 	running     atomic.Int64
-	runningHere sync.Map // the ids of those that run here, whatever their leases say
+	runningHere sync.Map // by id, the callers of those that run here, whatever their leases say
 	wake        chan struct{}
 
 	refreshing sync.Mutex

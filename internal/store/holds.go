@@ -52,8 +52,23 @@ func holdColumns(h *HoldRow) []any {
 		&h.Details, &h.Arguments, &h.SealedCall, &h.SealedResult}
 }
 
+type holdsSoFar struct {
+	sameKey string // the id of the hold that has it
+	pending int    // of the caller's
+}
+
 // AddHold stores h unless a hold has its key, and returns the id of the one that has it now.
 func (s *Store) AddHold(ctx context.Context, h HoldRow, perCaller int, note NoteFields) (id string, err error) {
+	// A caller can ask any number of times, so what adds nothing must not take the lock that all writers share.
+	known, err := queryRow(ctx, s.db, func(k *holdsSoFar) []any { return []any{&k.sameKey, &k.pending} },
+		`SELECT coalesce((SELECT id FROM holds WHERE call_key = $1 AND call_key <> ''), ''),
+		 (SELECT count(*) FROM holds WHERE ended_at = 0 AND state = 'pending' AND caller = $2)`, h.Key, h.Caller)
+	switch {
+	case err != nil || known.sameKey != "":
+		return known.sameKey, err
+	case known.pending >= perCaller:
+		return "", ErrTooManyHolds
+	}
 	err = s.write(ctx, func(tx *sql.Tx) error {
 		id, err = queryRow(ctx, tx, oneColumn[string], `SELECT id FROM holds WHERE call_key = $1 AND call_key <> ''`, h.Key)
 		if !errors.Is(err, ErrNotFound) {
@@ -208,10 +223,14 @@ func (s *Store) HoldsByRef(ctx context.Context, ref string, limit int) ([]HoldRo
 	return queryRows(ctx, s.db, holdColumns, selectHolds+`WHERE ref = $1 AND ref <> '' ORDER BY created_at DESC, id LIMIT $2`, ref, limit)
 }
 
-// DueHolds returns the ids and states of holds whose time has come, but for those in the state except.
+// DueHolds returns the ids, states and callers of holds whose time has come, but for those in the state except.
+// It gives only the first of each caller's, so that one caller's backlog hides nobody else's.
 func (s *Store) DueHolds(ctx context.Context, now time.Time, except string) ([]HoldRow, error) {
-	return queryRows(ctx, s.db, func(h *HoldRow) []any { return []any{&h.ID, &h.State} },
-		`SELECT id, state FROM holds WHERE due_at <= $1 AND state <> $2 ORDER BY due_at LIMIT 500`, millis(now), except)
+	return queryRows(ctx, s.db, func(h *HoldRow) []any { return []any{&h.ID, &h.State, &h.Caller} },
+		`SELECT id, state, caller FROM (
+		   SELECT id, state, caller, due_at, row_number() OVER (PARTITION BY caller, state ORDER BY due_at) AS place
+		   FROM holds WHERE due_at <= $1 AND state <> $2) AS due
+		 WHERE place <= 100 ORDER BY due_at LIMIT 500`, millis(now), except)
 }
 
 // UnreportedHolds returns the ids of holds that are Unreported, in the order of their ends.

@@ -49,6 +49,7 @@ var suite = map[string]func(*subject){
 	"console sessions lapse":                   consoleSessionsLapse,
 	"counters are found and reset":             countersAreFoundAndReset,
 	"holds are joined and changed once":        holdsAreJoinedAndChangedOnce,
+	"a refused hold waits for no writer":       aRefusedHoldWaitsForNoWriter,
 	"a source has one holder":                  aSourceHasOneHolder,
 	"messages and replies move once":           messagesAndRepliesMoveOnce,
 }
