@@ -27,12 +27,14 @@ func personColumns(p *Person) []any {
 	return []any{&p.ID, &p.Email, jsonColumn{&p.Groups}, (*millis)(&p.FirstSeen), (*millis)(&p.LastSeen), &p.Rechecked, (*millis)(&p.Blocked)}
 }
 
-// SeePerson records p's address and groups, and that they were here.
+// SeePerson records p's address and groups, and that they were here. An access token
+// often has no address, so the last one known stays, for a block to find them by.
 func (s *Store) SeePerson(ctx context.Context, p Person, now time.Time) error {
 	return s.writeKeys(ctx, []string{p.ID}, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx,
 			`INSERT INTO people (id, email, group_names, first_seen_at, last_seen_at) VALUES ($1, $2, $3, $4, $4)
-			 ON CONFLICT (id) DO UPDATE SET email = excluded.email, group_names = excluded.group_names, last_seen_at = excluded.last_seen_at`,
+			 ON CONFLICT (id) DO UPDATE SET email = coalesce(nullif(excluded.email, ''), people.email),
+			     group_names = excluded.group_names, last_seen_at = excluded.last_seen_at`,
 			p.ID, p.Email, jsonColumn{p.Groups}, millis(now))
 		return err
 	})

@@ -24,6 +24,8 @@ func peopleAreBlockedAndAskedAbout(s *subject) {
 	})
 	s.equal(taken.Load(), int64(3))
 
+	s.ok(s.SeePerson(ctx, Person{ID: annElsewhere}, noon))
+	s.equal(valueOf(s.Person(ctx, annElsewhere)).Email, "ann@example.com")
 	who, seen, err := s.Identify(ctx, ann, "")
 	s.ok(err)
 	s.equal([]any{who, seen}, []any{Identity{[]string{ann, annElsewhere}, "ann@example.com"}, true})

@@ -63,7 +63,8 @@ func (s *Store) RenewProviderToken(ctx context.Context, old, next ProviderToken,
 }
 
 func describePerson(ctx context.Context, tx *sql.Tx, id string, now *Description) error {
-	if _, err := tx.ExecContext(ctx, `UPDATE people SET email = $1, group_names = $2 WHERE id = $3`, now.Email, jsonColumn{now.Groups}, id); err != nil {
+	if _, err := tx.ExecContext(ctx, `UPDATE people SET email = coalesce(nullif($1, ''), email), group_names = $2 WHERE id = $3`,
+		now.Email, jsonColumn{now.Groups}, id); err != nil {
 		return err
 	}
 	grants, err := queryRows(ctx, tx, grantColumns, `SELECT `+grantFields+` FROM grants WHERE caller = $1 AND issuer <> ''`, id)

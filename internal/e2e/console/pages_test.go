@@ -88,7 +88,7 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 		  password: %s
 		  admin_password: %s
 		  issuers: [{url: %q, login: {client_id: postern, admin_groups: [security]}}]
-		policy: {settings: {login: {people: [{subjects: ["*"]}]}}}
+		policy: {settings: {login: {people: [{subjects: ["*"]}], owners: [{groups: [security]}]}}}
 		`, harness.Password, consoletest.Password, issuer), markup, planted)
 	tab := browser.Open(t)
 
