@@ -184,7 +184,7 @@ func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
 
 	why := fmt.Sprintf("The policy looks up %q before it allows this call", lookup.Name)
 	switch {
-	case errors.Is(err, upstream.ErrSessionLost):
+	case errors.Is(err, upstream.ErrSessionLost), upstream.NeedsSignIn(err):
 		return nil, err
 	case err != nil:
 		return nil, &refusal{rule: ruleLookup, message: why + ". " + failureText(a.route, err, func(text string) string { return a.maskText(a.d, text) })}

@@ -62,6 +62,9 @@ func (c *call) run(to upstream.Receiver) (out outcome) {
 
 	// Find what the request names, hide, check the arguments, and ask postern.request.
 	d, err := admit(c)
+	if err == nil {
+		err = c.checkSignIn(d)
+	}
 	if err != nil {
 		return c.end(d, stopped(c, d, err))
 	}
@@ -86,9 +89,11 @@ func (c *call) run(to upstream.Receiver) (out outcome) {
 
 	// Send it, and put each message that comes back through postern.list, postern.response, filters and masks.
 	review := newReviewer(c, d, to)
-	out = review.finish(c.send(review))
+	out = review.finish(c.sendOrStandIn(review))
 	if !out.sent {
 		limits.refund()
+	}
+	if !out.sent && out.refusal == nil {
 		c.route.lists.Invalidate() // the app may be restarting
 	}
 	return c.end(d, out)

@@ -37,11 +37,16 @@ const doorDefinition = `{"name":"%[1]s_%[3]s","title":"%[4]s %[2]s","description
 	`"arguments":{"type":"object","additionalProperties":true,"description":"Its arguments, as its inputSchema describes them."}},` +
 	`"required":["tool"],"additionalProperties":false},"annotations":%[6]s}`
 
-func newDoors(upstream string) doors {
-	stem := upstream
-	if len(stem) > maxDoorStem {
-		stem = fmt.Sprintf("%.*s_%.4x", maxDoorStem-9, upstream, sha256.Sum256([]byte(upstream)))
+// stemOf starts the names of the tools that Postern itself offers for an upstream.
+func stemOf(upstream string) string {
+	if len(upstream) > maxDoorStem {
+		return fmt.Sprintf("%.*s_%.4x", maxDoorStem-9, upstream, sha256.Sum256([]byte(upstream)))
 	}
+	return upstream
+}
+
+func newDoors(upstream string) doors {
+	stem := stemOf(upstream)
 	list := catalog.OwnTools([][]byte{
 		fmt.Appendf(nil, searchDefinition, stem, upstream),
 		fmt.Appendf(nil, doorDefinition, stem, upstream, "read", "Read from", "only reads", `{"readOnlyHint":true}`),

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
 	"github.com/postern-mcp/postern/proxy/internal/catalog"
+	"github.com/postern-mcp/postern/upstream"
 )
 
 const (
@@ -111,7 +113,10 @@ func (p *Proxy) pin(ctx context.Context, of *route, shownTo catalog.Key, tools [
 	err := p.services.Pins.Observe(ctx, of.Name, shownTo.Traits, listingOf(tools), whole, func() []pins.Listing {
 		ctx, cancel := context.WithTimeout(ctx, 3*surveyGrace)
 		defer cancel()
-		_, both, _ := of.survey(ctx) // an app may refuse to list for Postern itself
+		_, both, err := of.survey(ctx) // an app may refuse to list for Postern itself
+		if upstream.NeedsSignIn(err) {
+			return []pins.Listing{} // it shows Postern no tool, so each is only some callers'
+		}
 		return both
 	})
 	if err != nil {
@@ -135,11 +140,14 @@ func (p *Proxy) warmUp(table *routeTable, r *route) {
 	if err == nil {
 		_, err = r.listsFor(ownRequest(plainClient)).Remember(r.life, catalog.Tools, stamp, tools)
 	}
-	if err == nil {
+	signsIn := upstream.NeedsSignIn(err)
+	if err == nil || signsIn {
 		err = r.reach(r.life)
 	}
 	switch {
 	case r.life.Err() != nil:
+	case err == nil && signsIn:
+		p.services.Log.Info("upstream is ready, and lists its tools to each caller who has signed in to it", "upstream", r.Name)
 	case err != nil:
 		p.services.Log.Warn("upstream is not ready; it is tried again with each call", "upstream", r.Name, "cause", p.failureText(table, r, err))
 	default:
@@ -184,6 +192,9 @@ func (p *Proxy) probe(ctx context.Context, name string, freshFor time.Duration) 
 	tools, age := view.Own(catalog.Tools)
 	if tools == nil || age >= freshFor {
 		tools, err = view.Fetch(ctx, catalog.Tools)
+	}
+	if upstream.NeedsSignIn(err) { // it lists only for callers
+		tools, err = cmp.Or(view.Hint(catalog.Tools), new(catalog.List)), nil
 	}
 	if err == nil {
 		err = r.reach(ctx)

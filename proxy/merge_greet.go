@@ -41,7 +41,9 @@ func (m *merged) discover(ctx context.Context) []wire.Message {
 					ids = append(ids, extension.Name())
 				}
 			}
-			to.extensions.Store(&ids)
+			if len(ids) > 0 || to.accounts == nil || to.extensions.Load() == nil { // else Postern may have greeted in the app's place
+				to.extensions.Store(&ids)
+			}
 		}
 	})
 	return responses

@@ -21,7 +21,17 @@ func (m *merged) toOwner(ctx context.Context, k *catalog.Kind, name string) erro
 			return m.p.forward(ctx, m.table, m.table.named(owner), m.request, m.to)
 		}
 	}
-	if owner := m.findOwner(ctx, k, name); owner != nil {
+	var owner *route
+	if k == catalog.Tools {
+		owner = m.signInOwner(ctx, name, false)
+	}
+	if owner == nil {
+		owner = m.findOwner(ctx, k, name)
+	}
+	if owner == nil && k == catalog.Tools {
+		owner = m.signInOwner(ctx, name, true)
+	}
+	if owner != nil {
 		return m.p.forward(ctx, m.table, owner, m.request, m.to)
 	}
 	if k != catalog.Resources {

@@ -73,6 +73,9 @@ func withheld(c *call, d *decision, err error) outcome {
 
 // failed is the outcome of a call that the upstream could not take, or did not answer.
 func failed(c *call, d *decision, err error, sent bool) outcome {
+	if needed, ok := errors.AsType[*upstream.SignInError](err); ok && !sent {
+		return signInNeeded(c, d, needed)
+	}
 	out := outcome{status: dispatch.NotSent, recorded: audit.OutcomeError, sent: sent, failure: &failure{cause: err}}
 	switch cause := context.Cause(c.ctx); {
 	case !errors.Is(cause, upstream.ErrCancelled) && !errors.Is(cause, context.Canceled):
@@ -147,6 +150,9 @@ func (o *outcome) reason() string {
 
 // forward runs a client's request, and answers it as [outcome.deliver] does.
 func (p *Proxy) forward(ctx context.Context, table *routeTable, to *route, r *request, receiver upstream.Receiver) error {
+	if to.accounts != nil && r.canWait() {
+		return linkOffer{r, p, table, to, receiver}.forward(ctx)
+	}
 	c := p.newCall(ctx, table, to, r)
 	out := c.run(receiver)
 	return out.deliver(c, receiver)

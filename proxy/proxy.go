@@ -41,6 +41,7 @@ type Proxy struct {
 	streams   mergedStreams
 	tasks     tasks
 	questions questions
+	offers    sync.Map                     // what ends the wait for each open offer of a sign-in link, by the id of its question
 	ended     *lru.Cache[string, struct{}] // keys of sessions that their clients have closed
 	opened    *lru.Cache[sealedSession, session]
 	clashes   *lru.Cache[string, struct{}] // withheld names that the log has been told of

@@ -93,7 +93,7 @@ func (q *questions) forget(asked askedQuestions) {
 
 // passAnswer takes a client's answer to the app that asked. One that comes too late is dropped.
 func (p *Proxy) passAnswer(ctx context.Context, r *request) error {
-	if bytes.HasPrefix(r.message.ID, []byte(pingPrefix)) {
+	if bytes.HasPrefix(r.message.ID, []byte(pingPrefix)) || p.answersOffer(r.message) {
 		return nil
 	}
 	asked, err := p.questions.take(r)

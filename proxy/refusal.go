@@ -37,7 +37,8 @@ type refusal struct {
 	unrecorded string // the rest of the message, for the caller alone
 	retryAfter time.Duration
 	approvalID string
-	unfinished bool // it is of the app's questions, so the call has not run to its end
+	link       string // at which the caller can sign in to the app
+	unfinished bool   // it is of the app's questions, so the call has not run to its end
 	// disguise is sent in the refusal's place, and tells nothing of policy.
 	disguise *wire.Error
 	cause    error // for the log alone
@@ -137,6 +138,9 @@ func (r *refusal) details(callID string) []byte {
 	if r.approvalID != "" {
 		details = details.With("approval_id", wire.Quote(r.approvalID))
 	}
+	if r.link != "" {
+		details = details.With("url", wire.Quote(r.link))
+	}
 	return details.Bytes()
 }
 
@@ -167,7 +171,7 @@ func toolError(to *request, text string, meta wire.Object) wire.Message {
 // ownResult is a result that Postern gives itself.
 func ownResult(to *request, result wire.Object) wire.Message {
 	method := to.method
-	if to.query != "" {
+	if to.query != "" || to.signsIn {
 		method = wire.CallTool
 	}
 	if to.modern() {

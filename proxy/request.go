@@ -37,6 +37,8 @@ type request struct {
 	params  wire.Object
 	// query is set once a call of the search tool has become a tools/list.
 	query string
+	// signsIn is set once a call of the sign-in tool has become one.
+	signsIn bool
 	// recordedRevision is the client's, where Postern asks in another.
 	recordedRevision string
 }
@@ -65,7 +67,7 @@ func (r *request) drawsWidgets() bool {
 
 // wantsToolResult reports whether Postern's own no can be a tool's result, which the model gets to read.
 func (r *request) wantsToolResult() bool {
-	return r.method == wire.CallTool && !r.asksForTask() || r.query != ""
+	return r.method == wire.CallTool && !r.asksForTask() || r.query != "" || r.signsIn
 }
 
 func (r *request) modern() bool { return wire.IsModern(r.revision) }

@@ -20,7 +20,9 @@ type resolver struct {
 }
 
 func (r resolver) resolve() error {
-	if r.method == wire.CallTool {
+	if r.method == wire.CallTool && r.route.signsInBy(r.params.String("name")) {
+		r.becomeSignIn()
+	} else if r.method == wire.CallTool {
 		if err := r.openDoor(); err != nil {
 			return err
 		}

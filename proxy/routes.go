@@ -39,6 +39,7 @@ type route struct {
 	Route
 	lists      *catalog.Catalog
 	doors      doors                    // empty without search
+	accounts   *accounts                // nil without per_caller
 	extensions atomic.Pointer[[]string] // those that it last declared to /mcp; nil until it has
 	calls      atomic.Int64             // under way, which keep a retired route open
 	life       context.Context          // ends when the route is taken out
@@ -92,7 +93,7 @@ func (p *Proxy) SetRoutes(routes []Route) {
 }
 
 func (p *Proxy) newRoute(given Route) *route {
-	r := &route{Route: given}
+	r := &route{Route: given, accounts: accountsOf(given)}
 	r.Profile = cmp.Or(r.Profile, "mcp")
 	if r.SearchFrom > 0 {
 		r.doors = newDoors(r.Name)

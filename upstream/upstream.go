@@ -87,6 +87,9 @@ type Call struct {
 	Groups  []string `json:"groups,omitempty"`
 	Scopes  []string `json:"scopes,omitempty"`
 	Address string   `json:"address,omitempty"`
+
+	// Account names the caller's present connection to a [PerCaller] upstream. No session outlives it.
+	Account string `json:"-"`
 }
 
 // HTTPKey is the _meta key under which the tool of a REST operation has its "method" and the template of its "path".

@@ -5,6 +5,7 @@ package apps
 import (
 	"log/slog"
 
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/sandbox"
 	"github.com/postern-mcp/postern/internal/store"
@@ -32,9 +33,10 @@ type Env struct {
 	// Learn has secrets that turn up at run time masked everywhere. SecretsIn asks policy which texts of a value that an app keeps are such.
 	Learn     func(secrets []string)
 	SecretsIn func(name, value string) []string
-	Store     *store.Store     // nil for `postern check`
-	Sandbox   *sandbox.Sandbox // from [SandboxOf]
-	Stopping  <-chan struct{}  // closed when the server begins to stop
+	Store     *store.Store       // nil for `postern check`
+	Vault     *credentials.Vault // the same
+	Sandbox   *sandbox.Sandbox   // from [SandboxOf]
+	Stopping  <-chan struct{}    // closed when the server begins to stop
 	Version   string
 	Log       *slog.Logger
 }

@@ -26,6 +26,7 @@ type HTTP struct {
 	NotSecrets []string `yaml:"not_secrets"`
 
 	socket    string // the Unix socket over which URL is reached
+	speaksMCP bool
 	variables map[string]string
 	roots     []byte // what ca_file holds, so that a reload sees a change to it
 }
@@ -65,11 +66,14 @@ func (h *HTTP) values(own []Value) []Value {
 	if h.CallerHeader != nil {
 		values = append(values, secret("caller_header.secret", h.CallerHeader.Secret))
 	}
+	if h.PerCaller != nil && h.PerCaller.Issuer() != nil {
+		values = append(values, secret("per_caller's client_secret", h.PerCaller.Issuer().ClientSecret))
+	}
 	return values
 }
 
 func (h *HTTP) sameAccount(o *HTTP) bool {
-	return h.socket == o.socket && strings.EqualFold(strings.TrimRight(h.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(h.account(), o.account())
+	return (h.PerCaller == nil) == (o.PerCaller == nil) && h.socket == o.socket && strings.EqualFold(strings.TrimRight(h.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(h.account(), o.account())
 }
 
 // A header that is a plain word or number, under a name that is not about signing in, picks no account.
@@ -100,7 +104,10 @@ func (h *HTTP) connect(env Env, newAdapter func(Connection) (upstream.Upstream, 
 	if err != nil {
 		return nil, fmt.Errorf("ca_file: %w", err)
 	}
-	presenter, err := credentials.New(credentials.Options{Name: env.Name, URL: h.URL, Keys: h.Keys, Roots: roots})
+	presenter, err := credentials.New(credentials.Options{
+		Name: env.Name, URL: h.URL, Socket: h.socket, Keys: h.Keys, Roots: roots, Vault: env.Vault, SpeaksMCP: h.speaksMCP,
+		LooksRandom: func(text string) bool { return len(env.SecretsIn("", text)) > 0 },
+	})
 	if err != nil {
 		return nil, err
 	}

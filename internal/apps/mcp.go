@@ -56,6 +56,7 @@ func (m *MCP) Check(at config.Position) {
 		at.Fail("there is both a url and a command; keep one")
 	case hasURL:
 		refuseKeys(at, "this goes with command, not with url", "env", "dir", "sandbox", "hung_after")
+		m.speaksMCP = true
 		m.checkHTTP(at, "/mcp")
 		m.checkTransport(at)
 	case hasCommand:

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/clientsetup"
 	"github.com/postern-mcp/postern/internal/store"
@@ -36,12 +37,13 @@ type shownGrant struct {
 }
 
 type clientsPage struct {
-	Search                              string
-	Grants, ShutOut                     []shownGrant
-	HasPeople                           bool
-	Tokens                              []store.Token
-	Clients                             []store.ClientSummary
-	MoreGrants, MoreTokens, MoreClients bool
+	Search                                               string
+	Grants, ShutOut                                      []shownGrant
+	HasPeople                                            bool
+	Tokens                                               []store.Token
+	Clients                                              []store.ClientSummary
+	Connections                                          []store.Connection
+	MoreGrants, MoreTokens, MoreClients, MoreConnections bool
 }
 
 // ReturnHosts says where a client's sign-ins are sent back to. An app's own scheme stands for a host.
@@ -70,7 +72,8 @@ func (v *visit) clients() error {
 	grants, errGrants := v.Store.Grants(v.ctx, v.now, limit)
 	tokens, errTokens := v.Store.Tokens(v.ctx)
 	clients, errClients := v.Store.Clients(v.ctx, v.now)
-	if err := errors.Join(errGrants, errTokens, errClients); err != nil {
+	connections, errConnections := v.Store.Connections(v.ctx, time.UnixMilli(0))
+	if err := errors.Join(errGrants, errTokens, errClients, errConnections); err != nil {
 		return err
 	}
 	grants = slices.DeleteFunc(grants, func(g store.Grant) bool {
@@ -78,6 +81,7 @@ func (v *visit) clients() error {
 	})
 	tokens = slices.DeleteFunc(tokens, func(t store.Token) bool { return !mentions(p.Search, t.Caller()) })
 	clients = slices.DeleteFunc(clients, func(c store.ClientSummary) bool { return !mentions(p.Search, c.ID, c.Name) })
+	connections = slices.DeleteFunc(connections, func(c store.Connection) bool { return !mentions(p.Search, c.Caller, c.Email, c.Upstream) })
 	// Anyone can register, so those who did and were never let in come last.
 	slices.SortStableFunc(clients, func(a, b store.ClientSummary) int {
 		return cmp.Or(b.Used.Compare(a.Used), cmp.Compare(a.Origin, b.Origin))
@@ -96,6 +100,7 @@ func (v *visit) clients() error {
 	}
 	p.Tokens, p.MoreTokens = firstOf(tokens, clientsShown)
 	p.Clients, p.MoreClients = firstOf(clients, clientsShown)
+	p.Connections, p.MoreConnections = firstOf(connections, clientsShown)
 	return v.show(clientsView, p)
 }
 
@@ -109,8 +114,11 @@ func (v *visit) revoke() (err error) {
 	case form.Has("client"):
 		what = "the client, and its grants"
 		_, err = v.Store.RevokeClient(v.ctx, form.Get("client"))
+	case form.Has("connection"):
+		upstream, caller, _ := strings.Cut(form.Get("connection"), " ")
+		what, err = "the connection", v.EndConnection(v.ctx, caller, upstream, "revoked")
 	default:
-		return refuse(http.StatusBadRequest, "The form names no grant, token or client.")
+		return refuse(http.StatusBadRequest, "The form names no grant, token, client or connection.")
 	}
 	back := link(clientsPath, "q", v.field("q"))
 	if errors.Is(err, store.ErrNotFound) {

@@ -43,6 +43,8 @@ type Parts struct {
 	Probe func(ctx context.Context, upstream string) (int, error)
 	// Relist has an upstream list its tools now, so that they are compared with their pins.
 	Relist func(ctx context.Context, upstream string) error
+	// EndConnection ends a caller's own connection to an upstream.
+	EndConnection func(ctx context.Context, caller, upstream, reason string) error
 	// Certificate is the one that is served under a name, or nil if Postern does not end TLS.
 	Certificate func(host string) *x509.Certificate
 }

@@ -17,6 +17,8 @@ const MinLiteral = 6
 // Learned holds secrets that become known at run time, such as those in an
 // app's settings. The zero value holds none. It is safe for concurrent use.
 type Learned struct {
+	Watched Watchlist
+
 	values  atomic.Pointer[[]string]
 	changes atomic.Uint64
 }
@@ -36,6 +38,7 @@ func (c *Compiler) exactPatterns() (patterns []*pattern, _ error) {
 		if more := learned.values.Load(); more != nil {
 			values = append(values, *more...)
 		}
+		values = append(values, learned.Watched.values()...)
 	}
 	for _, source := range literalPatterns(values) {
 		p, err := patternOf(source, kindUpstream)

@@ -54,7 +54,7 @@ func (m *Masker) Result(method string, result []byte) ([]byte, error) {
 	if !known {
 		shape = otherResult
 	}
-	w := m.newWalk()
+	w := m.newWalk(result)
 	defer w.release()
 	w.filtering = true
 	if len(m.required) > 0 && shape.role == roleAnswer && bearsData(result) {
@@ -85,7 +85,7 @@ func (m *Masker) Error(errorObject []byte) ([]byte, error) {
 }
 
 func (m *Masker) message(json []byte, shape *shape) ([]byte, error) {
-	w := m.newWalk()
+	w := m.newWalk(json)
 	defer w.release()
 	w.filtering = true
 	return w.document(json, shape)
@@ -94,7 +94,7 @@ func (m *Masker) message(json []byte, shape *shape) ([]byte, error) {
 // Value masks free-form JSON that is only shown or recorded, such as arguments.
 // It applies no filters, and masks whatever stands under a name such as "password".
 func (m *Masker) Value(json []byte) ([]byte, error) {
-	w := m.newWalk()
+	w := m.newWalk(json)
 	defer w.release()
 	w.byNameAlone = true
 	return w.document(json, nil)
@@ -102,9 +102,9 @@ func (m *Masker) Value(json []byte) ([]byte, error) {
 
 // Text masks a plain string, and any JSON in it. It applies no filters.
 func (m *Masker) Text(text string) string {
-	w := m.newWalk()
-	defer w.release()
 	src := []byte(text)
+	w := m.newWalk(src)
+	defer w.release()
 	if w.text(src, &location{}, 0); w.err != nil {
 		return Placeholder
 	}

@@ -28,7 +28,7 @@ func (c *Compiler) Outgoing(ctx context.Context, set *policy.Set, arguments []by
 	if err != nil {
 		return nil, err
 	}
-	w := m.newWalk()
+	w := m.newWalk(arguments)
 	defer w.release()
 	if w.read(arguments, nil); w.err != nil || len(w.edits) == 0 {
 		return nil, w.err

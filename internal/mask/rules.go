@@ -168,7 +168,7 @@ func inEitherCase(word string) (pattern string) {
 func (r *rules) scanner() (*scanner, error) {
 	var changes uint64
 	for _, learned := range r.compiler.learned {
-		changes += learned.changes.Load()
+		changes += learned.changes.Load() + learned.Watched.changes.Load()
 	}
 	latest := r.latest.Load()
 	if latest == nil || latest.changes != changes {

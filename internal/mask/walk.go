@@ -42,7 +42,10 @@ type walk struct {
 
 var walks = sync.Pool{New: func() any { return new(walk) }}
 
-func (m *Masker) newWalk() *walk {
+func (m *Masker) newWalk(over []byte) *walk {
+	for _, learned := range m.compiler.learned {
+		learned.Watched.notice(over)
+	}
 	w := walks.Get().(*walk)
 	w.rules, w.counts, w.anyMasks = m.rules, m.counts, m.anyMasks
 	w.secrets, w.err = m.scanner()

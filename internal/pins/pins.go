@@ -144,6 +144,12 @@ func (p *Pins) Status(ctx context.Context, upstream, tool, definition string) (s
 	return status, known.gone, nil
 }
 
+// Has reports whether an upstream has ever listed a tool. It may find the app that has a name, and must decide nothing else.
+func (p *Pins) Has(ctx context.Context, upstream, tool string) bool {
+	known, err := p.snapshot(ctx, upstream, time.Now().Add(-rereadAfter))
+	return err == nil && known.pins[tool].Tool != ""
+}
+
 // WithholdRenamed turns [New] into [Withheld] if policy restricts one of the gone tools by name.
 func WithholdRenamed(ctx context.Context, rules *policy.Set, of policy.Upstream, status string, gone []string) (string, error) {
 	if status != New {

@@ -21,13 +21,14 @@ func (s *Server) openConsole(ctx context.Context) (err error) {
 		Version: s.version,
 		SignIns: s.oauth,
 
-		Records:     records,
-		Ledger:      s.ledger,
-		Approvals:   s.approvals,
-		AuditReady:  s.audit.Ready,
-		Probe:       s.proxy.Probe,
-		Relist:      s.proxy.Relist,
-		Certificate: s.certificate,
+		Records:       records,
+		Ledger:        s.ledger,
+		Approvals:     s.approvals,
+		AuditReady:    s.audit.Ready,
+		Probe:         s.proxy.Probe,
+		Relist:        s.proxy.Relist,
+		EndConnection: s.vault.End,
+		Certificate:   s.certificate,
 	})
 	return err
 }

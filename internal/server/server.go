@@ -16,6 +16,7 @@ import (
 
 	"github.com/postern-mcp/postern/certs"
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/auth/oauth"
@@ -49,6 +50,7 @@ type Server struct {
 	audit     *audit.Log
 	policy    *policy.Engine
 	signIn    *auth.Guard
+	vault     *credentials.Vault
 	oauth     *oauth.Server
 	proxy     *proxy.Proxy
 	upstreams map[string]runningUpstream
@@ -153,7 +155,7 @@ func (s *Server) close() (err error) {
 
 func (s *Server) openProxy(ctx context.Context) (err error) {
 	s.proxy, err = proxy.Assemble(ctx, dispatch.Services{
-		Policy: s.policy, SignIn: vouching{s.signIn}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
+		Policy: s.policy, SignIn: vouching{s.signIn, s.vault}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
 		Holds: s.approvals, Audit: s.audit, Observer: s.observer(), Learned: &s.learned.all,
 		RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/auth/oauth"
 	"github.com/postern-mcp/postern/internal/config"
@@ -18,7 +19,17 @@ func (s *Server) openSignIn(ctx context.Context) (err error) {
 	// A ledger of its own, so that strangers cannot fill the one that counts calls.
 	throttle := auth.NewThrottle(func() auth.Rules { return s.policy.Current() }, ledger.New(s.store))
 	s.signIn = auth.NewGuard(auth.Parts{Store: s.store, Throttle: throttle, Audit: s.countedAudit(), Log: s.log})
-	if s.oauth, err = oauth.New(ctx, oauth.Parts{Guard: s.signIn, Strangers: fetch.PublicOnly(), Providers: http.DefaultTransport}); err != nil {
+	if s.vault, err = credentials.OpenVault(ctx, s.store, &s.learned.all.Watched, s.log); err != nil {
+		return err
+	}
+	s.background(s.vault.Maintain)
+	s.oauth, err = oauth.New(ctx, oauth.Parts{
+		Guard: s.signIn, Strangers: fetch.PublicOnly(), Providers: http.DefaultTransport, Vault: s.vault,
+		MayList: func(ctx context.Context, caller policy.Caller, address, upstream string) bool {
+			return s.proxy.MayList(ctx, caller, address, upstream) // the proxy opens later
+		},
+	})
+	if err != nil {
 		return err
 	}
 	if err := s.applySignIn(s.cfg); err != nil {
@@ -76,13 +87,17 @@ func (s *Server) applySignIn(cfg *config.Config) error {
 	return nil
 }
 
-// vouching keeps the connections of those who sign in from being closed to make room.
-type vouching struct{ dispatch.SignIn }
+// vouching keeps the connections of those who sign in from being closed to make room, and gives their outside tokens to the vault.
+type vouching struct {
+	dispatch.SignIn
+	vault *credentials.Vault
+}
 
 func (v vouching) Admit(w http.ResponseWriter, r *http.Request) (policy.Caller, bool) {
 	caller, ok := v.SignIn.Admit(w, r)
 	if ok {
 		connlimit.Vouch(r, caller.ID)
+		v.vault.Brought(caller.ID, auth.OutsideToken(r, caller))
 	}
 	return caller, ok
 }

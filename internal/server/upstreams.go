@@ -34,9 +34,11 @@ func (s *Server) applyUpstreams(cfg *config.Config) error {
 		return err
 	}
 	var routes []proxy.Route
+	var adapters []upstream.Upstream
 	for _, running := range next {
-		routes = append(routes, running.route)
+		routes, adapters = append(routes, running.route), append(adapters, running.route.Upstream)
 	}
+	s.vault.Serve(cfg.PublicURL, adapters)
 	s.proxy.SetRoutes(routes)
 	s.upstreams = next
 	s.showUpstreams()
@@ -76,7 +78,7 @@ func (s *Server) newAdapter(name string, entry config.Upstream, secrets []string
 		return mcp.InProcess(s.inbox.Server(s.version), mcp.Options{Name: name, MessageBytes: messageBytes, Log: s.log}), nil
 	}
 	return entry.App.(apps.App).New(apps.Env{
-		Name: name, MessageBytes: messageBytes, Store: s.store, Sandbox: child, Stopping: s.stopping, Version: s.version, Log: s.log,
+		Name: name, MessageBytes: messageBytes, Store: s.store, Vault: s.vault, Sandbox: child, Stopping: s.stopping, Version: s.version, Log: s.log,
 		Mask:  s.logMask(policy.Upstream{Name: name, Profile: entry.Profile}, mask.NewCompiler(secrets, &s.learned.all)),
 		Learn: func(secrets []string) { s.learned.set(name, secrets) },
 		SecretsIn: func(name, value string) []string {

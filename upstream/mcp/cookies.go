@@ -24,11 +24,14 @@ type cookieKey struct {
 	client  string // without that, a legacy client's session with Postern
 }
 
+// ownerOf tells apart callers, and the accounts that one of them has had at the app.
+func ownerOf(from *upstream.Client) string { return from.Account + from.Caller }
+
 func cookieKeyOf(from *upstream.Client, session string) cookieKey {
 	if session != "" {
-		return cookieKey{caller: from.Caller, session: session}
+		return cookieKey{caller: ownerOf(from), session: session}
 	}
-	return cookieKey{caller: from.Caller, client: from.Key}
+	return cookieKey{caller: ownerOf(from), client: from.Key}
 }
 
 // cookieJars keeps the cookies with which a load balancer ties a session to one

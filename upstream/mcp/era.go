@@ -67,7 +67,7 @@ func (a *app) inEra(ctx context.Context, from *upstream.Client, message wire.Mes
 	}
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
-		if _, isUp := errors.AsType[statusFailure](err); !isUp && ctx.Err() == nil && a.protocol == "" {
+		if _, isUp := errors.AsType[statusFailure](err); !isUp && !upstream.NeedsSignIn(err) && ctx.Err() == nil && a.protocol == "" {
 			a.detector.known.Store(nil) // it is down, and may come back as anything
 		}
 	case wasRejected && wire.IsRequest(message) && rejected.response.Error != nil:
@@ -93,10 +93,14 @@ func methodNotFound(request wire.Message) wire.Message {
 // detect probes once for all who wait, and remembers the era. The cause is nil for a routine look.
 func (a *app) detect(ctx context.Context, from *upstream.Client, cause *rejection) (*era, error) {
 	asker := &upstream.Client{Call: from.Call}
-	done := a.detector.probes.DoChan(fmt.Sprint(cause != nil, cause.ofHandshake()), func() (any, error) {
+	// A probe fails with its asker's credential, so only those who share that wait for it.
+	done := a.detector.probes.DoChan(fmt.Sprint(cause != nil, cause.ofHandshake(), from.Account), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTimeout)
 		defer cancel()
 		e, err := a.probe(ctx, asker, cause)
+		if upstream.NeedsSignIn(err) {
+			return nil, err
+		}
 		if before := a.detector.known.Swap(e); e != nil && (before == nil || !before.same(e)) {
 			a.log.Debug("upstream reached", "speaks_2026", e.modern, "speaks_2025", e.legacy)
 		}

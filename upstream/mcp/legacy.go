@@ -83,7 +83,7 @@ func (a *app) sendPooled(ctx context.Context, e *era, from *upstream.Client, mes
 }
 
 func legacySessionKey(from *upstream.Client) sessionKey {
-	return sessionKey{caller: from.Caller, client: from.Key, revision: from.Revision, capabilities: string(wire.ObjectOf(from.Capabilities).Bytes())}
+	return sessionKey{caller: ownerOf(from), client: from.Key, revision: from.Revision, capabilities: string(wire.ObjectOf(from.Capabilities).Bytes())}
 }
 
 func infoOf(from *upstream.Client) []byte {

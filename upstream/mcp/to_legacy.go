@@ -21,7 +21,7 @@ func (a *app) sendToLegacy(ctx context.Context, e *era, from *upstream.Client, m
 	}
 	params := wire.ObjectOf(message.Params)
 	meta := params.Object("_meta")
-	key := sessionKey{caller: from.Caller, revision: from.Revision, capabilities: string(withoutTasks(meta.Object(wire.MetaCapabilities)).Bytes())}
+	key := sessionKey{caller: ownerOf(from), revision: from.Revision, capabilities: string(withoutTasks(meta.Object(wire.MetaCapabilities)).Bytes())}
 	if level := meta.String(wire.MetaLogLevel); slices.Contains(logLevels, level) {
 		key.logLevel = level
 	}

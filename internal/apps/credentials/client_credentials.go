@@ -92,7 +92,7 @@ func (s *tokenSource) get(*http.Request) (credential, error) {
 		return credential{}, err
 	}
 	c := bearer(token.AccessToken)
-	c.refused = func(response *http.Response, again bool) (bool, error) {
+	c.answered = func(response *http.Response, again bool) (bool, error) {
 		if again || response.StatusCode != http.StatusUnauthorized {
 			return false, nil
 		}
@@ -128,8 +128,5 @@ func explain(err error) error {
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return fmt.Errorf("its issuer refused Postern's sign-in (HTTP %d %.40s). Check client_id, client_secret and scopes under oauth. If it takes no resource parameter, as with Entra ID, set `resource: off`", refused.Response.StatusCode, refused.ErrorCode)
 	}
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err
-	}
-	return fmt.Errorf("its issuer gave no token (%w). Check token_url under oauth", err)
+	return fmt.Errorf("its issuer gave no token (%w). Check token_url under oauth", withoutURL(err))
 }

@@ -1,4 +1,5 @@
-// Package credentials is what Postern presents to an app that it reaches over HTTP.
+// Package credentials is what Postern presents to an app that it reaches over HTTP: credentials
+// of its own, or with per_caller those of each caller, which are kept in the [Vault].
 package credentials
 
 import (
@@ -22,6 +23,7 @@ type Keys struct {
 	Basic        *Basic            `yaml:"basic"`
 	OAuth        *OAuth            `yaml:"oauth"`
 	CallerHeader *CallerHeader     `yaml:"caller_header"`
+	PerCaller    *PerCaller        `yaml:"per_caller"`
 }
 
 // Basic is a name and password for HTTP's Basic scheme. Some apps take a key as either, and nothing as the other.
@@ -47,6 +49,9 @@ func (b *Basic) Encoded() string {
 
 // CheckKeys reports a header that cannot be sent, or that two keys set.
 func (k *Keys) CheckKeys(at config.Position) {
+	if k.OAuth != nil && k.PerCaller != nil {
+		at.Key("per_caller").Fail("oauth signs Postern in with one account for all callers; keep one of the two")
+	}
 	taken := map[string]string{}
 	take := func(header, by string, at config.Position) {
 		header = http.CanonicalHeaderKey(header)
@@ -63,6 +68,16 @@ func (k *Keys) CheckKeys(at config.Position) {
 		config.CheckHeader(name, k.Headers[name], at)
 		take(name, name, at)
 	}
+	if name := k.pastedQuery(); name != "" && k.Query[name] != "" {
+		at.Key("query").Key(name).Fail("per_caller sets this parameter too; keep one")
+	}
+}
+
+func (k *Keys) pastedQuery() string {
+	if k.PerCaller == nil || k.PerCaller.Token == nil {
+		return ""
+	}
+	return k.PerCaller.Token.Query
 }
 
 // madeHeader is a header that a key other than `headers` sets.
@@ -77,6 +92,11 @@ func (k *Keys) madeHeaders() (made []madeHeader) {
 	}
 	if k.CallerHeader != nil {
 		made = append(made, madeHeader{"caller_header", k.CallerHeader.Name})
+	}
+	if p := k.PerCaller; p != nil && p.Token == nil {
+		made = append(made, madeHeader{"per_caller", "Authorization"})
+	} else if p != nil && p.Token.Header != "" {
+		made = append(made, madeHeader{"per_caller", p.Token.Header})
 	}
 	return made
 }
@@ -93,14 +113,27 @@ func (k *Keys) HeaderNames() (names []string) {
 }
 
 // QueryNames is [Keys.HeaderNames] for the parameters of the query.
-func (k *Keys) QueryNames() []string { return slices.Sorted(maps.Keys(k.Query)) }
+func (k *Keys) QueryNames() []string {
+	names := slices.Sorted(maps.Keys(k.Query))
+	if name := k.pastedQuery(); name != "" {
+		names = append(names, name)
+	}
+	return names
+}
 
 // Options describes one app.
 type Options struct {
-	Name  string
-	URL   string
-	Keys  Keys
-	Roots *x509.CertPool // nil for the system's
+	Name   string
+	URL    string
+	Socket string // a Unix socket in place of the URL's host, if any
+	Keys   Keys
+	Roots  *x509.CertPool // nil for the system's
+
+	// These are for per_caller.
+	Vault     *Vault // nil for an app that will not be called
+	SpeaksMCP bool
+	// LooksRandom reports whether a text would be taken for a credential by its shape alone.
+	LooksRandom func(string) bool
 }
 
 // Presenter adds the credentials to the requests for one app.
@@ -132,8 +165,16 @@ func New(o Options) (*Presenter, error) {
 	if o.Keys.OAuth != nil {
 		p.source = newTokenSource(o.Keys.OAuth, o.URL, o.Roots)
 	}
+	if o.Keys.PerCaller != nil {
+		p.source = newAccounts(o, *p)
+	}
 	return p, nil
 }
 
 // Guard is given the adapter whose requests pass [Presenter.Transport], and returns the upstream for the proxy.
-func (p *Presenter) Guard(adapter upstream.Upstream) upstream.Upstream { return adapter }
+func (p *Presenter) Guard(adapter upstream.Upstream) upstream.Upstream {
+	if accounts, perCaller := p.source.(*Accounts); perCaller {
+		return &guard{adapter, accounts, accounts.issuer.speaksMCP}
+	}
+	return adapter
+}

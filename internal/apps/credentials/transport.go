@@ -21,8 +21,8 @@ type credential struct {
 	header  http.Header
 	query   url.Values
 	secrets []string
-	// refused, if set, is told of a 401 or a 403. It says whether to send the request once more, or why it has failed.
-	refused func(response *http.Response, again bool) (retry bool, err error)
+	// answered, if set, says whether to send the request once more, or why it has failed.
+	answered func(response *http.Response, again bool) (retry bool, err error)
 }
 
 // bearer does not go by token_type, where Slack writes "user".
@@ -59,8 +59,8 @@ func (t transport) send(r *http.Request, again bool) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if status := response.StatusCode; c.refused != nil && (status == http.StatusUnauthorized || status == http.StatusForbidden) {
-		retry, err := c.refused(response, again)
+	if c.answered != nil {
+		retry, err := c.answered(response, again)
 		if err != nil {
 			response.Body.Close()
 			return nil, notSent{err}

@@ -89,8 +89,12 @@ func (x *exchange) sendBack(f *flow, client *store.Client, refusal *auth.Refusal
 	return nil
 }
 
-// awaitConsent stores the grant of someone who has signed in, and sends them on.
+// awaitConsent stores the grant of someone who has signed in, and sends them on. A visit has no client, and so no grant.
 func (x *exchange) awaitConsent(f *flow, g store.Grant, passwordHash string) error {
+	if f.Visit != nil {
+		g.Scopes = auth.AllScopes
+		return x.admitVisitor(f, callerOf(&g))
+	}
 	now := time.Now()
 	g.ID, g.Stage, g.ClientID, g.ClientName = f.grantID(), store.StageConsent, f.ClientID, f.ClientName
 	g.Scopes, g.Resource, g.RedirectURI, g.Challenge = f.Scopes, f.Resource, f.RedirectURI, f.Challenge

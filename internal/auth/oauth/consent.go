@@ -35,8 +35,7 @@ func (x *exchange) showConsent() error {
 	if g.Stage != store.StageConsent {
 		return errNoFlow
 	}
-	x.writeConsent(f, &g, nil)
-	return nil
+	return x.writeConsent(f, &g, nil)
 }
 
 func (x *exchange) grantOf(f *flow) (store.Grant, error) {
@@ -62,6 +61,9 @@ func (x *exchange) consent() error {
 	if err != nil {
 		return err
 	}
+	if f.Visit != nil {
+		return errNoFlow
+	}
 	switch form.Get("decision") {
 	case "allow":
 		return x.allow(f, form.Get("account"), form.Has("read_only"))
@@ -82,7 +84,7 @@ func (x *exchange) allow(f *flow, account string, readOnly bool) error {
 	case err != nil:
 		return err
 	case g.Stage == store.StageConsent:
-		x.writeConsent(f, &g, x.refuse(errOtherAccount))
+		return x.writeConsent(f, &g, x.refuse(errOtherAccount))
 	case account != shownAccount(&g), readOnly && mayWrite(&g), g.CodeHash != auth.HashSecret(x.codeOf(f, &g)):
 		return errNoFlow // it was allowed, but not as this form asks
 	case g.Stage == store.StageActive:

@@ -36,6 +36,8 @@ type flow struct {
 	Challenge   string   `json:"h"`
 	Resource    string   `json:"r"`
 	Scopes      []string `json:"p"`
+	// Visit is set, and none of the client's fields is, for someone who comes only for their connections.
+	Visit *visit `json:"w,omitzero"`
 
 	// While the browser is away at a provider:
 	Issuer   string `json:"i,omitempty"`

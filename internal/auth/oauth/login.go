@@ -39,10 +39,20 @@ func (x *exchange) login() error {
 		x.writeLogin(f, badRequest(invalidRequest, "", "Enter the password."), false)
 		return nil
 	}
+	if f.Visit != nil {
+		if caller, err := x.holderOf(password); err != nil {
+			x.writeLogin(f, x.refuse(err), false)
+			return nil
+		} else if caller != nil {
+			return x.admitVisitor(f, *caller)
+		}
+	}
 	hash, err := x.guard.CheckPassword(x.ctx, password, x.address, f.client())
 	if err == nil && hash == "" {
 		wait := x.guard.Throttle.Wait(x.ctx, auth.KindPassword, x.address, f.client())
-		err = refusal(http.StatusForbidden, accessDenied, "wrong-password", "That password is wrong.%s", wait)
+		if err = refusal(http.StatusForbidden, accessDenied, "wrong-password", "That password is wrong.%s", wait); f.Visit != nil {
+			err = refusal(http.StatusForbidden, accessDenied, "wrong-password", "That is neither the password nor a token.%s", wait)
+		}
 	}
 	if err != nil {
 		x.writeLogin(f, x.refuse(err), false)

@@ -18,10 +18,11 @@ import (
 var pages embed.FS
 
 var (
-	loginPage     = htmlpage.Must(pages, "pages/login.html")
-	consentPage   = htmlpage.Must(pages, "pages/consent.html")
-	connectedPage = htmlpage.Must(pages, "pages/connected.html")
-	problemPage   = htmlpage.Must(pages, "pages/problem.html")
+	loginPage       = htmlpage.Must(pages, "pages/login.html")
+	consentPage     = htmlpage.Must(pages, "pages/consent.html", "pages/accounts.html")
+	connectionsPage = htmlpage.Must(pages, "pages/connections.html", "pages/accounts.html")
+	connectedPage   = htmlpage.Must(pages, "pages/connected.html")
+	problemPage     = htmlpage.Must(pages, "pages/problem.html")
 )
 
 // request is what the pages show of a flow.
@@ -32,9 +33,13 @@ type request struct {
 	Created     bool   // by an administrator
 	Resource    string
 	Destination destination
+	Visit       *visit // if set, only Flow is besides
 }
 
 func (x *exchange) request(f *flow) request {
+	if f.Visit != nil {
+		return request{Flow: f.ID, Visit: f.Visit}
+	}
 	shown := request{
 		Flow: f.ID, Client: cmp.Or(f.ClientName, "An unnamed app"), Created: f.Origin == store.OriginCreated,
 		Resource: x.publicURL + f.Resource, Destination: destinationOf(f.RedirectURI),
@@ -59,13 +64,19 @@ func (x *exchange) writeLogin(f *flow, problem *auth.Refusal, another bool) {
 	}{x.request(f), problem, back, x.access.Password.Hash != "", another, x.logins()})
 }
 
-func (x *exchange) writeConsent(f *flow, g *store.Grant, problem *auth.Refusal) {
+func (x *exchange) writeConsent(f *flow, g *store.Grant, problem *auth.Refusal) error {
+	shown, err := x.accountsOf(f, x.visitorFor(callerOf(g), g.Resource))
+	if err != nil {
+		return err
+	}
 	x.writePage(consentPage, x.statusOf(problem), struct {
 		request
 		Problem               *auth.Refusal
 		Account, ShownAccount string
 		Writes                bool
-	}{x.request(f), problem, accountOf(g), shownAccount(g), mayWrite(g)})
+		Accounts              accounts
+	}{x.request(f), problem, accountOf(g), shownAccount(g), mayWrite(g), shown})
+	return nil
 }
 
 func mayWrite(g *store.Grant) bool { return slices.Contains(g.Scopes, auth.ScopeWrite) }

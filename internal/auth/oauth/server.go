@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/auth/idp"
 	"github.com/postern-mcp/postern/internal/config"
@@ -21,6 +22,7 @@ import (
 	"github.com/postern-mcp/postern/internal/gate"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
+	"github.com/postern-mcp/postern/policy"
 )
 
 const (
@@ -44,6 +46,9 @@ type Parts struct {
 	Strangers http.RoundTripper
 	// Providers carries those to the configured issuers.
 	Providers http.RoundTripper
+	// Vault has the callers' own accounts at upstreams. MayList says whether one of those is offered to a caller.
+	Vault   *credentials.Vault
+	MayList func(ctx context.Context, caller policy.Caller, address, upstream string) bool
 }
 
 // Server handles /oauth and /.well-known.
@@ -52,6 +57,8 @@ type Server struct {
 	store     *store.Store
 	providers *fetch.Client
 	roster    *idp.Roster
+	vault     *credentials.Vault
+	mayList   func(context.Context, policy.Caller, string, string) bool
 	box       *seal.Box
 	codeKey   []byte
 	routes    map[string]route
@@ -93,7 +100,7 @@ type exchange struct {
 // New returns a server, which needs [Server.Configure] before it is used.
 func New(ctx context.Context, parts Parts) (*Server, error) {
 	s := &Server{
-		guard: parts.Guard, store: parts.Guard.Store,
+		guard: parts.Guard, store: parts.Guard.Store, vault: parts.Vault, mayList: parts.MayList,
 		strangers: newClientCache(parts.Strangers), allowed: newClientCache(parts.Strangers), providers: fetch.New(parts.Providers),
 		warnings: rate.NewLimiter(rate.Every(10*time.Second), 10),
 		routes: map[string]route{
@@ -107,6 +114,9 @@ func New(ctx context.Context, parts Parts) (*Server, error) {
 			consentPath:               {step: "consent", isPage: true, get: (*exchange).showConsent, post: (*exchange).consent},
 			tokenPath:                 {step: "token", post: (*exchange).token},
 			revokePath:                {step: "revoke", post: (*exchange).revoke},
+			credentials.ConnectPath:   {step: "connections", isPage: true, get: (*exchange).showConnections, post: (*exchange).changeConnection},
+			credentials.CallbackPath:  {step: "connections", isPage: true, get: (*exchange).issuerCallback},
+			credentials.ClientPath:    {step: "discovery", get: (*exchange).clientDocument},
 		},
 	}
 	s.settings.Store(&settings{})
@@ -158,6 +168,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		path = auth.ResourceMetadataPath
 	}
 	route, ok := s.routes[path]
+	if !ok { // one that ends in a slash takes an upstream's name
+		route, ok = s.routes[path[:strings.LastIndexByte(path, '/')+1]]
+	}
 	if !ok || !s.guard.Open() {
 		http.NotFound(w, r)
 		return

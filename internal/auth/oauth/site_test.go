@@ -21,10 +21,12 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/postern-mcp/postern/internal/apps"
+	"github.com/postern-mcp/postern/internal/apps/credentials"
 	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/e2e/harness/forms"
 	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/mask"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
 )
@@ -82,7 +84,7 @@ func (s *site) start(authKeys string) {
 		Store: state, Throttle: auth.NewThrottle(func() auth.Rules { return s.rules }, ledger.New(state)),
 		Audit: s, Log: slog.New(slog.NewTextHandler(s, nil)),
 	})
-	s.Server = get(New(s.Context(), Parts{Guard: guard, Strangers: s, Providers: s}))
+	s.Server = get(New(s.Context(), Parts{Guard: guard, Strangers: s, Providers: s, Vault: get(credentials.OpenVault(s.Context(), guard.Store, new(mask.Watchlist), guard.Log))}))
 	s.reload(authKeys)
 }
 
