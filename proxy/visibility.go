@@ -29,7 +29,7 @@ func (v visibility) inputFor(k *catalog.Kind, it *catalog.Item) (in policy.ListI
 	if err != nil {
 		return in, storeError(err)
 	}
-	in.Tool = policy.Tool{Name: it.Name, Annotations: it.Annotations}
+	in.Tool = policy.Tool{Name: it.Name, Annotations: it.Annotations, HTTP: it.HTTP}
 	if in.Tool.Status, err = pins.WithholdRenamed(v.ctx, v.set, in.Upstream, status, gone); err != nil {
 		return in, policyError(err)
 	}

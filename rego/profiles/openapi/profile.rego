@@ -3,6 +3,8 @@
 package postern.profile.openapi
 
 # METADATA
-# description: The adapter marks GET and HEAD as read-only.
+# description: Risk follows the method. The setting `risk` overrules it, as for a POST that only searches.
 # entrypoint: true
-action := {"risk": "read"} if input.tool.annotations.readOnlyHint == true
+action := {"risk": object.get(_risks, input.tool.http.method, "write")} if input.tool.http.method != ""
+
+_risks := {"GET": "read", "HEAD": "read", "DELETE": "destructive"}
