@@ -66,7 +66,7 @@ func awkwardPolicies() files {
 			is_intern if "interns" in input.caller.groups
 			either if is_intern
 			either if input.tool.status == "new"
-			either if input.caller.id in {"token:a", "send"}
+			either if trim_space(input.caller.id) in {"token:a", "send"}
 			level := 1 if input.tool.name == "send"
 			else := 2 if input.upstream.name == "docs"
 			else := count(input.caller.groups)

@@ -11,6 +11,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
+
+	"github.com/postern-mcp/postern/policy/lint"
 )
 
 // program is policies and data that have passed every check made at load.
@@ -22,6 +24,7 @@ type program struct {
 	entryNames map[string]string // by FILE:LINE, the "rule" that a definition spells out
 	data       map[string]any
 	ownData    *dataTree
+	names      *lint.Names
 	store      storage.Store
 }
 
@@ -71,6 +74,7 @@ func compileWith(settings *settings, data *dataTree, files []source, options Opt
 		err,
 		checkStageInputs(p.compiler, modules),
 		checkProfileRules(p.compiler, modules),
+		p.readNames(files),
 	)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/postern-mcp/postern/policy/lint"
 )
 
 var settingsRoot = ast.MustParseRef("data.settings")
@@ -39,7 +41,7 @@ func literalPrefix(ref ast.Ref) ast.Ref {
 // guard silently off. It returns the top-level settings that are read.
 func checkData(compiler *ast.Compiler, modules []*ast.Module, data map[string]any) (read map[string]bool, err error) {
 	var errs []error
-	read = map[string]bool{maxPendingHoldsKey: true, maxSourceHoldsKey: true, dropArgumentsKey: true}
+	read = map[string]bool{maxPendingHoldsKey: true, maxSourceHoldsKey: true, dropArgumentsKey: true, lint.KnownNamesKey: true}
 	for _, module := range modules {
 		if isTest(module.Package.Location.File) {
 			continue

@@ -12,6 +12,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
+
+	"github.com/postern-mcp/postern/policy/lint"
 )
 
 // Set is one revision of the policy. It never changes, and is safe for
@@ -22,6 +24,7 @@ type Set struct {
 	sources    *sources
 	data       *dataTree
 	settings   map[string]any
+	names      *lint.Names
 	profiles   []string
 	ownStrings map[string]bool // every string in the team's own files
 	compiler   *ast.Compiler
@@ -99,6 +102,7 @@ func newSet(p *program, found *sources, options Options) (*Set, error) {
 		parts:      sync.OnceValue(func() []*part { return partsOf(p) }),
 		rules:      sync.OnceValue(func() inventory { return inventoryOf(p, found) }),
 		replaced:   replacedBy(found.files),
+		names:      p.names,
 		profiles:   []string{"mcp"},
 		ownStrings: map[string]bool{},
 		compiler:   p.compiler,

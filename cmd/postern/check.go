@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,13 +19,13 @@ type checkCommand struct {
 }
 
 func (*checkCommand) Help() string {
-	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. It also shows what each stdio child may reach, and which operations of a REST app are left out. No upstream is started, nothing is written, and only an OpenAPI document is fetched, so this is safe beside a running server.
+	return `Each mistake is given with its file, its line and the mend. The variables that the file names must be set. It also shows what each stdio child may reach, and which operations of a REST app are left out. The names in the guards are held against the tools and callers that the store has seen. No upstream is started, nothing is written, and only an OpenAPI document is fetched, so this is safe beside a running server.
 
 Example:
   postern check --config /etc/postern/postern.yaml`
 }
 
-func (c *checkCommand) Run() error {
+func (c *checkCommand) Run(ctx context.Context) error {
 	cfg, err := config.Load(cmp.Or(c.Config, config.Find(), config.DefaultFile), apps.Types)
 	if err != nil {
 		return err
@@ -32,6 +33,19 @@ func (c *checkCommand) Run() error {
 	engine, err := server.Check(cfg)
 	if err = errors.Join(err, cfg.WeakPasswords()); err != nil {
 		return err
+	}
+	findings, unread := server.CheckNames(ctx, cfg, engine.Current())
+	var doubts []string
+	for _, f := range findings {
+		if f.Mistake {
+			err = errors.Join(err, errors.New(safetext.Text(f.Text)))
+		} else {
+			doubts = append(doubts, f.Text)
+		}
+	}
+	defer printDoubts(doubts)
+	if err != nil {
+		return errors.Join(err, errors.New("if such a name is meant as it is, list it under policy.settings.known_names"))
 	}
 	fmt.Printf("%s is valid.\nEndpoint:  %s/mcp\nUpstreams: %s\nPolicy:    %s\n",
 		cfg.File, cfg.PublicURL, strings.Join(cfg.Upstreams.Names(), ", "), engine.Current().Revision())
@@ -47,11 +61,23 @@ func (c *checkCommand) Run() error {
 	for _, notice := range cfg.Notices {
 		fmt.Println(safetext.Text(notice))
 	}
+	if unread != nil {
+		fmt.Printf("The guards' names were not held against real tools and callers: %s.\n", safetext.Text(unread.Error()))
+	}
 	refused := errors.Join(printOperations(cfg), printSandboxes(cfg))
 	if cfg.Auth.Password == "" && len(cfg.Auth.Issuers) == 0 {
 		fmt.Println("There is no auth.password or issuer, so clients get 404 until `postern token create` has been run.")
 	}
 	return refused
+}
+
+func printDoubts(findings []string) {
+	if len(findings) > 0 {
+		fmt.Println("\nGuards that may do nothing")
+	}
+	for _, finding := range findings {
+		fmt.Println(" ", safetext.Text(finding))
+	}
 }
 
 func printValues(label, upstream string, where []string, remark string) {

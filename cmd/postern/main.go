@@ -24,6 +24,7 @@ type commands struct {
 	Approvals   approvalsCommand   `cmd:"" help:"List the calls that wait for a person, and approve or reject them."`
 	Marks       marksCommand       `cmd:"" help:"See what callers have read, as the flow guard remembers it, and clear that."`
 	Tools       toolsCommand       `cmd:"" help:"List the upstreams' tools, and accept those that are new or have changed."`
+	Access      accessCommand      `cmd:"" help:"Show who can do what: each caller's verdict for each tool."`
 	Doctor      doctorCommand      `cmd:"" help:"Find out why clients cannot connect to an MCP server."`
 	Policy      policyCommand      `cmd:"" help:"Start, test, try and replay policies."`
 	Audit       auditCommand       `cmd:"" help:"Read the audit log, and check that it is whole."`

@@ -25,7 +25,7 @@ type policyEvalCommand struct {
 	Risk      string `enum:",read,write,destructive" default:"" placeholder:"RISK" help:"What its annotations say: read, write or destructive (the default)."`
 	Method    string `placeholder:"NAME" help:"The MCP method (default: tools/call)."`
 	Upstream  string `placeholder:"NAME" help:"The upstream (default: the only one)."`
-	Caller    string `placeholder:"ID" help:"The caller, such as token:ci (default: password)."`
+	Caller    string `placeholder:"ID" help:"The caller, such as token:ci or email:ann@example.com (default: password)."`
 	rightsFlags
 	Mark   []string          `placeholder:"NAME" help:"A mark that the caller bears."`
 	Fact   map[string]string `placeholder:"NAME=JSON" mapsep:"none" help:"The result of a look-up."`

@@ -63,6 +63,7 @@ func printStatus(report status.Report) {
 		}
 		fmt.Printf("%s %-*s %s\n", verdict, width, line.Name+":", safetext.Text(line.Text))
 	}
+	printDoubts(report.Findings)
 	for _, upstream := range report.Upstreams {
 		// A refusal is the cause that has been printed.
 		if upstream.Sandbox != nil && upstream.Sandbox.Refused == "" {

@@ -52,8 +52,9 @@ type Config struct {
 	// Notices are about what was taken, though perhaps not as it was meant.
 	Notices []string
 
-	lines map[string]int
-	paths map[string]string
+	lines     map[string]int
+	paths     map[string]string
+	variables []variableUse
 }
 
 // Paths returns each file and folder that the file names, by a key such as tls.key_file or policy.paths.0.

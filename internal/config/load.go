@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 const maxFileBytes = 256 << 10
@@ -93,6 +94,7 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 	if err := src.err(); err != nil {
 		return nil, err
 	}
+	c.variables = src.variables
 	if src.sharedSecrets {
 		c.Notices = append(c.Notices, fmt.Sprintf("%s: every user of this machine may read it; run chmod 600 on it", src.secretsFile()))
 	}
@@ -102,6 +104,29 @@ func parse(text []byte, src *source, keys []string) (*Config, error) {
 // SettingMistake words a mistake in policy.settings like any other in the file.
 func (c *Config) SettingMistake(path []string, message string) error {
 	return c.Mistake(message, settingPath(path)...)
+}
+
+// SettingPlace is the FILE:LINE of a value in policy.settings.
+func (c *Config) SettingPlace(path []string) string {
+	at := Position{source: &source{lines: c.lines}}
+	for _, key := range settingPath(path) {
+		at = at.Key(key)
+	}
+	if at.line == 0 {
+		return "the configuration"
+	}
+	return fmt.Sprintf("%s:%d", c.File, at.line)
+}
+
+// WithoutVariables puts ${NAME} back for each value that policy.settings took from a variable, since that may be a secret.
+func (c *Config) WithoutVariables(text string) string {
+	var pairs []string
+	for _, use := range slices.SortedFunc(slices.Values(c.variables), func(a, b variableUse) int { return len(b.value) - len(a.value) }) {
+		if quoted := appendString(nil, use.value); strings.HasPrefix(use.path, "policy.settings") {
+			pairs = append(pairs, string(quoted[1:len(quoted)-1]), "${"+use.name+"}", use.value, "${"+use.name+"}")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 // Mistake words a mistake that was found after loading like any other in the file.

@@ -18,6 +18,7 @@ import (
 	"github.com/postern-mcp/postern/internal/htmlpage"
 	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/ledger"
+	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/internal/seal"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
@@ -30,6 +31,7 @@ type Parts struct {
 	Store   *store.Store
 	Guard   *auth.Guard // for its throttle, audit log and service log
 	Policy  *policy.Engine
+	Monitor *policytool.Monitor
 	Inbox   *inbox.Inbox
 	Version string
 	SignIns SignIns
@@ -107,6 +109,8 @@ func New(ctx context.Context, parts Parts) (*Console, error) {
 	c.addClients()
 	c.addPeople()
 	c.addTools()
+	c.addAccess()
+	c.addPolicy()
 	c.addDiagnostics()
 	return c, nil
 }

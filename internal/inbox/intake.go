@@ -25,6 +25,9 @@ type inboundEvent struct {
 	Policy  string   `json:"policy"`
 }
 
+// FiredRules is for whoever keeps the time at which each rule last fired.
+func (e inboundEvent) FiredRules() []string { return e.Rules }
+
 // Take implements [source.Sink]. An item on which policy cannot decide is left
 // unseen, to come again with the next read, and holds up none of the others.
 func (w *worker) Take(ctx context.Context, batch source.Batch) error {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -56,9 +55,9 @@ func (c *Sample) complete() (*policy.RequestInput, time.Time, error) {
 	in.Action.Risk = ""
 	in.Upstream.Profile, in.Address = cmp.Or(in.Upstream.Profile, "mcp"), cmp.Or(in.Address, "127.0.0.1")
 	in.Caller.ID = cmp.Or(in.Caller.ID, "password")
-	if kind, _, _ := strings.Cut(in.Caller.ID, ":"); in.Caller.Via == "" {
-		in.Caller.Via = strings.Replace(kind, "client", "client_credentials", 1)
-	}
+	named := Unseen(in.Caller.ID)
+	in.Caller.Via, in.Caller.Email = cmp.Or(in.Caller.Via, named.Via), cmp.Or(in.Caller.Email, named.Email)
+	in.Caller.Groups = append(named.Groups, in.Caller.Groups...)
 	if in.Caller.Scopes == nil {
 		in.Caller.Scopes = []string{"mcp:read", "mcp:write"}
 	}

@@ -17,6 +17,7 @@ func (s *Server) openConsole(ctx context.Context) (err error) {
 		Store:   s.store,
 		Guard:   s.signIn,
 		Policy:  s.policy,
+		Monitor: s.monitor,
 		Inbox:   s.inbox,
 		Version: s.version,
 		SignIns: s.oauth,
@@ -35,6 +36,7 @@ func (s *Server) openConsole(ctx context.Context) (err error) {
 
 // routeConsole is not behind the off switch, because the console is where to undo it.
 func (s *Server) routeConsole(mux *http.ServeMux) {
+	s.monitor.Configure(s.cfg)
 	s.console.Configure(s.cfg, s.oauth.Issuers())
 	mux.Handle("/console", s.console)
 	mux.Handle("/console/", s.console)

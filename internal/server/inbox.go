@@ -23,7 +23,7 @@ func (s *Server) openInbox(ctx context.Context) error {
 	}
 	s.inbox, err = inbox.Open(ctx, inbox.Parts{
 		Store: s.store, Policy: s.policy, Approvals: s.approvals, Callers: s.oauth,
-		Announce: s.notifier.Announce, Notify: s.notifier.Send, Audit: s.audit, Log: s.log, Holder: holder,
+		Announce: s.notifier.Announce, Notify: s.notifier.Send, Audit: s.countedAudit(), Log: s.log, Holder: holder,
 		Do: func(ctx context.Context, call dispatch.Request) dispatch.Outcome { return s.proxy.Do(ctx, call) },
 	})
 	if err == nil {

@@ -28,6 +28,7 @@ import (
 	"github.com/postern-mcp/postern/internal/notify"
 	"github.com/postern-mcp/postern/internal/pins"
 	"github.com/postern-mcp/postern/internal/policybundle"
+	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/internal/server/connlimit"
 	"github.com/postern-mcp/postern/internal/server/site"
 	"github.com/postern-mcp/postern/internal/status"
@@ -49,6 +50,7 @@ type Server struct {
 	ledger    *ledger.Ledger
 	audit     *audit.Log
 	policy    *policy.Engine
+	monitor   *policytool.Monitor
 	signIn    *auth.Guard
 	vault     *credentials.Vault
 	oauth     *oauth.Server
@@ -104,6 +106,7 @@ func Open(ctx context.Context, o Options) (*Server, error) {
 		s.openPolicy, // first, so that a mistake in it leaves nothing behind
 		s.openObservers,
 		s.openState,
+		s.openMonitor,
 		s.watchPolicy,
 		s.pollBundle,
 		s.openSignIn,
@@ -156,7 +159,7 @@ func (s *Server) close() (err error) {
 func (s *Server) openProxy(ctx context.Context) (err error) {
 	s.proxy, err = proxy.Assemble(ctx, dispatch.Services{
 		Policy: s.policy, SignIn: vouching{s.signIn, s.vault}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
-		Holds: s.approvals, Audit: s.audit, Observer: s.observer(), Learned: &s.learned.all,
+		Holds: s.approvals, Audit: s.countedAudit(), Observer: s.observer(), Learned: &s.learned.all,
 		RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
 	})
 	if err != nil {

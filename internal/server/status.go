@@ -31,6 +31,7 @@ func (s *Server) openStatus(context.Context) error {
 		}},
 		{Name: "clients", Run: s.clientsStatus},
 		s.watchDisk(),
+		{Name: "policy", Run: s.policyStatus},
 		{Name: "sites", Run: s.sitesStatus},
 		{Name: "sources", Run: s.inbox.Status},
 		{Name: "approvals", Run: func(ctx context.Context) (string, error) {
@@ -45,7 +46,13 @@ func (s *Server) openStatus(context.Context) error {
 		parts = append(parts, status.Check{Name: "certificate", Run: func(context.Context) (string, error) { return s.certificateStatus(host) }})
 	}
 	s.background(func(ctx context.Context) {
-		desk.Serve(ctx, func(ctx context.Context) status.Report { return status.Gather(ctx, parts, *s.upstreamChecks.Load()) })
+		desk.Serve(ctx, func(ctx context.Context) status.Report {
+			report := status.Gather(ctx, parts, *s.upstreamChecks.Load())
+			for _, finding := range s.monitor.Found() {
+				report.Findings = append(report.Findings, finding.Text)
+			}
+			return report
+		})
 	})
 	return nil
 }

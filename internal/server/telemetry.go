@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/dispatch"
+	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/internal/telemetry/metrics"
 	"github.com/postern-mcp/postern/internal/telemetry/tracing"
 )
@@ -52,18 +54,40 @@ func (s *Server) observer() dispatch.Observer {
 	}
 }
 
-// countedAudit is the audit log, with its refusals of strangers counted in the metrics too.
+// countedAudit is the audit log, with its refusals of strangers counted in the metrics too, and the time noted at which each rule fired.
 type countedAudit struct {
 	*audit.Log
 	metrics *metrics.Metrics
+	monitor *policytool.Monitor
 }
 
 func (a countedAudit) Refused(address, reason string) {
 	a.Log.Refused(address, reason)
 	a.metrics.Refused(reason)
+	a.monitor.NoteRules(reason[strings.LastIndex(reason, " ")+1:]) // it may start with the step of signing in
 }
 
-func (s *Server) countedAudit() countedAudit { return countedAudit{s.audit, s.metrics} }
+func (a countedAudit) Sum(record *audit.CallRecord, extraBytes int) bool {
+	summed := a.Log.Sum(record, extraBytes)
+	if summed {
+		a.monitor.NoteCall(record)
+	}
+	return summed
+}
+
+func (a countedAudit) Append(event string, fields any) error {
+	switch record := fields.(type) {
+	case *audit.CallRecord:
+		if event == "call" {
+			a.monitor.NoteCall(record)
+		}
+	case interface{ FiredRules() []string }:
+		a.monitor.NoteRules(record.FiredRules()...)
+	}
+	return a.Log.Append(event, fields)
+}
+
+func (s *Server) countedAudit() countedAudit { return countedAudit{s.audit, s.metrics, s.monitor} }
 
 // serveMetrics comes after the parts that its gauges read.
 func (s *Server) serveMetrics() error {

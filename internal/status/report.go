@@ -19,6 +19,8 @@ type Report struct {
 	Running   bool       `json:"running"`
 	Lines     []Line     `json:"lines"`
 	Upstreams []Upstream `json:"upstreams"`
+	// Findings are the guards that may do nothing, each with its file and line.
+	Findings []string `json:"findings,omitempty"`
 }
 
 // Line is the state of one part.
