@@ -1,6 +1,11 @@
 package wire
 
-import "github.com/postern-mcp/postern/internal/jsonscan"
+import (
+	"iter"
+	"slices"
+
+	"github.com/postern-mcp/postern/internal/jsonscan"
+)
 
 // The functions here find where values end in JSON that is known to be valid.
 // They decode nothing, which makes them several times cheaper than a decoder.
@@ -22,17 +27,22 @@ func ParseObject(valid []byte) (Object, bool) {
 }
 
 // Elements splits a JSON array. Any other value has no elements.
-func Elements(valid []byte) [][]byte {
-	if len(valid) == 0 || valid[0] != '[' {
-		return nil
+func Elements(valid []byte) [][]byte { return slices.Collect(EachElement(valid)) }
+
+// EachElement is [Elements] without the slice.
+func EachElement(valid []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if len(valid) == 0 || valid[0] != '[' {
+			return
+		}
+		for i := skipSeparators(valid, 1); valid[i] != ']'; {
+			end := valueEnd(valid, i)
+			if !yield(valid[i:end:end]) {
+				return
+			}
+			i = skipSeparators(valid, end)
+		}
 	}
-	var elements [][]byte
-	for i := skipSeparators(valid, 1); valid[i] != ']'; {
-		end := valueEnd(valid, i)
-		elements = append(elements, valid[i:end:end])
-		i = skipSeparators(valid, end)
-	}
-	return elements
 }
 
 func valueEnd(data []byte, start int) int {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -57,5 +58,34 @@ func (left *budget) spendInside(value any, s *jsonschema.Schema) {
 		for i := 0; i < len(value) && *left >= 0; i++ {
 			left.spend(value[i], append(ofElement(schemas{s}, i), s.Contains)...)
 		}
+	}
+}
+
+// The validator keeps some hundred bytes for each value that does not fit, however short that is.
+const maxMisfits = 200_000
+
+var errTooManyMisfits = fmt.Errorf("over %d of their values do not fit it, or one of its branches", maxMisfits)
+
+// spendOnMisfits counts the innermost values that any of their schemas refuses.
+func (left *budget) spendOnMisfits(value any, given schemas) {
+	object, _ := value.(map[string]any)
+	array, _ := value.([]any)
+	if len(given) == 0 || *left < 0 {
+		return
+	}
+	if len(object)+len(array) == 0 {
+		for _, s := range given {
+			if s.Validate(value) != nil {
+				*left--
+			}
+		}
+		return
+	}
+	described := applicable(nil, given...)
+	for key, member := range object {
+		left.spendOnMisfits(member, ofMember(described, key))
+	}
+	for i, element := range array {
+		left.spendOnMisfits(element, ofElement(described, i))
 	}
 }

@@ -118,9 +118,11 @@ func (s *Schema) convertAndValidate(root *jsonschema.Schema, arguments []byte) (
 }
 
 func (s *Schema) validate(root *jsonschema.Schema, arguments []byte) error {
-	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(arguments))
-	if err != nil {
-		return err
+	value := decode(bytes.TrimSpace(arguments))
+	if left := budget(maxMisfits); len(arguments) > 2*maxMisfits {
+		if left.spendOnMisfits(value, schemas{root}); left < 0 {
+			return errTooManyMisfits
+		}
 	}
 	if s.refers {
 		if err := checkCost(value, root, len(arguments)); err != nil {
