@@ -13,7 +13,7 @@ const blockSize = 64
 type block struct {
 	quotes, backslashes uint64
 	opens, closes       uint64 // { and [, } and ]
-	unusual             uint64 // control characters, and bytes beyond ASCII
+	controls, wide      uint64 // bytes below a space, and beyond ASCII
 }
 
 // read takes the block that text starts with. Spaces stand in for what is past its end.
@@ -38,7 +38,7 @@ const ones, highs = 0x0101010101010101, 0x8080808080808080
 
 // classifyPortably is what the vector code does, for every processor.
 func classifyPortably(text *[blockSize]byte, b *block) {
-	var quotes, backslashes, opens, closes, unusual uint64
+	var quotes, backslashes, opens, closes, controls, wide uint64
 	for i := 0; i < blockSize; i += 8 {
 		word := binary.LittleEndian.Uint64(text[i:])
 		low := word &^ highs
@@ -47,9 +47,10 @@ func classifyPortably(text *[blockSize]byte, b *block) {
 		backslashes |= gather(^((low ^ ones*'\\') + ones*0x7f | word)) << i
 		opens |= gather(^((folded ^ ones*'{') + ones*0x7f | word)) << i
 		closes |= gather(^((folded ^ ones*'}') + ones*0x7f | word)) << i
-		unusual |= gather(^(low+ones*(0x80-' '))|word) << i
+		controls |= gather(^(low + ones*(0x80-' ') | word)) << i
+		wide |= gather(word) << i
 	}
-	*b = block{quotes, backslashes, opens, closes, unusual}
+	*b = block{quotes, backslashes, opens, closes, controls, wide}
 }
 
 // gather packs the high bits of eight bytes into one byte.

@@ -31,10 +31,16 @@ TEXT ·classifyAVX2(SB), NOSPLIT, $0-16
 	EQUAL(0, 0)
 	EQUAL(4, 8)
 
-	// As signed numbers, bytes beyond ASCII are less than a space too.
+	VMOVDQA Y0, Y3
+	VMOVDQA Y1, Y4
+	STORE(40)
+
+	// As signed numbers, bytes beyond ASCII are less than a space too, so those are taken out.
 	VPBROADCASTD wanted<>+8(SB), Y2
 	VPCMPGTB     Y0, Y2, Y3
 	VPCMPGTB     Y1, Y2, Y4
+	VPANDN       Y3, Y0, Y3
+	VPANDN       Y4, Y1, Y4
 	STORE(32)
 
 	// This bit turns square brackets into braces.

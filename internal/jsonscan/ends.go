@@ -20,7 +20,8 @@ func firstUnusual(data []byte, i int) int {
 	return i
 }
 
-// ClosingQuote returns the position of the first quote from i on that is not escaped, or the length of data.
+// ClosingQuote returns the position of the first quote from i on that is not escaped. In a text
+// that is not JSON, a string also ends with its line, or with the text.
 func ClosingQuote(data []byte, i int) int {
 	if i = firstUnusual(data, i); i < len(data) && data[i] == '"' {
 		return i
@@ -29,8 +30,10 @@ func ClosingQuote(data []byte, i int) int {
 	var carry escapes
 	for ; i < len(data); i += blockSize {
 		b.read(data[i:])
-		if quotes := b.quotes &^ carry.next(b.backslashes); quotes != 0 {
-			return i + bits.TrailingZeros64(quotes)
+		for ends := b.quotes&^carry.next(b.backslashes) | b.controls; ends != 0; ends &= ends - 1 {
+			if end := i + bits.TrailingZeros64(ends); data[end] == '"' || data[end] == '\n' {
+				return end
+			}
 		}
 	}
 	return len(data)

@@ -21,7 +21,7 @@ func TestTheVectorCodeAndItsPortableTwinAgree(t *testing.T) {
 				text[i] = byte(random.Uint32())
 			}
 			for field, has := range map[*uint64]bool{
-				&want.quotes: text[i] == '"', &want.backslashes: text[i] == '\\', &want.unusual: text[i] < ' ' || text[i] > 0x7f,
+				&want.quotes: text[i] == '"', &want.backslashes: text[i] == '\\', &want.controls: text[i] < ' ', &want.wide: text[i] > 0x7f,
 				&want.opens: text[i] == '{' || text[i] == '[', &want.closes: text[i] == '}' || text[i] == ']',
 			} {
 				if has {

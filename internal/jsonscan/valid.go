@@ -167,12 +167,11 @@ func validString(data []byte, i int) int {
 		escaped := carry.next(b.backslashes)
 		closing := b.quotes &^ escaped
 		inside := closing&-closing - 1
-		for rest := b.unusual & inside; rest != 0; rest &= rest - 1 {
-			if position := i + bits.TrailingZeros64(rest); data[position] < ' ' {
-				return failed
-			} else if firstWide < 0 {
-				firstWide = position
-			}
+		if b.controls&inside != 0 {
+			return failed
+		}
+		if firstWide < 0 && b.wide&inside != 0 {
+			firstWide = i + bits.TrailingZeros64(b.wide)
 		}
 		for rest := escaped &^ (b.quotes | b.backslashes) & inside; rest != 0; rest &= rest - 1 {
 			if letter := i + bits.TrailingZeros64(rest); ShortEscapes[at(data, letter)] == 0 && letter >= pairEnd {

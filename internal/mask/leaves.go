@@ -37,6 +37,9 @@ func (r *reader) str(q quoted, at location) {
 		if r.text(text, &at, r.level) && !at.definition {
 			r.mayName(q, text)
 		}
+		if at.shape.is(roleText) && len(r.edits) == mark {
+			r.unmasked = text
+		}
 		if len(r.edits) > mark && mayBeBase64Text(text) && r.edits[mark].with != Placeholder && r.isCursor(q) {
 			r.edits = r.edits[:mark]
 		}

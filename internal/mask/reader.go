@@ -20,6 +20,8 @@ type reader struct {
 	scanned bool  // hits has every needle of src
 	hits    []hit // those that the reader has not passed
 
+	unmasked []byte // the last text block, if nothing in it was masked and it is still in its buffer
+
 	found     []edit // what the text gave as it is written, in order
 	validJSON []edit // the parts of the text that are valid JSON and have some of those
 
@@ -75,7 +77,11 @@ func (r *reader) object(at location, v *verdict) (whole bool) {
 // may have been cut from the middle of one.
 func (r *reader) members(at location, braced bool, v *verdict) (closed bool) {
 	var renamed keySet
+	plain := braced && v == nil && r.isPlainPlace(&at)
 	for src, quote := r.src, -1; ; {
+		if plain {
+			r.passPlainMembers()
+		}
 		i := r.pos
 		if i < len(src) && src[i] == ',' {
 			i++
@@ -144,6 +150,8 @@ func (r *reader) member(at *location, v *verdict, renamed *keySet) {
 		r.adaptSchema()
 	case r.demand != nil && r.filtered == 0 && (child.shape.is(roleText) || child.shape.is(roleStructured)):
 		r.carrier(child)
+	case child.shape.is(roleStructured) && (r.src[r.pos] == '{' || r.src[r.pos] == '['):
+		r.structured(child)
 	default:
 		r.value(child)
 	}
@@ -256,6 +264,7 @@ func (r *reader) decode(q quoted) []byte {
 		return raw
 	}
 	buffer := &r.buffers[r.level]
+	r.unmasked = nil
 	if cap(*buffer) < len(raw) {
 		*buffer = make([]byte, 0, len(raw))
 	}

@@ -24,13 +24,14 @@ var (
 
 // rules is one set of masks and filters, ready to run.
 type rules struct {
-	patterns    []*pattern // and stems
-	keys        *scanner   // nil without key masks
-	paths       *node      // nil without path masks and filters
-	required    []*filter
-	vocabulary  *named.Vocabulary // nil without a named mask
-	privateKey  kind              // not zero if a mask looks for private keys
-	forApprover bool
+	patterns     []*pattern // and stems
+	keys         *scanner   // nil without key masks
+	paths        *node      // nil without path masks and filters
+	required     []*filter
+	vocabulary   *named.Vocabulary // nil without a named mask
+	privateKey   kind              // not zero if a mask looks for private keys
+	forApprover  bool
+	takesLongWay bool // set by the test that checks shortcuts.go
 
 	compiler *Compiler
 	latest   atomic.Pointer[learnedScanner]

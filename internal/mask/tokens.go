@@ -2,13 +2,12 @@ package mask
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
-	"math/bits"
 	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/postern-mcp/postern/internal/jsonscan"
 )
 
 // quoted is the place of a string, without its quotes.
@@ -23,7 +22,7 @@ func scanString(src []byte, open int) quoted {
 	q := quoted{start: open + 1}
 	i := nextInString(src, q.start)
 	if i < len(src) && src[i] == '\\' {
-		q.escaped, i = true, closingQuote(src, i)
+		q.escaped, i = true, jsonscan.ClosingQuote(src, i)
 	}
 	q.end, q.after = i, i
 	if i < len(src) && src[i] == '"' {
@@ -37,24 +36,10 @@ func unescape(out, raw []byte) []byte {
 	n := len(out)
 	out = slices.Grow(out, len(raw))[:n+len(raw)] // no escape is shorter than its character
 	for i := 0; i < len(raw); {
-		if i+8 <= len(raw) { // copy eight bytes, and keep those before a backslash
-			word := binary.LittleEndian.Uint64(raw[i:])
-			binary.LittleEndian.PutUint64(out[n:], word)
-			word ^= ones * '\\'
-			zeros := (word - ones) &^ word & highs
-			if zeros == 0 {
-				i, n = i+8, n+8
-				continue
-			}
-			plain := bits.TrailingZeros64(zeros) / 8
-			i, n = i+plain, n+plain
-		}
-		switch {
-		case raw[i] != '\\':
-			out[n], i, n = raw[i], i+1, n+1
-		case i+1 < len(raw) && shortEscapes[raw[i+1]] != 0:
-			out[n], i, n = shortEscapes[raw[i+1]], i+2, n+1
-		default:
+		written, read := jsonscan.CopyPlain(out[n:], raw[i:])
+		i, n = i+read, n+written
+		plain := len(raw[i:]) - len(fromByte(raw[i:], '\\'))
+		if n, i = n+copy(out[n:], raw[i:i+plain]), i+plain; i < len(raw) {
 			r, size := readEscape(raw[i:])
 			i, n = i+size, n+utf8.EncodeRune(out[n:], r)
 		}
@@ -62,35 +47,24 @@ func unescape(out, raw []byte) []byte {
 	return out[:n]
 }
 
-var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
-
 // readEscape decodes the escape that raw starts with. The backslash of one that
 // JSON does not have stands for itself.
 func readEscape(raw []byte) (r rune, size int) {
-	if len(raw) > 1 && shortEscapes[raw[1]] != 0 {
-		return rune(shortEscapes[raw[1]]), 2
+	if len(raw) > 1 && jsonscan.ShortEscapes[raw[1]] != 0 {
+		return rune(jsonscan.ShortEscapes[raw[1]]), 2
 	}
-	r, ok := readCodeUnit(raw)
+	r, ok := jsonscan.CodeUnit(raw)
 	if !ok {
 		return rune(raw[0]), 1
 	}
 	if !utf16.IsSurrogate(r) {
 		return r, 6
 	}
-	low, _ := readCodeUnit(raw[6:])
+	low, _ := jsonscan.CodeUnit(raw[6:])
 	if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
 		return r, 6
 	}
 	return r, 12
-}
-
-func readCodeUnit(raw []byte) (rune, bool) {
-	var unit [2]byte
-	if len(raw) < 6 || raw[0] != '\\' || raw[1] != 'u' {
-		return 0, false
-	}
-	_, err := hex.Decode(unit[:], raw[2:6])
-	return rune(unit[0])<<8 | rune(unit[1]), err == nil
 }
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

@@ -10,45 +10,6 @@ import (
 
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
-// equalBytes sets the high bit of each of eight bytes that is c.
-func equalBytes(word uint64, c byte) uint64 {
-	word ^= ones * uint64(c)
-	return ^(word&^highs + (highs - ones) | word) & highs
-}
-
-// closingQuote returns where a string ends whose first backslash is at first: at a quote, or with its line.
-func closingQuote(src []byte, first int) int {
-	for i, lineChecked := first+1, first; ; i++ {
-		i = nextLooseQuote(src, i)
-		if n := bytes.IndexByte(src[lineChecked:i], '\n'); n >= 0 {
-			return lineChecked + n
-		}
-		backslashes := 0
-		for i-backslashes > first && src[i-backslashes-1] == '\\' {
-			backslashes++
-		}
-		if i == len(src) || backslashes%2 == 0 {
-			return i
-		}
-		lineChecked = i
-	}
-}
-
-// nextLooseQuote returns the position of a quote from i on, passing only such as have one backslash before them.
-// Where quotes are dense, as in JSON inside JSON, it tests eight bytes at once.
-func nextLooseQuote(src []byte, i int) int {
-	for lastQuote := i; i >= 2 && i+8 <= len(src) && i-lastQuote < 24; i += 8 {
-		if quotes := equalBytes(binary.LittleEndian.Uint64(src[i:]), '"'); quotes != 0 {
-			before := equalBytes(binary.LittleEndian.Uint64(src[i-1:]), '\\')
-			if loose := quotes & (^before | before<<8 | equalBytes(uint64(src[i-2]), '\\')); loose != 0 {
-				return i + bits.TrailingZeros64(loose)/8
-			}
-			lastQuote = i
-		}
-	}
-	return len(src) - len(fromByte(src[i:], '"'))
-}
-
 // fromByte returns text from the first c on, or nothing.
 func fromByte(text []byte, c byte) []byte {
 	if i := bytes.IndexByte(text, c); i >= 0 {

@@ -103,9 +103,13 @@ func (v *Vocabulary) Lookup(written []byte) *Name {
 	if len(written) > MaxName {
 		return nil
 	}
-	slot := &v.names[maphash.Bytes(v.seed, written)%uint64(len(v.names))]
-	if n := slot.Load(); n != nil && n.written == string(written) {
-		return n
+	// With one slot for each name, two that share it would both run the rules each time.
+	at := maphash.Bytes(v.seed, written) % uint64(len(v.names))
+	newer, older := &v.names[at], &v.names[at^1]
+	for _, slot := range [...]*atomic.Pointer[Name]{newer, older} {
+		if n := slot.Load(); n != nil && n.written == string(written) {
+			return n
+		}
 	}
 	n := &Name{written: string(written), snake: snakeCase(written)}
 	for _, rules := range append([][]*rule{v.Rules}, v.others...) {
@@ -114,7 +118,9 @@ func (v *Vocabulary) Lookup(written []byte) *Name {
 			n.rule = rules[i]
 		}
 	}
-	slot.Store(n)
+	if displaced := newer.Swap(n); displaced != nil {
+		older.Store(displaced)
+	}
 	return n
 }
 
