@@ -15,11 +15,12 @@ import (
 
 // Reload puts a new configuration in force, or keeps all of the running one.
 func (s *Server) Reload(load func() (*config.Config, error)) {
+	before := s.cfg
 	next, err := load()
 	if err == nil {
 		err = s.apply(next)
 	}
-	s.recordReload("configuration", s.policy.Current(), err)
+	s.recordReload("configuration", s.policy.Current(), err, s.cfg.ChangedKeys(before)...)
 	s.askForBundle()
 }
 
@@ -67,18 +68,23 @@ type reloadEvent struct {
 	Outcome   string               `json:"outcome"`
 	Policy    string               `json:"policy"`           // the revision in force afterwards
 	Bundle    string               `json:"bundle,omitempty"` // its revision
-	Changes   policy.Changes       `json:"changes,omitzero"`
+	Changes   reloadChanges        `json:"changes,omitzero"`
 	Replaced  []policy.Replacement `json:"replaced,omitempty"`
 	Lingering []string             `json:"lingering,omitempty"` // rules that the files have dropped, and that are still in force
 	Error     string               `json:"error,omitempty"`
 }
 
-func (s *Server) recordReload(what string, set *policy.Set, failure error) {
+type reloadChanges struct {
+	policy.Changes
+	Configuration []string `json:"configuration,omitempty"` // keys, with dots
+}
+
+func (s *Server) recordReload(what string, set *policy.Set, failure error, changedKeys ...string) {
 	s.metrics.Reloaded(what, failure == nil)
 	lingering := set.Lingering()
 	event := reloadEvent{What: what, Outcome: "ok", Policy: set.Revision(), Replaced: set.Replaced(), Lingering: lingering[:min(len(lingering), maxLingering)]}
-	event.Changes = set.ChangesSince(s.recordedPolicy.Swap(set))
-	for _, names := range []*[]string{&event.Changes.Added, &event.Changes.Changed, &event.Changes.Removed, &event.Changes.Settings} {
+	event.Changes = reloadChanges{set.ChangesSince(s.recordedPolicy.Swap(set)), changedKeys}
+	for _, names := range []*[]string{&event.Changes.Added, &event.Changes.Changed, &event.Changes.Removed, &event.Changes.Settings, &event.Changes.Configuration} {
 		if more := len(*names) - maxChanges; more > 0 {
 			*names = append((*names)[:maxChanges], fmt.Sprintf("and %d more", more))
 		}

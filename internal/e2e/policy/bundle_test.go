@@ -68,13 +68,13 @@ func TestAReloadsRecordNamesWhatChanged(t *testing.T) {
 	s := harness.Start(t, harness.Options{Config: app.Config(), Files: map[string]string{"policy/a.rego": "package postern.request\n"}})
 	s.WriteFile("policy/b.rego", "package postern.list\n")
 	wantParts(t, s.WaitAudit("reload", 1)[0].Text("changes"), `{"added":["`, `b.rego"]}`)
-	s.WriteConfig(app.Config() + "policy: {settings: {calls_per_minute: 5, flows: {action: hold}}}")
+	s.WriteConfig(strings.Replace(app.Config(), "type: mcp", "type: mcp, headers: {X-Key: made-up-value}", 1) + "  more: {type: mcp, prefix: m_, url: " + app.URL + "}" +
+		"\nauth: {password: another-long-password}\npolicy: {settings: {calls_per_minute: 5, flows: {action: hold}}}")
 	s.Reload()
-	harness.Eventually(t, "a record of the two settings", func() bool {
-		return slices.ContainsFunc(s.Audit("reload"), func(e harness.Event) bool {
-			return e.Text("changes") == `{"settings":["calls_per_minute","flows.action"]}`
-		})
-	})
+	reloads := s.Audit("reload")
+	last := slices.IndexFunc(reloads, func(e harness.Event) bool { return e.Text("what") == "configuration" })
+	wantParts(t, reloads[last].Text("changes"),
+		`{"configuration":["auth.password","upstreams.app.headers.X-Key","upstreams.more"],"settings":["calls_per_minute","flows.action"]}`)
 }
 
 func TestABundleWithAFailingTestIsNotWritten(t *testing.T) {
