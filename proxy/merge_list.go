@@ -55,8 +55,10 @@ func (m *merged) list(ctx context.Context, k *catalog.Kind) error {
 	responses := make([]wire.Message, len(m.table.routes))
 	part := m.derive(m.method, nil)
 	part.patience = mergeTimeout
-	m.eachRoute(ctx, mergedListTimeout, func(ctx context.Context, i int, of *route) {
-		responses[i], _ = m.ask(ctx, of, *part)
+	m.eachRoute(ctx, mergedListTimeout, func(bounded context.Context, i int, of *route) {
+		if responses[i], _ = m.ask(bounded, of, *part); ctx.Err() == nil { // a client that has left lacks nothing
+			m.noteGap(k, of, responses[i])
+		}
 		for _, raw := range wire.Elements(wire.ObjectOf(responses[i].Result).Get(k.Field)) {
 			lists[i] = append(lists[i], listedItem{position{of.Name, wire.ObjectOf(raw).String(k.Key)}, raw})
 		}

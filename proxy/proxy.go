@@ -39,6 +39,7 @@ type Proxy struct {
 	load      load
 	requests  openRequests
 	streams   mergedStreams
+	gaps      listGaps
 	tasks     tasks
 	questions questions
 	offers    sync.Map                     // what ends the wait for each open offer of a sign-in link, by the id of its question

@@ -128,12 +128,15 @@ func auditCopiesGrowAtTheirHeads(s *subject) {
 	s.is(s.other.ExtendAudit(ctx, chain, "", records, 0), ErrChainMoved)
 	chain.Bytes = 1100 * int64(len("é0000"))
 	s.equal(valueOf(s.other.AuditChains(ctx)), []AuditChain{chain})
-	read := func(before time.Time) (lines []string) {
-		s.ok(s.AuditNewestFirst(ctx, before, func(line []byte) bool { lines = append(lines, string(line)); return true }))
+	read := func(wanted AuditLines) (lines []string) {
+		s.ok(s.AuditNewestFirst(ctx, wanted, func(line []byte) bool { lines = append(lines, string(line)); return true }))
 		return lines
 	}
-	all := read(noon.Add(time.Second))
-	s.equal([]any{len(all), all[0], all[1099], len(read(noon.Add(time.Microsecond)))}, []any{1100, "é1200", "é0101", 600})
+	all := read(AuditLines{Before: noon.Add(time.Second)})
+	s.equal([]any{len(all), all[0], all[1099], len(read(AuditLines{Before: noon.Add(time.Microsecond)}))}, []any{1100, "é1200", "é0101", 600})
+	s.equal(len(read(AuditLines{Since: noon.Add(time.Microsecond), Before: noon.Add(time.Second)})), 500)
+	s.equal(read(AuditLines{Before: noon.Add(time.Second), WithAll: []string{"é01", "23"}, OrWith: "é1200"}), []string{"é1200", "é0123"})
+	s.equal(len(read(AuditLines{Before: noon.Add(time.Second), WithAll: []string{"é_"}, OrWith: `%\`})), 0)
 
 	stale := chain
 	stale.Seen = noon.Add(-time.Minute)
