@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,9 @@ import (
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/policytool"
 	"github.com/postern-mcp/postern/internal/safetext"
+	"github.com/postern-mcp/postern/internal/server"
+	"github.com/postern-mcp/postern/internal/wire"
+	"github.com/postern-mcp/postern/policy"
 )
 
 const maxCallBytes = 16 << 20
@@ -55,6 +59,9 @@ func (c *policyEvalCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if err := findUpstream(call, cfg); err != nil {
+		return err
+	}
+	if err := c.findOperation(ctx, call, cfg, live); err != nil {
 		return err
 	}
 	result, err := policytool.Evaluate(ctx, c.chosen(cfg, live), call)
@@ -138,6 +145,29 @@ func findUpstream(call *policytool.Sample, cfg *config.Config) error {
 		return fmt.Errorf("name one of these with --upstream: %s", strings.Join(names, ", "))
 	}
 	call.Upstream.Profile = cmp.Or(call.Upstream.Profile, entry.Profile)
+	return nil
+}
+
+// findOperation gives a REST app's tool the method and path that the server has seen. Without them, no rule about either would fire.
+func (c *policyEvalCommand) findOperation(ctx context.Context, call *policytool.Sample, cfg *config.Config, set *policy.Set) error {
+	name := cmp.Or(call.Tool.Name, call.Action.Name)
+	if cfg.Upstreams[call.Upstream.Name].Type != "openapi" || call.Tool.HTTP.Method != "" || cmp.Or(call.Method, wire.CallTool) != wire.CallTool || name == "" {
+		return nil
+	}
+	unseen := fmt.Errorf(`the server has not seen the operation %q; start it once, or give --file with {"tool": {"http": {"method": …, "path": …}}}`, name)
+	state, err := c.openStore(ctx)
+	if errors.Is(err, server.ErrNoStore) {
+		return unseen
+	} else if err != nil {
+		return err
+	}
+	defer state.Close()
+	all, err := policytool.Tools(ctx, cfg, state, set)
+	found := policytool.Named(cfg, all, call.Upstream.Name, name)
+	if len(found) == 0 {
+		return cmp.Or(err, unseen)
+	}
+	call.Tool.Name, call.Tool.HTTP = found[0].Tool.Name, found[0].Tool.HTTP
 	return nil
 }
 
