@@ -33,8 +33,8 @@ const (
 	guarding = signIn + "upstreams: {app: {type: test, label: %s}}\n"
 )
 
-// site is a server whose clients and apps are in memory, so that it can run under synctest.
-type site struct {
+// rig is a server whose clients and apps are in memory, so that it can run under synctest.
+type rig struct {
 	*Server
 	t       *testing.T
 	dir     string
@@ -46,19 +46,19 @@ type site struct {
 	events []string // what has happened to the apps, such as "old: slow" and "old: closed"
 }
 
-func newSite(t *testing.T) *site {
-	s := &site{t: t, dir: t.TempDir(), letGo: make(chan struct{})}
+func newRig(t *testing.T) *rig {
+	s := &rig{t: t, dir: t.TempDir(), letGo: make(chan struct{})}
 	s.client = &http.Client{Transport: s}
 	return s
 }
 
-func (s *site) load(text string) (*config.Config, error) {
+func (s *rig) load(text string) (*config.Config, error) {
 	file := filepath.Join(s.dir, config.DefaultFile)
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
 	types := maps.Clone(apps.Types)
-	types["test"] = func() config.App { return &testApp{site: s} }
+	types["test"] = func() config.App { return &testApp{rig: s} }
 	cfg, err := config.Load(file, types)
 	if err == nil {
 		for name, entry := range cfg.Upstreams {
@@ -71,7 +71,7 @@ func (s *site) load(text string) (*config.Config, error) {
 	return cfg, err
 }
 
-func (s *site) config(text string) *config.Config {
+func (s *rig) config(text string) *config.Config {
 	s.t.Helper()
 	cfg, err := s.load(text)
 	if err != nil {
@@ -80,7 +80,7 @@ func (s *site) config(text string) *config.Config {
 	return cfg
 }
 
-func (s *site) open(o Options) (err error) {
+func (s *rig) open(o Options) (err error) {
 	s.network = newPipes()
 	o.Listener, o.Log = s.network, slog.New(slog.DiscardHandler)
 	s.Server, err = Open(s.t.Context(), o)
@@ -88,7 +88,7 @@ func (s *site) open(o Options) (err error) {
 }
 
 // start serves until the test's end, or until Stop.
-func (s *site) start(text string) *site {
+func (s *rig) start(text string) *rig {
 	s.t.Helper()
 	if err := s.open(Options{Config: s.config(text)}); err != nil {
 		s.t.Fatal(err)
@@ -105,14 +105,14 @@ func (s *site) start(text string) *site {
 }
 
 // reload returns the error that the audit log records.
-func (s *site) reload(text string) string {
+func (s *rig) reload(text string) string {
 	s.Reload(func() (*config.Config, error) { return s.load(text) })
 	reloads := s.audited("reload", "error")
 	return reloads[len(reloads)-1]
 }
 
 // audited gives one field of each event of a kind. Of calls it gives those of tools.
-func (s *site) audited(event, field string) (values []string) {
+func (s *rig) audited(event, field string) (values []string) {
 	s.t.Helper()
 	log, err := os.ReadFile(filepath.Join(s.dir, config.DefaultDataDir, "audit", "audit.jsonl"))
 	for line := range strings.Lines(string(log)) {
@@ -129,13 +129,13 @@ func (s *site) audited(event, field string) (values []string) {
 }
 
 // RoundTrip signs in with the password.
-func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s *rig) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.Header.Set("Authorization", "Bearer "+password)
 	return s.network.transport.RoundTrip(r)
 }
 
-func (s *site) get(path string) string { return get(s.client, "http://localhost"+path) }
+func (s *rig) get(path string) string { return get(s.client, "http://localhost"+path) }
 
 func get(client *http.Client, url string) string {
 	response, err := client.Get(url)
@@ -148,7 +148,7 @@ func get(client *http.Client, url string) string {
 }
 
 // connect returns a client that holds a listening stream. If that is ended, it comes back, and gives up its calls if it is refused.
-func (s *site) connect(revision string) *sdk.ClientSession {
+func (s *rig) connect(revision string) *sdk.ClientSession {
 	s.t.Helper()
 	client := sdk.NewClient(&sdk.Implementation{Name: "test"}, &sdk.ClientOptions{ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) {}})
 	session, err := client.Connect(s.t.Context(), &sdk.StreamableClientTransport{Endpoint: "http://localhost/mcp", HTTPClient: s.client},
@@ -161,7 +161,7 @@ func (s *site) connect(revision string) *sdk.ClientSession {
 }
 
 // call returns the answer's text, which is the app's label, or else the error's.
-func (s *site) call(session *sdk.ClientSession, tool string) string {
+func (s *rig) call(session *sdk.ClientSession, tool string) string {
 	result, err := session.CallTool(s.t.Context(), &sdk.CallToolParams{Name: tool})
 	if err != nil {
 		return err.Error()
@@ -170,20 +170,20 @@ func (s *site) call(session *sdk.ClientSession, tool string) string {
 }
 
 // startSlow returns once the app has the call.
-func (s *site) startSlow(session *sdk.ClientSession) <-chan string {
+func (s *rig) startSlow(session *sdk.ClientSession) <-chan string {
 	answer := make(chan string, 1)
 	go func() { answer <- s.call(session, "slow") }()
 	synctest.Wait()
 	return answer
 }
 
-func (s *site) note(event string) {
+func (s *rig) note(event string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.events = append(s.events, event)
 }
 
-func (s *site) wantEvents(want string) {
+func (s *rig) wantEvents(want string) {
 	s.t.Helper()
 	synctest.Wait()
 	s.mu.Lock()
@@ -203,7 +203,7 @@ func want(t *testing.T, got any, part string) {
 // testApp has the tools quick and slow.
 type testApp struct {
 	Label string `yaml:"label"`
-	site  *site
+	rig   *rig
 }
 
 func (*testApp) Check(config.Position) {}
@@ -213,9 +213,9 @@ func (a *testApp) New(env apps.Env) (upstream.Upstream, error) {
 	server := sdk.NewServer(&sdk.Implementation{Name: a.Label}, nil)
 	for _, tool := range []string{"quick", "slow"} {
 		server.AddTool(&sdk.Tool{Name: tool, InputSchema: json.RawMessage(`{"type":"object"}`)}, func(ctx context.Context, _ *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-			if a.site.note(a.Label + ": " + tool); tool == "slow" {
+			if a.rig.note(a.Label + ": " + tool); tool == "slow" {
 				select {
-				case <-a.site.letGo:
+				case <-a.rig.letGo:
 				case <-ctx.Done():
 				}
 			}
@@ -231,7 +231,7 @@ type closeNoted struct {
 }
 
 func (c closeNoted) Close() error {
-	c.app.site.note(c.app.Label + ": closed")
+	c.app.rig.note(c.app.Label + ": closed")
 	return c.Upstream.Close()
 }
 

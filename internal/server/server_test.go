@@ -26,7 +26,7 @@ func inEachEra(t *testing.T, test func(t *testing.T, revision string)) {
 }
 
 func TestAMistakeInThePolicyLeavesNothingBehind(t *testing.T) {
-	s := newSite(t)
+	s := newRig(t)
 	cfg := s.config(fmt.Sprintf(guarding, "app") + "policy: {settings: {calls_per_minute: many}}")
 	want(t, s.open(Options{Config: cfg}), "policy.settings.calls_per_minute")
 	if _, err := os.Stat(cfg.DataDir); !errors.Is(err, fs.ErrNotExist) || !s.network.closed.Load() {
@@ -37,7 +37,7 @@ func TestAMistakeInThePolicyLeavesNothingBehind(t *testing.T) {
 // synctest also fails this if a goroutine is left.
 func TestAFailureOfTheLastPartClosesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t)
+		s := newRig(t)
 		cfg := s.config("upstreams: {app: {type: test, label: app}}\nlisten: 127.0.0.1:8443\ntls: {cert_file: absent.pem, key_file: absent.pem}")
 		cfg.File = "" // as with --upstream
 		var shown []string
@@ -54,7 +54,7 @@ func TestAFailureOfTheLastPartClosesTheOthers(t *testing.T) {
 
 func TestReloadKeepsAnUnchangedUpstream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t).start(fmt.Sprintf(guarding, "app"))
+		s := newRig(t).start(fmt.Sprintf(guarding, "app"))
 		session := s.connect(harness.Revision2025)
 		if failure := s.reload(fmt.Sprintf(guarding, "app") + "policy: {settings: {tools: [{deny: [slow]}]}}"); failure != "" {
 			t.Fatal(failure)
@@ -70,7 +70,7 @@ func TestAReplacedUpstreamFinishesItsCalls(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inEachEra(t, func(t *testing.T, revision string) {
 				text := signIn + "upstreams: {app: {type: test, label: %s}" + others + "}"
-				s := newSite(t).start(fmt.Sprintf(text, "old"))
+				s := newRig(t).start(fmt.Sprintf(text, "old"))
 				answer := s.startSlow(s.connect(revision))
 				if failure := s.reload(fmt.Sprintf(text, "new")); failure != "" {
 					t.Fatal(failure)
@@ -89,7 +89,7 @@ func TestAReplacedUpstreamFinishesItsCalls(t *testing.T) {
 
 func TestABadConfigurationChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t).start(fmt.Sprintf(guarding, "old"))
+		s := newRig(t).start(fmt.Sprintf(guarding, "old"))
 		token, err := auth.CreateToken(t.Context(), s.store, "agent", store.Rights{Scopes: []string{"mcp:read"}}, 0)
 		if err != nil {
 			t.Fatal(err)
@@ -120,7 +120,7 @@ func TestABadConfigurationChangesNothing(t *testing.T) {
 
 func TestStopWaitsForCallsButNotForStreams(t *testing.T) {
 	inEachEra(t, func(t *testing.T, revision string) {
-		s := newSite(t).start(fmt.Sprintf(guarding, "app"))
+		s := newRig(t).start(fmt.Sprintf(guarding, "app"))
 		late, answer := s.connect(harness.Revision2026), s.startSlow(s.connect(revision))
 		want(t, s.get("/readyz"), "200 ok")
 		stopped := make(chan error)
@@ -144,7 +144,7 @@ func TestStopCutsOffACallThatOutlastsIt(t *testing.T) {
 	for name, signals := range map[string]int{"after a minute": 1, "at a second signal": 2} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newSite(t).start(fmt.Sprintf(guarding, "app"))
+				s := newRig(t).start(fmt.Sprintf(guarding, "app"))
 				s.startSlow(s.connect(harness.Revision2026))
 				caught, began := Signals{Stop: make(chan os.Signal, 2)}, time.Now()
 				for i := range signals {
@@ -164,7 +164,7 @@ func TestStopCutsOffACallThatOutlastsIt(t *testing.T) {
 
 func TestAFailedListenerStopsTheServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t).start(fmt.Sprintf(guarding, "app"))
+		s := newRig(t).start(fmt.Sprintf(guarding, "app"))
 		s.network.Close()
 		want(t, s.Run(Signals{}, nil), "the listener failed")
 		s.wantEvents("app: closed")
@@ -173,7 +173,7 @@ func TestAFailedListenerStopsTheServer(t *testing.T) {
 
 func TestListeningStreamsCountAsRequestsInFlight(t *testing.T) {
 	addr := harness.FreeAddr(t)
-	s := newSite(t).start(fmt.Sprintf(guarding, "app") + "metrics: {listen: '" + addr + "'}")
+	s := newRig(t).start(fmt.Sprintf(guarding, "app") + "metrics: {listen: '" + addr + "'}")
 	await := func(count string) {
 		harness.Eventually(t, count+" in flight", func() bool {
 			return strings.Contains(get(http.DefaultClient, "http://"+addr+"/metrics"), "\npostern_requests_in_flight "+count+"\n")
@@ -193,7 +193,7 @@ func TestTheConsoleCanAskForACertificateThatIsNotThereYet(t *testing.T) {
 	dir, err := os.MkdirTemp("", "postern-test-")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	s := newSite(t)
+	s := newRig(t)
 	s.dir = dir
 	s.start(fmt.Sprintf(guarding, "app") + "public_url: https://mcp.postern.test\ntls: {acme: {http_listen: " + config.HTTPOff + ", directory: '" + authority.URL + "'}}")
 	if served := s.certificate("mcp.postern.test"); served != nil {

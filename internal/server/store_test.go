@@ -23,7 +23,7 @@ func must(t *testing.T, errs ...error) {
 }
 
 // wantLost expects the server and the commands to refuse, also once they have all tried.
-func (s *site) wantLost(cfg *config.Config, cause string) {
+func (s *rig) wantLost(cfg *config.Config, cause string) {
 	s.t.Helper()
 	for range 2 {
 		_, err := OpenStore(s.t.Context(), cfg)
@@ -57,7 +57,7 @@ func TestALostStoreIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newSite(t).start(text)
+				s := newRig(t).start(text)
 				cfg, backup := s.cfg, filepath.Join(s.dir, "backup.db")
 				file := filepath.Join(cfg.DataDir, store.FileName)
 				must(t, s.store.SetOff(t.Context(), true), s.store.Backup(t.Context(), backup), s.Stop(nil), c.lose(t, file))
@@ -78,7 +78,7 @@ func TestALostStoreIsRefused(t *testing.T) {
 
 func TestAStoreThatIsLostWhileInUseStopsAllCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t).start(fmt.Sprintf(guarding, "app"))
+		s := newRig(t).start(fmt.Sprintf(guarding, "app"))
 		session, file := s.connect(harness.Revision2026), filepath.Join(s.cfg.DataDir, store.FileName)
 		must(t, os.Rename(file, file+".away"))
 		time.Sleep(2 * time.Second)
@@ -93,7 +93,7 @@ func TestAStoreThatIsLostWhileInUseStopsAllCalls(t *testing.T) {
 }
 
 func TestPostgreSQL(t *testing.T) {
-	cluster, s := pgtest.Start(t), newSite(t)
+	cluster, s := pgtest.Start(t), newRig(t)
 	url, onSQLite := cluster.Database(t), fmt.Sprintf(guarding, "app")
 	text := onSQLite + "store: " + url
 	if _, err := OpenStore(t.Context(), s.config(text)); !errors.Is(err, ErrNoStore) {
@@ -115,7 +115,7 @@ func TestPostgreSQL(t *testing.T) {
 	s.wantLost(s.config(text), "is empty")
 	s.wantLost(s.config(onSQLite), "missing or empty")
 	// A new replica cannot know, and must not make the loss pass with the others.
-	must(t, newSite(t).start(text).Stop(nil))
+	must(t, newRig(t).start(text).Stop(nil))
 	s.wantLost(s.config(text), "holds another store")
 	must(t, AcceptStore(t.Context(), s.config(text)))
 	s.start(text)

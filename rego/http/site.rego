@@ -1,4 +1,5 @@
-# A site is opened by a cookie, and the app is told that every request comes from its own pages. So only those may use it.
+# A site is opened by a cookie, and the app is told that every request comes from its own pages.
+# So only those may use it.
 package postern.http
 
 import data.postern.lib.hosts

@@ -27,17 +27,6 @@ deny contains {
 	places.outside != set()
 }
 
-default _kanna_folder := ""
-
-_kanna_folder := sprintf("This project's files are in %s. ", [places.folder])
-
-default _kanna_roots := "The roots are the open projects, unless policy.settings.kanna.project_roots names others."
-
-_kanna_roots := sprintf("The roots are %s (policy.settings.kanna.project_roots).", [concat(", ", roots)]) if {
-	roots := data.settings.kanna.project_roots
-	roots != []
-}
-
 deny contains {"rule": "kanna-project-roots", "message": "agentId and runId are ids, and cannot be paths."} if {
 	input.upstream.profile == "kanna"
 	some id in places.file_ids
@@ -59,4 +48,15 @@ deny contains {
 } if {
 	input.upstream.profile == "kanna"
 	some name in places.private
+}
+
+default _kanna_folder := ""
+
+_kanna_folder := sprintf("This project's files are in %s. ", [places.folder])
+
+default _kanna_roots := "The roots are the open projects, unless policy.settings.kanna.project_roots names others."
+
+_kanna_roots := sprintf("The roots are %s (policy.settings.kanna.project_roots).", [concat(", ", roots)]) if {
+	roots := data.settings.kanna.project_roots
+	roots != []
 }

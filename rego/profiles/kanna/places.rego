@@ -26,11 +26,6 @@ in_project contains _arguments.path if input.action.name == "project.readDiffPat
 
 in_project contains _file if input.action.name == "read_project_file"
 
-# A file may also be named by its absolute path.
-_file := trim_prefix(_arguments.path, concat("", [trim_suffix(folder, "/"), "/"])) if {
-	is_string(_arguments.path)
-} else := _arguments.path
-
 in_project contains ".kanna/uploads" if input.action.name in {"upload.delete", "upload_attachment"}
 
 in_project contains "." if input.action.name == "project.listPaths"
@@ -41,6 +36,11 @@ in_project contains "." if {
 	input.action.name in {"chat.create", "chat.send", "terminal.create"}
 	is_string(_arguments.projectId)
 }
+
+# A file may also be named by its absolute path.
+_file := trim_prefix(_arguments.path, concat("", [trim_suffix(folder, "/"), "/"])) if {
+	is_string(_arguments.path)
+} else := _arguments.path
 
 # An attachment also tells the agent its path within the project.
 relative contains attachment.relativePath if {

@@ -30,10 +30,10 @@ deny contains {
 	]),
 } if {
 	_kanna_guards_tracker
+	not _kanna_start_changes_no_issue
 	some binding in app.fact("kanna-tracker").bindings
 	binding.direction != "pull"
 	not binding.allowAgentPush
-	not _kanna_start_changes_no_issue
 }
 
 deny contains {
