@@ -160,7 +160,7 @@ func (s *Server) openProxy(ctx context.Context) (err error) {
 	s.proxy, err = proxy.Assemble(ctx, dispatch.Services{
 		Policy: s.policy, SignIn: vouching{s.signIn, s.vault}, Store: s.store, Ledger: s.ledger, Pins: pins.Open(s.store, s.log, s.announceTools),
 		Holds: s.approvals, Audit: s.countedAudit(), Observer: s.observer(), Learned: &s.learned.all,
-		RequestBytes: int64(s.cfg.Limits.RequestBytes), Version: s.version, Log: s.log,
+		RequestBytes: int64(s.cfg.Limits.RequestBytes), Memory: s.openMemory(), Version: s.version, Log: s.log,
 	})
 	if err != nil {
 		return err
