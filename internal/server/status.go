@@ -33,6 +33,7 @@ func (s *Server) openStatus(context.Context) error {
 		s.watchDisk(),
 		{Name: "policy", Run: s.policyStatus},
 		{Name: "sites", Run: s.sitesStatus},
+		{Name: "lists", Run: s.proxy.ListStatus},
 		{Name: "sources", Run: s.inbox.Status},
 		{Name: "approvals", Run: func(ctx context.Context) (string, error) {
 			pending, err := s.approvals.CountPending(ctx)

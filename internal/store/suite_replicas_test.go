@@ -143,7 +143,7 @@ func auditCopiesGrowAtTheirHeads(s *subject) {
 	s.ok(s.DeleteAuditChain(ctx, stale, "age"))
 	s.equal(valueOf(s.AuditChain(ctx, "a")), chain)
 	s.ok(s.DeleteAuditChain(ctx, chain, "age"))
-	s.equal([]int{len(valueOf(s.AuditChains(ctx))), len(read(noon.Add(time.Second)))}, []int{0, 0})
+	s.equal([]int{len(valueOf(s.AuditChains(ctx))), len(read(AuditLines{Before: noon.Add(time.Second)}))}, []int{0, 0})
 
 	// Pruning takes off what adding put on, whatever a caller's text.
 	s.ok(s.ExtendAudit(ctx, chain, "", []AuditRecord{{Seq: 1, Line: escape}}, 1))

@@ -2,6 +2,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -63,12 +64,10 @@ func (t Totals) Sentence(span string) string {
 // It reads all of the span, unless each returns false.
 func Find(ctx context.Context, log Log, f Filter, each func(Call) bool) (totals Totals, err error) {
 	totals.ByOutcome = map[string]int{}
-	holds, err := holdsAfter(ctx, log, f.Before)
-	if err != nil {
-		return totals, err
-	}
-	selector := f.selector()
+	selector, holds := f.selector(), holds{byID: map[string]ending{}}
+	knowsEndings := f.Before.IsZero()
 	var reader lineReader
+	var failure error
 	_, err = log.Search(ctx, f.query(), func(at time.Time, text []byte) bool {
 		l := reader.read(text)
 		if l == nil {
@@ -77,6 +76,11 @@ func Find(ctx context.Context, log Log, f Filter, each func(Call) bool) (totals 
 		}
 		if holds.note(at, l); string(l.event) != "call" || !selector.fits(l) {
 			return true
+		}
+		if string(l.outcome) == audit.OutcomeHeld && !knowsEndings {
+			if failure, knowsEndings = holds.readPast(ctx, log, f.Before), true; failure != nil {
+				return false
+			}
 		}
 		hold, recorded := holds.of(l), string(l.outcome)
 		counted := recorded
@@ -91,5 +95,5 @@ func Find(ctx context.Context, log Log, f Filter, each func(Call) bool) (totals 
 		totals.ByOutcome[counted] += l.count
 		return each(Call{at, text, hold})
 	})
-	return totals, err
+	return totals, cmp.Or(failure, err)
 }

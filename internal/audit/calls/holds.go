@@ -36,12 +36,8 @@ type ending struct {
 	released  bool // and so has a call event of its own
 }
 
-// holdsAfter knows the endings that came after a span, of holds that may have been made in it.
-func holdsAfter(ctx context.Context, log Log, end time.Time) (*holds, error) {
-	h := &holds{byID: map[string]ending{}}
-	if end.IsZero() {
-		return h, nil
-	}
+// readPast notes the endings that came after a span, of holds that may have been made in it.
+func (h *holds) readPast(ctx context.Context, log Log, end time.Time) error {
 	var reader lineReader
 	later := audit.Query{Since: end, Before: end.Add(longestHold), Whole: true, Hint: audit.Hint{All: []string{aboutAHold}}}
 	_, err := log.Search(ctx, later, func(at time.Time, text []byte) bool {
@@ -50,7 +46,7 @@ func holdsAfter(ctx context.Context, log Log, end time.Time) (*holds, error) {
 		}
 		return true
 	})
-	return h, err
+	return err
 }
 
 func (h *holds) note(at time.Time, l *line) {
