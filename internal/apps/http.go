@@ -72,6 +72,9 @@ func (h *HTTP) values(own []Value) []Value {
 	return values
 }
 
+// HasPerCaller reports whether Postern itself has no account at the app.
+func (h *HTTP) HasPerCaller() bool { return h.PerCaller != nil }
+
 func (h *HTTP) sameAccount(o *HTTP) bool {
 	return (h.PerCaller == nil) == (o.PerCaller == nil) && h.socket == o.socket && strings.EqualFold(strings.TrimRight(h.URL, "/"), strings.TrimRight(o.URL, "/")) && slices.Equal(h.account(), o.account())
 }

@@ -32,6 +32,9 @@ func (c *Config) completeSources(at Position) {
 	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
 		s, here := c.Sources[name], at.Key("sources").Key(name)
 		c.checkUpstreamName(s.Upstream, here.Key("upstream"))
+		if app, ok := c.Upstreams[s.Upstream].App.(interface{ HasPerCaller() bool }); ok && app.HasPerCaller() {
+			here.Key("upstream").Fail("with per_caller a source has no account there; name an upstream that has credentials of its own")
+		}
 		c.refuseTwins(s, at)
 		if keys, err := json.Marshal(c.Upstreams[s.Upstream].App); err == nil {
 			s.AppDigest = fmt.Sprintf("%.4x", sha256.Sum256(keys)) // too short to tell anything of a secret

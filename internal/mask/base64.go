@@ -55,8 +55,12 @@ func (w *walk) base64(encoded []byte, at *location, level int) bool {
 		w.edits = append(w.edits, redact(start, end, kindTooDeep))
 		return true
 	}
-	mark := len(w.edits)
-	if w.text(text, &location{nodes: at.nodes}, level+1); len(w.edits) == mark {
+	mark, outer := len(w.edits), w.secrets
+	if w.secrets, err = w.scannerFor(text); err != nil {
+		w.err = err
+	}
+	w.text(text, &location{nodes: at.nodes}, level+1)
+	if w.secrets = outer; len(w.edits) == mark {
 		return false
 	}
 	masked := base64.StdEncoding.EncodeToString(apply(text, w.edits[mark:]))

@@ -43,13 +43,18 @@ type walk struct {
 var walks = sync.Pool{New: func() any { return new(walk) }}
 
 func (m *Masker) newWalk(over []byte) *walk {
-	for _, learned := range m.compiler.learned {
-		learned.Watched.notice(over)
-	}
 	w := walks.Get().(*walk)
 	w.rules, w.counts, w.anyMasks = m.rules, m.counts, m.anyMasks
-	w.secrets, w.err = m.scanner()
+	w.secrets, w.err = m.scannerFor(over)
 	return w
+}
+
+// scannerFor knows the watched secrets that data may hold as well.
+func (r *rules) scannerFor(data []byte) (*scanner, error) {
+	for _, learned := range r.compiler.learned {
+		learned.Watched.notice(data)
+	}
+	return r.scanner()
 }
 
 func (w *walk) release() {

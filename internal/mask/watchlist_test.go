@@ -29,6 +29,14 @@ func TestAWatchedSecretCostsAPatternOnlyOnceItShows(t *testing.T) {
 			t.Errorf("got %s, with %d secrets in use", got, len(learned.Watched.values()))
 		}
 	}
+	inFile := rand.Text()
+	learned.Watched.Add("ann", inFile)
+	file := func(secret string) string {
+		return base64.StdEncoding.EncodeToString([]byte("a note about " + secret + " in a file"))
+	}
+	if got := masker.Text(file(inFile)); got != file(Placeholder) {
+		t.Errorf("a file comes out as %s", got)
+	}
 	for range 3 * tokensPerOwner {
 		learned.Watched.Add("ann", rand.Text())
 	}

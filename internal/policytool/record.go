@@ -26,7 +26,7 @@ const (
 	ruleNotAllowed  = "not-allowed"
 )
 
-var notByPolicy = []string{"protocol", "unknown", "schema", "lookup", "store-error", "audit-error", "max-pending-holds"}
+var notByPolicy = []string{"protocol", "unknown", "schema", "lookup", "sign-in-needed", "store-error", "audit-error", "max-pending-holds"}
 
 // began is when the call was decided. Its record is written at its end.
 func (r *record) began() time.Time {

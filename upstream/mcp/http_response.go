@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -72,6 +73,8 @@ func (r httpResponse) statusError() error {
 	status, wait := r.StatusCode, r.retryAfter()
 	err := fmt.Errorf("it answered HTTP %d %s", status, http.StatusText(status))
 	switch {
+	case status == http.StatusUnauthorized && strings.Contains(r.Header.Get("WWW-Authenticate"), "resource_metadata="):
+		err = notSent(errors.New("it refused Postern (HTTP 401). Check the credentials in its configuration, or have each person sign in to it with `per_caller: {oauth: {}}`"))
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		err = notSent(fmt.Errorf("it refused Postern (HTTP %d). Check the credentials in its configuration", status))
 	case status < http.StatusBadRequest:

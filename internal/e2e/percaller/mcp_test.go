@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -132,6 +133,30 @@ func TestCallersAndTheirAccountsStayApart(t *testing.T) {
 	wantCall(t, s.Connect(harness.Client{Token: annToken}), "whoami", nil, "ann ann")
 	wantTools(t, s.Connect(harness.Client{Token: eveToken}), "echo")
 	wantText(t, s.MustRun("connections", "list"), "token:ann", "invalid_grant")
+}
+
+func TestAHeldCallNeedsItsCallersConnectionWhenItIsReleased(t *testing.T) {
+	t.Parallel()
+	notes := newNotes(t)
+	s := harness.Start(t, harness.Options{Config: notesConfig(notes, "") + "approvals: {wait: 1s}\npolicy: {settings: {holds: [{tools: [whoami]}]}}"})
+	token := s.Token("bob")
+	bob := s.Connect(harness.Client{Token: token})
+	link := linkIn(t, harness.Call(t, bob, "notes_sign_in", nil))
+	connect(s, notes, link, token, "bob")
+	harness.Call(t, bob, "whoami", nil)
+	s.MustRun("connections", "end", "token:bob")
+	s.MustRun("approvals", "approve", heldCalls(t, s)[0].ID)
+	harness.Eventually(t, "the released call's refusal", func() bool {
+		return slices.ContainsFunc(s.Audit("call"), func(e harness.Event) bool {
+			return e.Text("approval_id") != "" && strings.Contains(e.Text("rules"), "sign-in-needed")
+		})
+	})
+
+	connect(s, notes, link, token, "bob")
+	harness.Eventually(t, "a new hold", func() bool { return harness.Call(t, bob, "whoami", nil).IsError && len(heldCalls(t, s)) > 0 })
+	notes.Expire("bob", false)
+	s.MustRun("approvals", "approve", heldCalls(t, s)[0].ID)
+	harness.Eventually(t, "its answer", func() bool { return strings.Contains(harness.Text(harness.Call(t, bob, "whoami", nil)), "bob bob") })
 }
 
 func TestSearchLeadsToTheLinkToo(t *testing.T) {

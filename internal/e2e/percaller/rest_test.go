@@ -125,14 +125,17 @@ func TestMistakesAreNamedBeforeAnyoneSignsIn(t *testing.T) {
 		wantText(t, out.Stdout+out.Stderr, want)
 	}
 
+	s.WriteConfig(app + "per_caller: {token: {}}}\nsources: {mail: {upstream: a}}")
+	wantText(t, s.Run("check").Stderr, "a source has no account there")
+
 	notes := newNotes(t)
 	notes.Change(func(_ string, answer accounttest.Object) int {
 		delete(answer, "registration_endpoint")
 		return 0
 	})
-	s.WriteConfig(notesConfig(notes, ""))
+	s.WriteConfig(notesConfig(notes, "") + fmt.Sprintf("  bare: {type: mcp, url: %q}", notes.URL+"/mcp"))
 	s.Start()
 	mend := "with the redirect URI " + s.URL + "/oauth/callback/notes"
-	wantText(t, s.Run("status").Stdout, mend)
+	wantText(t, s.Run("status").Stdout, mend, "sign in to it with `per_caller: {oauth: {}}`")
 	wantText(t, connect(s, notes, s.URL+"/oauth/connections", harness.Password, "ann").Text(), mend)
 }

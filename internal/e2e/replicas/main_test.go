@@ -34,6 +34,7 @@ func TestReplicas(t *testing.T) {
 		"sign-ins and sessions work on either":       signInsAndSessionsWorkOnEither,
 		"revocations and the off switch reach both":  revocationsReachBoth,
 		"a hold approved once runs once":             aHoldApprovedOnceRunsOnce,
+		"a caller's token is refreshed once":         aCallersTokenIsRefreshedOnce,
 		"pins are shared":                            pinsAreShared,
 		"both take a bundle, and no tampered one":    bothTakeANewBundleAndRefuseATamperedOne,
 		"an overlong tool name spoils no list":       anOverlongToolNameSpoilsNoList,
