@@ -38,20 +38,24 @@ type listGap struct {
 var faultRules = []string{rulePolicyError, ruleStoreError, ruleAuditError, ruleProtocol, ruleFilter}
 
 // causeOfGap is empty for a part that came, that the app does not offer, or that a rule keeps from the caller.
-func causeOfGap(response wire.Message) string {
+func causeOfGap(response wire.Message, isOffered bool) string {
 	failure := wire.ObjectOf(response.Error)
 	switch rule := failure.Object("data").Object(refusalKey).String("rule"); {
 	case response.Result != nil, wire.Code(response) == wire.CodeMethodNotFound:
 		return ""
 	case wire.Code(response) == wire.CodeRefused && !slices.Contains(faultRules, rule):
 		return ""
+	case !isOffered && wire.Code(response) != wire.CodeRefused:
+		return "" // apps have many ways to say that they have only tools
 	}
 	return cmp.Or(clip(failure.String("message")), "It gave no answer.")
 }
 
 // noteGap takes one upstream's answer to a merged list, which has been masked.
 func (m *merged) noteGap(k *catalog.Kind, of *route, response wire.Message) {
-	gaps, key, now, cause := &m.p.gaps, gapKey{of.Name, k.Field}, time.Now(), causeOfGap(response)
+	known := of.listsFor(m.request).Hint(k)
+	cause := causeOfGap(response, k == catalog.Tools || known != nil && len(known.Items) > 0)
+	gaps, key, now := &m.p.gaps, gapKey{of.Name, k.Field}, time.Now()
 	gaps.mu.Lock()
 	defer gaps.mu.Unlock()
 	gap := gaps.latest[key]

@@ -36,7 +36,9 @@ func TestAListIsIncompleteIfPolicyFailsButNotIfItRefuses(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		with := withRego("package postern.list\nhide if { input.upstream.name == `broken`; to_number(input.tool.name) > 1 }")
 		with.settings = `{"access": [{"upstreams": ["closed"], "callers": ["token:hr"]}]}`
-		s := start(t, with, namedApp("up", "u_"), namedApp("closed", "c_"), namedApp("broken", "b_"))
+		up := namedApp("up", "u_")
+		up.handle("prompts/list", func(c *appCall) { c.fail(wire.CodeInvalidRequest, "no prompts here") })
+		s := start(t, with, up, namedApp("closed", "c_"), namedApp("broken", "b_"))
 		client := s.connect(wire.Modern)
 		equal(t, "the tools", client.tools(), "u_read u_write")
 		client.ask("prompts/list", `{}`)

@@ -16,7 +16,7 @@ const refundsByData = `package postern.request
 deny contains {"rule": "big-refund", "message": "No."} if input.action.arguments.euros > data.refunds.most
 `
 
-func wantParts(t *testing.T, text string, parts ...string) {
+func wantInText(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -48,7 +48,7 @@ func TestTheLastGoodBundleOutlastsARestart(t *testing.T) {
 	s.Start()
 	wantMost(t, s, app, 100)
 	harness.Eventually(t, "a poll with the ETag", func() bool { return host.Unchanged() > 0 })
-	wantParts(t, s.Run("status").Stdout, "revision r1 is in force")
+	wantInText(t, s.Run("status").Stdout, "revision r1 is in force")
 
 	host.Publish(nil)
 	s.Restart()
@@ -56,7 +56,7 @@ func TestTheLastGoodBundleOutlastsARestart(t *testing.T) {
 	if out := s.Run("status"); out.Code == 0 || !strings.Contains(out.Stdout, "404") {
 		t.Errorf("status exits with %d: %s", out.Code, out.Stdout)
 	}
-	wantParts(t, s.MustRun("policy", "eval", "--tool", "refund", "--arguments", `{"euros": 101}`, "--risk", "write"), "REFUSED", "bundle:refunds.rego:3")
+	wantInText(t, s.MustRun("policy", "eval", "--tool", "refund", "--arguments", `{"euros": 101}`, "--risk", "write"), "REFUSED", "bundle:refunds.rego:3")
 	if strings.Contains(s.Log(), "secret-of-the-host") {
 		t.Error("the log has the token")
 	}
@@ -67,13 +67,13 @@ func TestAReloadsRecordNamesWhatChanged(t *testing.T) {
 	app := newShop(t)
 	s := harness.Start(t, harness.Options{Config: app.Config(), Files: map[string]string{"policy/a.rego": "package postern.request\n"}})
 	s.WriteFile("policy/b.rego", "package postern.list\n")
-	wantParts(t, s.WaitAudit("reload", 1)[0].Text("changes"), `{"added":["`, `b.rego"]}`)
+	wantInText(t, s.WaitAudit("reload", 1)[0].Text("changes"), `{"added":["`, `b.rego"]}`)
 	s.WriteConfig(strings.Replace(app.Config(), "type: mcp", "type: mcp, headers: {X-Key: made-up-value}", 1) + "  more: {type: mcp, prefix: m_, url: " + app.URL + "}" +
 		"\nauth: {password: another-long-password}\npolicy: {settings: {calls_per_minute: 5, flows: {action: hold}}}")
 	s.Reload()
 	reloads := s.Audit("reload")
 	last := slices.IndexFunc(reloads, func(e harness.Event) bool { return e.Text("what") == "configuration" })
-	wantParts(t, reloads[last].Text("changes"),
+	wantInText(t, reloads[last].Text("changes"),
 		`{"configuration":["auth.password","upstreams.app.headers.X-Key","upstreams.more"],"settings":["calls_per_minute","flows.action"]}`)
 }
 
@@ -104,7 +104,7 @@ func TestOPAsOwnToolsWorkOnTheStarterFolder(t *testing.T) {
 	}
 	s.MustRun("policy", "init")
 	run("opa", "check", "--strict", "policy")
-	wantParts(t, run("opa", "test", "policy"), "PASS: 2/2")
+	wantInText(t, run("opa", "test", "policy"), "PASS: 2/2")
 	run("regal", "lint", "policy")
 
 	s.WriteFile("policy/refunds.rego", refundsByData)
