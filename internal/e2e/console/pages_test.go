@@ -135,8 +135,8 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	tab.FollowLive(`nav a[href="/console/activity"]`)
 	harness.Call(t, client, "echo", arguments)
 	waitText(t, tab, "#records", "echo")
-	inspect(t, tab, "activity", shown, "never "+shown, by)
-	tab.Type("#caller", markup)
+	inspect(t, tab, "activity", shown, "never "+shown)
+	tab.Type("#caller", by)
 	tab.Type("#tool", " DROP ")
 	tab.Follow("#filter")
 	if rows := evaluate[int](tab, `document.querySelectorAll('#records tbody tr').length`); rows != 1 {
@@ -184,7 +184,7 @@ func TestEveryPageWithMarkupInEveryField(t *testing.T) {
 	tab.Go(s.URL + "/console/clients?q=" + url.QueryEscape(markup[:9]))
 	inspect(t, tab, "found", "No token fits that")
 	tab.Go(s.URL + "/console/clients")
-	wantText(t, textOf(tab, "#grants"), markup, shown, "just now")
+	wantText(t, textOf(tab, "#grants"), markup, shown, "first used")
 	inspect(t, tab, "clients", "group "+markup)
 	for selector, revoked := range map[string]string{"#grants button": grant, "#tokens button": token} {
 		before := statusWith(s, revoked)

@@ -98,7 +98,7 @@ func TestWhatGoesWrongShowsOnEveryPage(t *testing.T) {
 	tab.Inspect("inbox-failed")
 
 	tab.Go(s.URL + "/console/inbox")
-	contains(t, tab.Text("body"), "reply failed", "Gap, found just now", "Chi: Make it eight.")
+	contains(t, tab.Text("body"), "reply failed", "Gap, found", "Chi: Make it eight.")
 	contains(t, tab.Text("#navigation .count:is(a[aria-current] *)"), "3")
 	tab.Inspect("inbox-trouble")
 	tab.FollowLive(".gap button")

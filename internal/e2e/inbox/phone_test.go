@@ -113,6 +113,9 @@ func TestMessagesLookAsInAChat(t *testing.T) {
 	// A sender cannot have either Postern or the browser fetch from a private address.
 	photo := browser.Run(tab, chromedp.Evaluate[string](`document.querySelector('.photo img').src`))
 	contains(t, s.browser.Open(photo).Text(), "not on the public internet")
+	harness.Eventually(t, "the page to ask Postern for the photo", func() bool {
+		return tab.Holds(`(img => (img.scrollIntoView(), performance.getEntriesByName(img.src)[0]?.responseStatus === 502))(document.querySelector('.photo img'))`)
+	})
 	if fetched.Load() > 0 {
 		t.Error("an attachment was fetched from loopback")
 	}
