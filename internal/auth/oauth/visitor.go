@@ -24,8 +24,8 @@ type visit struct {
 	For string `json:"f,omitempty"`
 
 	// Once they have signed in:
-	Visitor     visitor `json:"v,omitzero"`
-	Revocations string  `json:"r,omitempty"` // after any revocation they have to sign in again
+	Visitor visitor `json:"v,omitzero"`
+	Basis   string  `json:"b,omitempty"` // see [exchange.basisOf]
 }
 
 // visitor is the caller that a browser has proved to be.
@@ -72,8 +72,11 @@ func (x *exchange) admitVisitor(f *flow, caller policy.Caller) error {
 		x.writeLogin(f, x.refuse(errOthersLink), true)
 		return nil
 	}
-	f.Visit.Visitor, f.Visit.Revocations = x.visitorFor(caller, ""), x.access.Revocations
-	err := x.guard.Audit.Append("sign_in", auth.Event{Caller: caller.ID, Via: caller.Via, Email: caller.Email, Address: x.address, Step: "connections"})
+	v := x.visitorFor(caller, "")
+	basis, err := x.basisOf(v)
+	if f.Visit.Visitor, f.Visit.Basis = v, basis; err == nil {
+		err = x.guard.Audit.Append("sign_in", auth.Event{Caller: caller.ID, Via: caller.Via, Email: caller.Email, Address: x.address, Step: "connections"})
+	}
 	if err == nil {
 		err = x.saveFlow(f)
 	}
@@ -81,6 +84,23 @@ func (x *exchange) admitVisitor(f *flow, caller policy.Caller) error {
 		htmlpage.Redirect(x.w, f.link(credentials.ConnectPath))
 	}
 	return err
+}
+
+// basisOf names what a visitor has signed in on. It changes, or is empty, once that is withdrawn.
+func (x *exchange) basisOf(v visitor) (string, error) {
+	switch {
+	case v.ID == "":
+		return "", nil
+	case auth.IsPerson(v.ID):
+		if blocked, err := x.store.IsBlocked(x.ctx, v.ID, v.Email); blocked || err != nil {
+			return "", err
+		}
+		return "person", nil
+	case strings.HasPrefix(v.ID, agentPrefix):
+		return "agent " + x.access.Revocations, nil
+	}
+	hashes, err := x.Credentials(x.ctx, policy.Caller{ID: v.ID})
+	return strings.Join(hashes, " "), err
 }
 
 // visitorFor offers the upstreams that a caller may use, of those at an endpoint, or of all for "".
@@ -101,10 +121,11 @@ func (x *exchange) visitorFor(caller policy.Caller, endpoint string) visitor {
 // visitorOf returns who has signed in during a flow. In a client's, that holds until they allow or deny the client.
 func (x *exchange) visitorOf(f *flow) (visitor, error) {
 	if f.Visit != nil {
-		if f.Visit.Visitor.ID == "" || f.Visit.Revocations != x.access.Revocations {
-			return visitor{}, errSignInAgain
+		basis, err := x.basisOf(f.Visit.Visitor)
+		if err == nil && (basis == "" || basis != f.Visit.Basis) {
+			err = errSignInAgain
 		}
-		return f.Visit.Visitor, nil
+		return f.Visit.Visitor, err
 	}
 	g, err := x.grantOf(f)
 	if err != nil || g.Stage != store.StageConsent {

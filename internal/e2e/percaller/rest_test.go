@@ -82,8 +82,11 @@ func TestPastedTokensServeTheirCallersAndReachNobody(t *testing.T) {
 	s.MustRun("connections", "end", "token:bob", "shop")
 	linkIn(t, harness.Call(t, s.Connect(harness.Client{Token: bobToken}), "me", nil))
 	wantCall(t, s.Connect(harness.Client{Token: annToken}), "me", nil, "hello ann")
+	s.MustRun("token", "revoke", "ann")
+	wantText(t, page.Submit("token", bobsKey).Text(), "shop is connected")
 	s.MustRun("token", "revoke", "bob")
-	harness.Eventually(t, "his page to end with his token", func() bool { return strings.Contains(page.Submit("token", bobsKey).Text(), "Sign in again") })
+	wantText(t, page.Submit("token", bobsKey).Text(), "Sign in again")
+	wantText(t, s.MustRun("connections", "list"), "There are no connections")
 }
 
 func TestACallersOutsideTokenIsExchangedAndNotPassedOn(t *testing.T) {
