@@ -61,6 +61,9 @@ func addSeen(ctx context.Context, cfg *config.Config, state *store.Store, seen *
 		listed[upstream.Name] = map[string]policy.Tool{}
 		for _, pin := range all {
 			listed[upstream.Name][pin.Tool] = toolOf(pin, "")
+			if path := listed[upstream.Name][pin.Tool].HTTP.Path; path != "" {
+				seen.Paths = append(seen.Paths, path)
+			}
 			tool := lint.Tool{Name: pin.Tool}
 			for definition := range strings.Lines(pin.Seen) {
 				tool.Schemas = append(tool.Schemas, wire.ObjectOf([]byte(strings.TrimSpace(definition))).Object("inputSchema").Bytes())
