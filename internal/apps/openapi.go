@@ -136,9 +136,6 @@ func (o *OpenAPI) SameAccount(other config.App) bool {
 	return ok && o.sameAccount(&twin.HTTP)
 }
 
-// WebURL implements [config.WebApp].
-func (o *OpenAPI) WebURL() string { return o.URL }
-
 // New implements [App].
 func (o *OpenAPI) New(env Env) (upstream.Upstream, error) {
 	return o.connect(env, func(to Connection) (upstream.Upstream, error) { return o.newAdapter(env, to) })
