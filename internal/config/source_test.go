@@ -14,7 +14,7 @@ sources:
   chats: {upstream: app, preset: Zalo, autonomy: off, paths: {sender: threadName}, handler: {project: p1}, guardrails: {per_day: 5}}`)
 	s := c.Sources["chats"]
 	expect(t, "subscribe", s.Subscribe, &Subscribe{[]string{"zalo://inbox"}, 5 * time.Minute, &CatchUp{"hasMore", "zalo_get_messages", []byte(`{"limit":100}`), "since", "cursor"}})
-	expect(t, "paths", s.Paths, Paths{"messages", "id", "threadId", "threadName", "text", "threadName", "threadType", "_cursor"})
+	expect(t, "paths", s.Paths, Paths{"messages", "id", "threadId", "threadName", "text", "threadName", "threadType", "_cursor", "attachment"})
 	expect(t, "the rest", []string{s.Action, s.Handler.Upstream, s.Handler.Tool, s.Autonomy}, []string{"new_chat", "k", "send_message", "off"})
 	expect(t, "upstreams", c.Upstreams.Names(), []string{"app", "inbox", "k"})
 	expect(t, "settings", string(c.Policy.Settings), `{"inbox":{"guardrails":{"links":true},"sources":{"chats":{"upstream":"app",`+

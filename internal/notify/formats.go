@@ -27,13 +27,9 @@ type post struct {
 	body   []byte
 }
 
-// plain spells out what a reader could not see, but for the text's line breaks.
+// plain spells out what a reader could not see, but for the text's line breaks and emoji.
 func (a Announcement) plain() Announcement {
-	lines := strings.Split(cut(a.Text, maxTextBytes), "\n")
-	for i, line := range lines {
-		lines[i] = safetext.Text(line)
-	}
-	a.Title, a.Text = cut(safetext.Text(a.Title), maxTitleBytes), cut(strings.Join(lines, "\n"), maxTextBytes)
+	a.Title, a.Text = cut(safetext.Text(a.Title), maxTitleBytes), cut(safetext.Chat(cut(a.Text, maxTextBytes)), maxTextBytes)
 	return a
 }
 
