@@ -184,6 +184,7 @@ func TestRulesAreHeldAgainstWhatWasSeen(t *testing.T) {
 		`_most[input.action.risk] > 1¶_most := {"read": 9, "default": 1}`,
 		`some who in data.settings.who; who == input.caller.id`,
 		`input.tool.http.method == "GET"; input.tool.http.path == "/files/{id}"; startswith(input.tool.http.path, "/files")`,
+		`input.upstream.name == "docs"; input.action.name in _costly¶_costly := {"refund"}`,
 		`_groups[input.upstream.name]¶_groups := {"billing": true}`,
 		`"repo:admin" in input.caller.scopes; endswith(input.caller.email, "@example.com")`,
 		`match.tool(["docs_write_file", "board_*"]); match.caller(["group:interns", "email:Dave@example.com"])`,
@@ -267,6 +268,7 @@ func TestSettingsAreHeldAgainstWhatWasSeen(t *testing.T) {
 		`tools {"deny": ["mcp__postern__docs_write_file"]}`:                            `did you mean "write_file"?!`,
 		`tools {"upstreams": ["docs"], "deny": ["refund"]}`:                            `did you mean the upstream "board"?!`,
 		`tools {"upstreams": ["dco*"], "deny": ["refund"]}`:                            `did you mean "doc*"?!`,
+		`tools {"upstreams": ["docs"], "deny": ["refund", "read_file"]}`:               `did you mean the upstream "board"?~`,
 		`tools {"deny": ["set_user"]}`:                                                 `no tool fits "set_user"~`,
 		`tools {"deny": ["write_file", "write_files"]}`:                                `no tool fits "write_files"~`,
 		`tools {"deny": ["drop_*"]}`:                                                   `no tool fits "drop_*"~`,
@@ -362,4 +364,34 @@ func TestTheShippedRulesAndTheExamplesAreClean(t *testing.T) {
 	if lines := findingLines(t, engine.Current(), lint.Seen{Issuers: []string{"https://accounts.google.com"}}); lines != nil {
 		t.Errorf("the shipped rules:\n%s", strings.Join(lines, "\n"))
 	}
+}
+
+// BenchmarkLint has 500 entries and 20 rules, each of which reads a list of 20,000 people, against 1,000 tools and 20,000 people.
+func BenchmarkLint(b *testing.B) {
+	seen := lint.Seen{HasCallers: true, Upstreams: []lint.Upstream{{Name: "docs", Profile: "mcp"}}}
+	var entries []map[string][]string
+	for i := range 1000 {
+		seen.Upstreams[0].Tools = append(seen.Upstreams[0].Tools, seenTool("tool_"+hashOf(fmt.Sprint(i))[:9], `{}`))
+		if i%2 == 0 { // half of these fit nothing
+			entries = append(entries, map[string][]string{"deny": {"tool_" + hashOf(fmt.Sprint(2 * i))[:9]}})
+		}
+	}
+	for i := range 20_000 {
+		seen.Emails = append(seen.Emails, fmt.Sprintf("person%d@example.com", i))
+	}
+	settings, _ := json.Marshal(map[string]any{"tools": entries, "staff": seen.Emails})
+	options := inRequest(strings.Repeat(denyIf+"input.caller.email in data.settings.staff\n", 20)).lean(b, string(settings))
+	var engine *Engine
+	b.Run("load", func(b *testing.B) {
+		for b.Loop() {
+			var err error
+			engine, err = Load(options)
+			must(b, err)
+		}
+	})
+	b.Run("compare", func(b *testing.B) {
+		for b.Loop() {
+			engine.Current().Lint(b.Context(), seen, nil)
+		}
+	})
 }

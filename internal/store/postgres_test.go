@@ -37,6 +37,7 @@ func TestPostgreSQL(t *testing.T) {
 		"several may open a new store at once":      severalOpenAtOnce,
 		"errors name the mend and no password":      errorsHaveNoPassword,
 		"an upgrade makes a backup first":           anUpgradeOfPostgresMakesABackup,
+		"peeking makes no tables":                   peekingMakesNoTables,
 		"a silent network ends every wait":          aSilentNetworkEndsEveryWait,
 		"a replica that stalls loses its lock":      aStalledReplicaLosesItsLock,
 		"a move takes everything, or else nothing":  aMoveTakesEverythingOrNothing,

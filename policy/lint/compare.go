@@ -123,6 +123,11 @@ func (b *body) compareOpen(field, other value, c comparison) {
 	}
 }
 
+type sharedName struct {
+	literal *ast.Term
+	kind    kind
+}
+
 func (b *body) compareNames(field, other value, c comparison) {
 	path, texts := field.path(), other.texts()
 	names := b.sift(field, other, c, func(n name) string { return fieldFault(b.stage, path, n) })
@@ -139,9 +144,15 @@ func (b *body) compareNames(field, other value, c comparison) {
 				b.scope.otherMethod = true
 			}
 		}
-		if k != "" && !isMethod {
+		// A list that several rules use is for the upstreams of them all, and is checked once.
+		within, once := b.scope, sharedName{literal, k}
+		if other.shared {
+			within = nil
+		}
+		if k != "" && !isMethod && (!other.shared || !b.mentioned[once]) {
+			b.mentioned[once] = !c.optional
 			optional := c.optional || path == "item.name" || len(texts) > maxHandPicked && strings.HasPrefix(path, "caller.")
-			b.names.mentions = append(b.names.mentions, mention{kind: k, name: n, at: b.place(literal), scope: b.scope, beside: texts, optional: optional})
+			b.names.mentions = append(b.names.mentions, mention{kind: k, name: n, at: b.place(literal), scope: within, beside: texts, optional: optional})
 		}
 	}
 }

@@ -55,7 +55,10 @@ type Names struct {
 
 // Read also returns the values that can never fit, with which the policy must not load.
 func Read(p Policy) (*Names, []Finding) {
-	r := &reader{Policy: p, names: &Names{made: map[kind][]name{}, caught: map[string][]*scope{}}, data: map[string]*ast.Term{}, reached: map[*ast.Rule]bool{}}
+	r := &reader{
+		Policy: p, names: &Names{made: map[kind][]name{}, caught: map[string][]*scope{}},
+		data: map[string]*ast.Term{}, reached: map[*ast.Rule]bool{}, mentioned: map[sharedName]bool{},
+	}
 	r.readSettings()
 	r.readRules()
 	r.readLookups()
@@ -70,9 +73,10 @@ type reader struct {
 	names      *Names
 	impossible findings
 
-	data    map[string]*ast.Term // converted, by reference
-	reached map[*ast.Rule]bool
-	visits  int // of helpers, for the rule in hand
+	data      map[string]*ast.Term // converted, by reference
+	reached   map[*ast.Rule]bool
+	mentioned map[sharedName]bool
+	visits    int // of helpers, for the rule in hand
 }
 
 // kind is what a name stands for, as a message calls it.

@@ -100,6 +100,9 @@ func (b *body) readHelper(rules []*ast.Rule, arguments []value, tested bool) val
 	if tested {
 		b.scope.narrowToAnyOf(scopes)
 	}
+	if len(rules) == 0 {
+		return value{}
+	}
 	return joined(rules[0].Head, results)
 }
 

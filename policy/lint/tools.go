@@ -64,7 +64,11 @@ func (c *comparer) checkTool(m mention) {
 		missing = "no tool of " + strings.Join(names, " or ") + " fits %q"
 	}
 	if i := slices.IndexFunc(outside, has); i >= 0 && unseen == nil && m.pattern == nil && !m.optional {
-		c.found.add(m.at, true, missing+"; did you mean the upstream %q?", m.text, outside[i].Name)
+		// One list may be copied to each upstream's entry.
+		othersFit := slices.ContainsFunc(m.beside, func(text string) bool {
+			return slices.ContainsFunc(inside, func(u *Upstream) bool { return u.has(name{text: text, selector: true}) })
+		})
+		c.found.add(m.at, !othersFit, missing+"; did you mean the upstream %q?", m.text, outside[i].Name)
 		return
 	}
 	if !m.isGlob && m.pattern == nil && slices.ContainsFunc(known, glob(m.text).fits) {
