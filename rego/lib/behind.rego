@@ -8,15 +8,17 @@ import data.postern.lib.match
 # METADATA
 # description: Pairs of a setting and one of its entries, for the console to say when each last fired.
 entries(rules) := {[key, entry] |
-	some key, list in {
-		"access": data.settings.access,
-		"caps": data.settings.caps,
-		"holds": data.settings.holds,
-		"sizes": data.settings.sizes,
-		"tools": data.settings.tools,
-	}
+	some key, list in _lists
 	some entry in list
 	_led_to(key, entry, rules)
+}
+
+_lists := {
+	"access": data.settings.access,
+	"caps": data.settings.caps,
+	"holds": data.settings.holds,
+	"sizes": data.settings.sizes,
+	"tools": data.settings.tools,
 }
 
 _led_to("access", entry, rules) if {
