@@ -112,7 +112,7 @@ func TestACallersTokenIsSentAndMaskedInTheAnswer(t *testing.T) {
 		w.Header().Set("Content-Type", jsonType)
 		w.Header().Set("Content-Encoding", "gzip")
 		w.Header().Set("Link", "?t="+escape(r.Header.Get("Authorization")))
-		w.Write(packed.Bytes())
+		_, _ = w.Write(packed.Bytes())
 	})
 	equal(t, "answer", textIn(f.call("read", "{}")), `{"status":200,"headers":{"link":"?t=`+wire.Placeholder+`"},"body":["`+wire.Placeholder+`"]}`)
 	_, err := f.try("write", "{}")
@@ -168,7 +168,7 @@ func TestNothingIsSentTwice(t *testing.T) {
 	}
 	f.answers(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "9")
-		io.WriteString(w, "half")
+		_, _ = io.WriteString(w, "half")
 	})
 	_, err := f.try("write", "{}")
 	contains(t, fmt.Sprint(err), "HTTP 200, so the request arrived")
@@ -179,13 +179,13 @@ func TestNothingIsSentTwiceOverHTTP2(t *testing.T) {
 	server := httptest.NewUnstartedServer(nil)
 	server.TLS = &tls.Config{NextProtos: []string{"h2"}}
 	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
-		io.ReadFull(conn, make([]byte, len(http2.ClientPreface)))
+		_, _ = io.ReadFull(conn, make([]byte, len(http2.ClientPreface)))
 		framer := http2.NewFramer(conn, conn)
-		framer.WriteSettings()
+		_ = framer.WriteSettings()
 		for frame, err := framer.ReadFrame(); err == nil; frame, err = framer.ReadFrame() {
 			if frame.Header().Type == http2.FrameHeaders {
 				requests.Add(1)
-				framer.WriteRSTStream(frame.Header().StreamID, http2.ErrCodeProtocol)
+				_ = framer.WriteRSTStream(frame.Header().StreamID, http2.ErrCodeProtocol)
 			}
 		}
 	}}

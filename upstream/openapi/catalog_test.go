@@ -128,7 +128,7 @@ func TestADocumentIsFetchedOnceTheAppIsUpAndAgainLater(t *testing.T) {
 }
 
 func TestADocumentFromElsewhereGetsNoCredentials(t *testing.T) {
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, v3(`/x: {get: {}}`)) }))
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, v3(`/x: {get: {}}`)) }))
 	defer other.Close()
 	f := start(t, "", func(o *Options) {
 		o.DocumentURL = other.URL

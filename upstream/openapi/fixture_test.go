@@ -81,7 +81,7 @@ func (f *fixture) answersWith(status int, contentType, body string, headers ...s
 			w.Header().Set(headers[i], headers[i+1])
 		}
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	})
 }
 

@@ -39,6 +39,11 @@ func TestEveryStyleOfParameter(t *testing.T) {
 	}
 }
 
+func TestAllowReservedStillKeepsAValueInItsPlace(t *testing.T) {
+	f := start(t, v3(`/x: {get: {operationId: op, parameters: [{name: c, in: query, allowReserved: true, schema: {}}]}}`))
+	equal(t, "query", f.sent("op", `{"c":"a/b:c,d&key=1;#%2F"}`).URL.RawQuery, "c=a/b:c,d%26key%3D1%3B%23%252F")
+}
+
 func TestSwaggersCollectionFormats(t *testing.T) {
 	for format, want := range map[string]string{"": "c=a,b%2Cc", "csv": "c=a,b%2Cc", "ssv": "c=a%20b%2Cc", "tsv": "c=a%09b%2Cc", "pipes": "c=a%7Cb%2Cc", "multi": "c=a&c=b%2Cc"} {
 		f := start(t, v2(`/x: {get: {operationId: op, parameters: [{name: c, in: query, type: array, items: {type: string}, collectionFormat: "`+format+`"}]}}`))

@@ -17,6 +17,7 @@ type style struct {
 	kind    string
 	explode bool
 	json    bool // the whole value is one JSON text
+	raw     bool // allowReserved
 }
 
 // delimiters go between the items of a value that is not exploded. Any other style has a comma.
@@ -32,7 +33,7 @@ func styleOf(n *tree.Node, in string) style {
 	for mediaType := range n.Get("content").Members() {
 		return style{json: isJSON(mediaType)}
 	}
-	s := style{kind: n.Get("style").Text()}
+	s := style{kind: n.Get("style").Text(), raw: in == inQuery && n.Get("allowReserved").True()}
 	s.explode = s.kind == "form" || s.kind == "" && in != inPath && in != inHeader
 	if explode := n.Get("explode"); explode.Kind() != tree.Null {
 		s.explode = explode.True()
@@ -40,11 +41,17 @@ func styleOf(n *tree.Node, in string) style {
 	return s
 }
 
+// harmlessMarks are the reserved characters that end no value in a query.
+var harmlessMarks = strings.NewReplacer("%3A", ":", "%2F", "/", "%3F", "?", "%40", "@", "%21", "!", "%24", "$", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",")
+
 // pair is a name, which is not escaped, and a value, which is.
 type pair struct{ name, value string }
 
 // pairs writes a value for a query, a form or a cookie. Null and an empty list give none.
 func (s style) pairs(name string, value []byte, escape func(string) string) (pairs []pair) {
+	if strict := escape; s.raw {
+		escape = func(text string) string { return harmlessMarks.Replace(strict(text)) }
+	}
 	switch {
 	case s.json:
 		return []pair{{name, escape(string(value))}}
