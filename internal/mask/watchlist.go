@@ -51,7 +51,7 @@ func (l *Watchlist) add(owner, secret string) {
 	if !l.inUse.Swap(true) {
 		l.byAnchor, l.byOwner = map[[anchorBytes]byte][]string{}, map[string][]string{}
 	}
-	own := append(l.byOwner[owner], secret)
+	own := slices.Concat(l.byOwner[owner], []string{secret})
 	for _, anchor := range anchorsOf(secret) {
 		l.byAnchor[anchor] = append(l.byAnchor[anchor], secret)
 	}

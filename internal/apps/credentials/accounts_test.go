@@ -89,8 +89,10 @@ func (r *replica) get(caller, path string) string {
 		return "sign in: " + withoutURL(err).Error()
 	case errors.Is(err, upstream.ErrNotSent):
 		return withoutURL(err).Error()
+	case err != nil:
+		return err.Error()
 	}
-	defer must(response, err).Body.Close()
+	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
 }
 

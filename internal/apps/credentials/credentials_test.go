@@ -23,7 +23,7 @@ func (f reflector) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func accepting(*http.Request) int { return http.StatusOK }
 
-func post(t *testing.T, o Options, app reflector, address string) (seen string, response *http.Response) {
+func post(t *testing.T, o Options, app reflector, address string) (seen, leftInResponse string) {
 	t.Helper()
 	p, err := New(o)
 	if err != nil {
@@ -31,21 +31,22 @@ func post(t *testing.T, o Options, app reflector, address string) (seen string, 
 	}
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, address, strings.NewReader("body"))
 	request.Header = http.Header{"Authorization": {"argument"}, "Cookie": {"sid=argument; lang=en"}}
-	if response, err = p.Transport(app).RoundTrip(request); err != nil {
+	response, err := p.Transport(app).RoundTrip(request)
+	if err != nil {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
-	return string(body), response
+	return string(body), fmt.Sprint(response.Request.URL, upstream.SecretsOf(response))
 }
 
 func TestCredentialsReplaceArgumentsAndStayOnTheOrigin(t *testing.T) {
 	o := Options{URL: "https://app.test/api", Keys: Keys{
 		Basic: &Basic{Username: "ann", Password: "pw"}, Query: map[string]string{"key": "a&b"}, Headers: map[string]string{"cookie": "sid=own"},
 	}}
-	seen, response := post(t, o, accepting, "https://app.test/api/x?k%65y=argument&b=1,2")
-	if want := "b=1,2&key=a%26b|Basic YW5uOnB3|sid=own; lang=en|body"; seen != want || strings.Contains(response.Request.URL.String(), "a%26b") {
-		t.Errorf("the app saw %s, and the response names %s", seen, response.Request.URL)
+	seen, left := post(t, o, accepting, "https://app.test/api/x?k%65y=argument&b=1,2")
+	if want := "b=1,2&key=a%26b|Basic YW5uOnB3|sid=own; lang=en|body"; seen != want || strings.Contains(left, "a%26b") {
+		t.Errorf("the app saw %s, and the response names %s", seen, left)
 	}
 	for _, other := range []string{"http://app.test/api", "https://app.test:8443/api", "https://other.test/api"} {
 		if seen, _ := post(t, o, accepting, other); seen != "|argument|sid=argument; lang=en|body" {
@@ -62,9 +63,9 @@ func TestARefusedTokenIsReplacedOnce(t *testing.T) {
 	}))
 	defer issuer.Close()
 	o := Options{URL: "https://app.test/", Keys: Keys{OAuth: &OAuth{TokenURL: issuer.URL}}}
-	seen, response := post(t, o, func(*http.Request) int { return http.StatusUnauthorized }, o.URL)
-	if !strings.Contains(seen, "Bearer token-2") || !strings.HasSuffix(seen, "|body") || fmt.Sprint(upstream.SecretsOf(response)) != "[token-2]" {
-		t.Errorf("the app last saw %s, and %v are to be masked", seen, upstream.SecretsOf(response))
+	seen, left := post(t, o, func(*http.Request) int { return http.StatusUnauthorized }, o.URL)
+	if !strings.Contains(seen, "Bearer token-2") || !strings.HasSuffix(seen, "|body") || !strings.HasSuffix(left, " [token-2]") {
+		t.Errorf("the app last saw %s, and the response names %s", seen, left)
 	}
 }
 
