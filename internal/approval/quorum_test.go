@@ -156,3 +156,10 @@ func TestABlockedPersonLosesTheirHoldsAndTheirApprovals(t *testing.T) {
 		w.want(s, his, Done)
 	})
 }
+
+func TestNobodyApprovesAReplyThatTheyWrote(t *testing.T) {
+	h := HeldCall{Caller: "source:chats", Author: ann.ID, AuthorEmail: ann.Email, Rules: []Rule{{Rule: "reply"}}}
+	if own, others := h.CheckApprover(ann), h.CheckApprover(bob); own == nil || others != nil {
+		t.Errorf("its author gets %v, and someone else %v", own, others)
+	}
+}

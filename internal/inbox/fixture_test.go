@@ -19,6 +19,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/apps"
+	"github.com/postern-mcp/postern/internal/audit"
 	"github.com/postern-mcp/postern/internal/config"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/e2e/harness/chattest"
@@ -175,6 +176,10 @@ func (w *world) pass(duration time.Duration) {
 }
 
 func (w *world) Append(string, any) error { return nil }
+
+func (w *world) Room() error { return nil }
+
+func (w *world) Sum(*audit.CallRecord, int) bool { return false }
 
 func (w *world) Credentials(context.Context, policy.Caller) ([]string, error) { return nil, nil }
 

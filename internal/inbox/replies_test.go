@@ -262,7 +262,7 @@ func TestAReplyThatFailsUnwatchedIsReported(t *testing.T) {
 		w.pass(2 * time.Minute)
 		w.say("2", "a later message")
 		w.equal(w.titles("trouble"), "The reply to group g0 in chats was not sent", "The reply to An in chats may not have been sent")
-		threads, _, _ := w.Threads(w.Context(), ThreadQuery{}, 0, 10)
+		threads, _, _ := w.Threads(w.Context(), inbox.ThreadQuery{}, 0, 10)
 		w.equal([]string{threads[0].Trouble, threads[1].Trouble, threads[2].Trouble}, "reply failed", "reply unconfirmed", "")
 		w.needsAPerson(2)
 

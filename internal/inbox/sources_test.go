@@ -156,7 +156,7 @@ func TestAnotherAppInheritsNothing(t *testing.T) {
 		w.say("42", "old")
 		w.app.Restart()
 		w.reload("sources: {work: {upstream: other, preset: zalo, action: notify}}\nupstreams: {other: {type: mcp, command: [zalo, --account, work]}}")
-		if threads, _, err := w.Threads(w.Context(), ThreadQuery{}, 0, 10); err != nil || len(threads) > 0 {
+		if threads, _, err := w.Threads(w.Context(), inbox.ThreadQuery{}, 0, 10); err != nil || len(threads) > 0 {
 			w.Errorf("the threads are %v (%v)", threads, err)
 		}
 	})
