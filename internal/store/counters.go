@@ -15,6 +15,12 @@ type Counter struct {
 	Expires            time.Time // when the last charge lapses; zero for never
 }
 
+const (
+	selectCharges = `SELECT charges FROM counters WHERE id = $1`
+	upsertCounter = `INSERT INTO counters (id, rule, subject, maximum, charges, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
+		 ON CONFLICT (id) DO UPDATE SET maximum = excluded.maximum, charges = excluded.charges, expires_at = excluded.expires_at`
+)
+
 // UpdateCounters fills in the Charges of counters, calls update, and saves
 // them all if it returns true. No other update comes between.
 func (s *Store) UpdateCounters(ctx context.Context, counters []Counter, update func() (save bool, err error)) error {
@@ -22,9 +28,10 @@ func (s *Store) UpdateCounters(ctx context.Context, counters []Counter, update f
 	for i := range counters {
 		keys[i] = counters[i].ID
 	}
-	return s.writeKeys(ctx, keys, func(tx *sql.Tx) error {
+	return s.writeKeys(ctx, keys, func(plain *sql.Tx) error {
+		tx := preparedTx{plain, s.prepared}
 		for i := range counters {
-			charges, err := queryRow(ctx, tx, oneColumn[string], `SELECT charges FROM counters WHERE id = $1`, counters[i].ID)
+			charges, err := queryRow(ctx, tx, oneColumn[string], selectCharges, counters[i].ID)
 			if err != nil && !errors.Is(err, ErrNotFound) {
 				return err
 			}
@@ -42,15 +49,12 @@ func (s *Store) UpdateCounters(ctx context.Context, counters []Counter, update f
 	})
 }
 
-func saveCounter(ctx context.Context, tx *sql.Tx, c Counter) error {
+func saveCounter(ctx context.Context, tx querier, c Counter) error {
 	if c.Charges == "" {
 		_, err := tx.ExecContext(ctx, `DELETE FROM counters WHERE id = $1`, c.ID)
 		return err
 	}
-	_, err := tx.ExecContext(ctx,
-		`INSERT INTO counters (id, rule, subject, maximum, charges, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
-		 ON CONFLICT (id) DO UPDATE SET maximum = excluded.maximum, charges = excluded.charges, expires_at = excluded.expires_at`,
-		c.ID, c.Rule, c.Subject, c.Max, c.Charges, millis(c.Expires))
+	_, err := tx.ExecContext(ctx, upsertCounter, c.ID, c.Rule, c.Subject, c.Max, c.Charges, millis(c.Expires))
 	return err
 }
 

@@ -40,9 +40,10 @@ type Store struct {
 	db     *sql.DB // for reading
 	writer writer  // for SQLite one connection, so that writers queue here instead of polling SQLite's lock
 
-	pinned *pinned    // nil until [Store.Pin]
-	path   string     // of the SQLite file
-	link   *connector // to PostgreSQL
+	prepared prepared   // on the writer
+	pinned   *pinned    // nil until [Store.Pin]
+	path     string     // of the SQLite file
+	link     *connector // to PostgreSQL
 
 	upgradeBackup string
 
@@ -73,6 +74,7 @@ func openSQLite(ctx context.Context, dataDir string, schema int64) (*Store, erro
 	if err := s.migrateSQLite(ctx, dir, schema); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
+	s.prepared = prepare(ctx, s.writer.DB, selectCharges, upsertCounter)
 	return s, nil
 }
 
