@@ -86,7 +86,7 @@ func (j judge) mask(masker *mask.Masker, method string, m wire.Message) (_ wire.
 	}
 	switch {
 	case m.Result != nil:
-		m.Result, err = masker.Result(method, m.Result)
+		m.Result, err = budget.Mask(j.ctx, len(m.Result), func() ([]byte, error) { return masker.Result(method, m.Result) })
 	case m.Error != nil:
 		m.Error, err = masker.Error(m.Error)
 	case m.Params != nil:

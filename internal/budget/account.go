@@ -33,7 +33,11 @@ func (a *Account) Admit(length int64) bool {
 	defer p.mu.Unlock()
 	more := cost - a.request.bytes
 	// A request may last for hours, so only one that could hardly ever fit may overdraw.
-	return (cost > p.size/4 || p.fits(&a.request, more)) && p.take(&a.request, more)
+	admitted := (cost > p.size/4 || p.fits(&a.request, more)) && p.take(&a.request, more)
+	if !admitted {
+		p.giveBack(&a.request, a.request.bytes) // at once, or requests that grow together could all be refused
+	}
+	return admitted
 }
 
 // Sibling returns a new account of the same caller, for a message whose request is not known yet.

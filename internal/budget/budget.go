@@ -18,13 +18,15 @@ const (
 	answerCopies = 3
 	// As Go or Rego values, [0,0,0] is fifty times its length.
 	decodedCopies = 64
+	// A text that is all secrets has a record of where each is.
+	maskedCopies = 8
 
 	// requestOverhead is the stacks and buffers of a request's two connections.
 	requestOverhead = 48 << 10
 	// Answers up to this size never wait. Their request has paid for them.
 	uncounted = 32 << 10
-	// Messages up to this size are decoded too quickly for many to overlap.
-	decodedAtOnce = 16 << 10
+	// Work that costs less than this is over too quickly for much of it to overlap.
+	decodedAtOnce = 1 << 20
 )
 
 // ErrTooLarge says that a message is over the limit for one message.
@@ -51,13 +53,8 @@ func New(limit int64) *Budget {
 // Open returns the account of one of a caller's requests.
 func (b *Budget) Open(caller string) *Account { return b.open(caller, &b.answers) }
 
-// OpenOwn returns an account for answers that only Postern reads, such as an app's lists. The budget may be nil.
-func (b *Budget) OpenOwn() *Account {
-	if b == nil {
-		return nil
-	}
-	return b.open("", &b.own)
-}
+// OpenOwn returns an account for answers that only Postern reads, such as lists. Apps share that pool as callers do the others.
+func (b *Budget) OpenOwn(app string) *Account { return b.open(app, &b.own) }
 
 func (b *Budget) open(caller string, answers *pool) *Account {
 	return &Account{budget: b, request: holding{pool: &b.requests, caller: caller}, answers: holding{pool: answers, caller: caller}}
@@ -90,12 +87,21 @@ func From(ctx context.Context) *Account {
 }
 
 // Decode runs work that decodes a message into values, once there is room for them. The work must not wait for an app or a client.
-func Decode[T any](ctx context.Context, length int, work func() (T, error)) (result T, err error) {
-	if length <= decodedAtOnce {
+func Decode[T any](ctx context.Context, length int, work func() (T, error)) (T, error) {
+	return briefly(ctx, decodedCopies*int64(length), work)
+}
+
+// Mask is [Decode] for the masking of a message.
+func Mask[T any](ctx context.Context, length int, work func() (T, error)) (T, error) {
+	return briefly(ctx, maskedCopies*int64(length), work)
+}
+
+func briefly[T any](ctx context.Context, cost int64, work func() (T, error)) (result T, err error) {
+	if cost <= decodedAtOnce {
 		return work()
 	}
 	if a := From(ctx); a != nil {
-		h, cost := &holding{pool: &a.budget.decoding, caller: a.Caller()}, decodedCopies*int64(length)
+		h := &holding{pool: &a.budget.decoding, caller: a.Caller()}
 		if err := h.grow(ctx, cost, nil); err != nil {
 			return result, err
 		}

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/postern-mcp/postern/internal/e2e/harness"
 	"github.com/postern-mcp/postern/internal/wire"
 )
@@ -31,6 +33,19 @@ func prose(size int) []byte {
 
 // rows is a query's result as the SDKs send it: JSON in a text block, and a copy in structuredContent.
 func rows(size int) []byte {
+	structured := orders(size)
+	return wire.ObjectOf(textResult(string(structured))).With("structuredContent", structured).Bytes()
+}
+
+// indentedRows has a text that differs from its copy, as the Python SDK writes it.
+func indentedRows(size int) []byte {
+	structured := orders(size * 7 / 8)
+	text, _ := jsontext.AppendFormat(nil, structured, jsontext.WithIndent("  "))
+	return wire.ObjectOf(textResult(string(text))).With("structuredContent", structured).Bytes()
+}
+
+// orders returns rows that come to size bytes, together with their copy in a text.
+func orders(size int) []byte {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices string) string {
 		all := strings.Split(choices, "|")
@@ -47,8 +62,7 @@ func rows(size int) []byte {
 			pick("Leave it with the neighbour if nobody is in.|Gift wrap, please.|The customer asked for a new invoice.|Second attempt at delivery.|"), id)
 		all, total = append(all, row), total+len(row)+len(wire.Quote(string(row)))
 	}
-	structured := wire.Object{}.With("rows", wire.Array(all)).Bytes()
-	return wire.ObjectOf(textResult(string(structured))).With("structuredContent", structured).Bytes()
+	return wire.Object{}.With("rows", wire.Array(all)).Bytes()
 }
 
 // sourceCode is this project's sign-in code, which is full of words such as token and password.

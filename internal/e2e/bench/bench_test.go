@@ -50,6 +50,7 @@ var scenarios = []scenario{
 	{name: "million-records", what: "With a million audit records", prepare: addRecords},
 	{name: "100kB-code", what: "100 kB of source code", result: sourceCode, resultBytes: 100e3, withOthers: true},
 	{name: "100kB-rows", what: "100 kB of rows", result: rows, resultBytes: 100e3, withOthers: true},
+	{name: "100kB-indented", what: "100 kB of rows, with the text indented", result: indentedRows, resultBytes: 100e3},
 	{name: "1MB-rows", what: "1 MB of rows, chunked, 8 connections", result: rows, resultBytes: 1e6, framing: chunked, connections: 8, withOthers: true},
 }
 
@@ -89,7 +90,7 @@ func (s scenario) start(b *testing.B) lineup {
 		if p.addr == "" {
 			return nil
 		}
-		return &target{p, trust, request, s.resultBytes * 99 / 100} // a mask may be shorter than what it hides
+		return &target{p, trust, request, len(handler.call) * 99 / 100} // a mask may be shorter than what it hides
 	}
 	all := lineup{
 		postern: aim(process{server.Addr, server.Pid()}), direct: aim(process{addr: strings.TrimPrefix(app, "http://")}),

@@ -22,6 +22,7 @@ type burst struct {
 	count      int // in the test; the benchmark sends 200
 	framing    framing
 	stdio      bool
+	chunked    bool // the requests do not say how long they are
 	merged     bool // there is a second upstream, so Postern puts the list together
 	tools      int
 	result     func() []byte
@@ -35,10 +36,13 @@ func smallResult() []byte { return prose(100) }
 
 func fewArguments() string { return `{"text":"all"}` }
 
+func longArguments() string { return `{"text":"` + strings.Repeat(sentence, 4e6/len(sentence)) + `"}` }
+
 func denseArguments() string { return `{"text":"all","ids":[0` + strings.Repeat(",0", 2e6) + `]}` }
 
 var bursts = []burst{
 	{name: "dense-requests", what: "requests of 4 MB of `[0,0,…]`", count: 8, result: smallResult, arguments: denseArguments, mayRefuse: true},
+	{name: "chunked-requests", what: "chunked requests of 4 MB of text", count: 8, chunked: true, result: smallResult, arguments: longArguments, mayRefuse: true},
 	{name: "results", what: "results of 16 MB", count: 20, result: largeResult, arguments: fewArguments},
 	{name: "events", what: "results of 16 MB, in event streams", count: 12, framing: asEvents, result: largeResult, arguments: fewArguments},
 	{name: "stdio", what: "results of 16 MB, from a child", count: 12, stdio: true, result: largeResult, arguments: fewArguments},
@@ -71,7 +75,7 @@ func (l burst) run(t testing.TB, count int) (server *harness.Server, metrics str
 	var clients sync.WaitGroup
 	for range count {
 		clients.Go(func() {
-			status, size, err := post(t, server, method, body)
+			status, size, err := l.post(t, server, method, body)
 			mu.Lock()
 			defer mu.Unlock()
 			switch {
@@ -91,11 +95,14 @@ func (l burst) run(t testing.TB, count int) (server *harness.Server, metrics str
 	return server, metrics, answered, refused
 }
 
-func post(t testing.TB, server *harness.Server, method, body string) (status int, size int64, err error) {
+func (l burst) post(t testing.TB, server *harness.Server, method, body string) (status int, size int64, err error) {
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/mcp", strings.NewReader(body))
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + harness.Password}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 		wire.HeaderRevision: {wire.Modern}, wire.HeaderMethod: {method},
+	}
+	if l.chunked {
+		request.ContentLength = -1
 	}
 	if method == wire.CallTool {
 		request.Header.Set(wire.HeaderName, "read")

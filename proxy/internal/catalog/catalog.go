@@ -35,7 +35,8 @@ const (
 type Options struct {
 	Prefix string
 	Life   context.Context // ends all fetches
-	Memory *budget.Budget  // bounds the pages being read; may be nil
+	// Account returns one that pays for a page while it is read.
+	Account func() *budget.Account
 	// Launch changes when the app restarts.
 	Launch func(context.Context) (string, error)
 	// Pin sees every list or page of tools before anyone else does. An error discards it.

@@ -129,7 +129,7 @@ func (c *Catalog) Read(ctx context.Context, k *Kind, pager Pager) (items []*Item
 	defer func() { account.Close(false) }()
 	for pages, size := 0, 0; ; pages++ {
 		account.Close(false)
-		account = c.options.Memory.OpenOwn()
+		account = c.options.Account()
 		response, err := pager(budget.With(ctx, account), cursor)
 		if err != nil {
 			return nil, err
