@@ -32,8 +32,12 @@ func (a *Account) Admit(length int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	more := cost - a.request.bytes
+	room := more
+	if length > uncounted { // it must leave its caller room for small ones, such as its cancellation
+		room = 2*more + p.size/64
+	}
 	// A request may last for hours, so only one that could hardly ever fit may overdraw.
-	admitted := (cost > p.size/4 || p.fits(&a.request, more)) && p.take(&a.request, more)
+	admitted := (cost > p.size/4 || p.fits(&a.request, room)) && p.take(&a.request, more)
 	if !admitted {
 		p.giveBack(&a.request, a.request.bytes) // at once, or requests that grow together could all be refused
 	}

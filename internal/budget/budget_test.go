@@ -25,11 +25,17 @@ func wantNothingCharged(t *testing.T, b *Budget) {
 }
 
 func TestOneCallersRequestsLeaveRoomForAnothers(t *testing.T) {
-	for length, want := range map[int64]int{100: 1016, 4e6: 3, 100e6: 1} {
+	for length, want := range map[int64]int{100: 1016, 1e6: 12, 4e6: 3, 100e6: 1} {
 		b := New(256 * mebibyte)
 		var admitted []*Account
 		for a := b.Open("greedy"); a.Admit(length); a = b.Open("greedy") {
 			admitted = append(admitted, a)
+		}
+		if small := b.Open("greedy"); length > uncounted {
+			if admitted = append(admitted, small); !small.Admit(100) {
+				t.Errorf("requests of %d bytes leave their caller no room for a small one", length)
+			}
+			want++
 		}
 		other := b.Open("other")
 		if ok := other.Admit(4e6); len(admitted) != want || !ok {

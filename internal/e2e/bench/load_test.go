@@ -18,7 +18,7 @@ import (
 
 const (
 	rounds      = 9
-	roundLength = 300 * time.Millisecond
+	roundLength = 250 * time.Millisecond
 )
 
 // target is a proxy, and the request that it is sent over and over.
