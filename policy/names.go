@@ -49,12 +49,6 @@ func (s *Set) MentionsNames() bool { return !s.names.IsEmpty() || !s.OnTrial().n
 func (s *Set) Lint(ctx context.Context, seen lint.Seen, listed map[string]map[string]Tool) []lint.Finding {
 	seen.Profiles = slices.Concat(s.OnTrial().profiles, shippedProfiles())
 	for i := range seen.Upstreams {
-		for _, tool := range listed[seen.Upstreams[i].Name] {
-			if tool.HTTP.Path != "" {
-				seen.Paths = append(seen.Paths, tool.HTTP.Path)
-			}
-		}
-		slices.Sort(seen.Paths)
 		s.OnTrial().addOtherNames(ctx, &seen.Upstreams[i], listed[seen.Upstreams[i].Name])
 	}
 	findings := s.names.Compare(seen)

@@ -34,7 +34,7 @@ func office() lint.Seen {
 				seenTool("refund", `{"properties": {"euros": {"type": "number"}}}`),
 			}},
 		},
-		Sources: []string{"support"}, Issuers: []string{"https://id.example.com/"},
+		Sources: []string{"support"}, Paths: []string{"/files/{id}"}, Issuers: []string{"https://id.example.com/"},
 		HasCallers: true, Callers: []string{"password", "token:ci", "token:nightly", "token:intern-1", "oidc:https://id.example.com/#00u8"},
 		Groups: []string{"interns", "team-a", "/staff/finance", "CN=Ops,OU=Groups"}, Emails: []string{"dave@example.com"}, Attributes: []string{"customer"},
 	}
@@ -67,7 +67,7 @@ func wantAt(t *testing.T, lines []string, places []string, what, want string) {
 
 // findingLines ends each mistake with !, and each other finding with ~.
 func findingLines(t *testing.T, set *Set, seen lint.Seen) (lines []string) {
-	for _, f := range set.Lint(t.Context(), seen, map[string]map[string]Tool{"docs": {"read_file": {Annotations: json.RawMessage(`{"readOnlyHint": true}`), HTTP: Operation{"GET", "/files/{id}"}}}}) {
+	for _, f := range set.Lint(t.Context(), seen, map[string]map[string]Tool{"docs": {"read_file": {Annotations: json.RawMessage(`{"readOnlyHint": true}`)}}}) {
 		lines = append(lines, f.String()+": "+f.Message+map[bool]string{true: "!", false: "~"}[f.Mistake])
 	}
 	return lines
@@ -170,7 +170,7 @@ func TestRulesAreHeldAgainstWhatWasSeen(t *testing.T) {
 		`"Interns" in input.caller.groups`:                                                           `did you mean "interns"?!`,
 		`input.caller.id == "token:nighty"`:                                                          `did you mean "token:nightly"?!`,
 		`input.caller.email == "dave@exmaple.com"`:                                                   `did you mean "dave@example.com"?!`,
-		`input.reply.source == "suport"`:                                                             `did you mean "support"?!`,
+		`input.reply.source == "supoprt"`:                                                            `did you mean "support"?!`,
 	}
 	for _, sound := range []string{
 		`input.upstream.name == "docs"; input.action.name in {"read_file", "write_file"}; arguments.path != "/tmp"`,

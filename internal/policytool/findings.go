@@ -40,6 +40,7 @@ func Findings(ctx context.Context, cfg *config.Config, state *store.Store, set *
 		}
 	}
 	for _, f := range set.Lint(ctx, seen, listed) {
+		f.Message = cfg.WithoutVariables(f.Message)
 		text := f.String() + ": " + f.Message
 		if origin := set.SettingOrigin(f.Setting); f.File == "" && origin == "policy.settings" {
 			text = cfg.SettingMistake(f.Setting, f.Message).Error()

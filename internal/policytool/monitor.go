@@ -174,9 +174,7 @@ func (m *Monitor) NoteCall(record *audit.CallRecord) {
 
 // Firings says when each rule last fired on any replica, by its key.
 func (m *Monitor) Firings(ctx context.Context) (map[string]time.Time, error) {
-	if err := m.save(ctx); err != nil {
-		return nil, err
-	}
+	_ = m.save(ctx) // a store that takes no writes can still tell of earlier ones
 	return m.store.Firings(ctx)
 }
 

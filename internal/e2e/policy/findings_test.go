@@ -169,7 +169,8 @@ func TestTheAccessAndPolicyPages(t *testing.T) {
 		t.Errorf("the app saw %v", app.Calls())
 	}
 
-	// A restart saves the times.
+	// The page saves the times, so they outlast a restart.
+	tab.Go(s.URL + "/console/policy")
 	s.Restart()
 	if status := tab.Go(s.URL + "/console/policy"); status != http.StatusOK {
 		t.Fatal(status)
