@@ -167,13 +167,18 @@ func ParseHTTPURL(text string, at Position) (*url.URL, bool) {
 	return nil, false
 }
 
+// IsProtocolHeader reports whether Postern sets a header itself on what it sends to an app.
+func IsProtocolHeader(name string) bool {
+	name = http.CanonicalHeaderKey(name)
+	return strings.HasPrefix(name, "Mcp-") || slices.Contains([]string{"Accept", "Connection", "Content-Length", "Content-Type", "Transfer-Encoding"}, name)
+}
+
 // CheckHeader reports a header that Postern could not send as it is written.
 func CheckHeader(name, value string, at Position) {
-	switch canonical := http.CanonicalHeaderKey(name); {
+	switch {
 	case !httpguts.ValidHeaderFieldName(name):
 		at.Fail("this is not a header name; use letters, digits and -")
-	case strings.HasPrefix(canonical, "Mcp-"),
-		slices.Contains([]string{"Accept", "Connection", "Content-Length", "Content-Type", "Transfer-Encoding"}, canonical):
+	case IsProtocolHeader(name):
 		at.Fail("Postern sets this header itself; remove it")
 	case !httpguts.ValidHeaderFieldValue(value):
 		at.Fail("the value has a line break or control character in it; take that out")

@@ -117,7 +117,9 @@ func (i *importer) check(entry upstream, incomplete bool) error {
 func (i *importer) setEndpoint(ctx context.Context, entry *upstream) {
 	entry.profile, entry.sse = profileOfURL(i.server.URL), i.server.SSE
 	entry.url = i.value(ctx, "URL", i.server.URL, func(text string) bool { return i.finder.inURL(ctx, text) })
-	entry.headers = i.values(ctx, "header", i.server.Headers)
+	headers := maps.Clone(i.server.Headers)
+	maps.DeleteFunc(headers, func(name, _ string) bool { return config.IsProtocolHeader(name) })
+	entry.headers = i.values(ctx, "header", headers)
 	if host := hostOf(i.server.URL); len(entry.headers) == 0 && entry.url == i.server.URL && !config.IsLoopback(host) {
 		i.note("%s has no credential. If your client signed in to %s through a browser, Postern needs its own: see docs/upstreams.md.", i.name, host)
 	}

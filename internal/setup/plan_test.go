@@ -92,7 +92,7 @@ func TestAClientsServersKeepTheirValuesAndLoseTheirSecrets(t *testing.T) {
 			"GitHub (work)": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-github"], "env": {"GITHUB_TOKEN": "`+key("3")+`"}},
 			"db": {"command": "sh", "args": ["postgres://me:`+key("4")+`@db/a", "--api-key", "plainword", "~/data", "${workspaceFolder}/x", "${not a variable}"], "envFile": ".env"},
 			"local": {"command": "sh", "args": ["build/index.js"], "env": {"DOOR": "${input:code}", "LEVEL": "${NO_SUCH_LEVEL:-info}"}, "autoApprove": []},
-			"wiki": {"type": "sse", "url": "https://wiki.example/${env:WIKI_SPACE}/sse?key=`+key("5")+`", "headers": {"Authorization": "Bearer ${WIKI_TOKEN}"}},
+			"wiki": {"type": "sse", "url": "https://wiki.example/${env:WIKI_SPACE}/sse?key=`+key("5")+`", "headers": {"Authorization": "Bearer ${WIKI_TOKEN}", "accept": "text/event-stream"}},
 			"old": {"command": "x", "disabled": true},
 			"self": {"url": "http://localhost:8780/mcp"},
 			"socket": {"url": "ws://a.example/?key=`+key("6")+`"},

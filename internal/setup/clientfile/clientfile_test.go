@@ -69,6 +69,7 @@ func TestEachWayToNameAURL(t *testing.T) {
 	want := Server{Name: "a", URL: "https://a.example/mcp", Headers: map[string]string{"Authorization": "Bearer x"}}
 	for _, entry := range []string{
 		`{"type": "http", "url": "https://a.example/mcp", "headers": {"Authorization": "Bearer x"}}`,
+		`{"transportType": "streamableHttp", "url": "https://a.example/mcp", "headers": {"Authorization": "Bearer x"}}`,
 		`{"serverUrl": "https://a.example/mcp ", "headers": {"Authorization": "Bearer x"}}`,
 		`{"command": "npx", "args": ["-y", "mcp-remote@latest", "https://a.example/mcp", "--header", "Authorization:${AUTH}"], "env": {"AUTH": "Bearer x"}}`,
 	} {

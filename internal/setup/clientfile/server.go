@@ -65,10 +65,11 @@ func (w *words) UnmarshalJSON(text []byte) error {
 }
 
 type entry struct {
-	Type      string `json:"type"`
-	Transport string `json:"transport"`
-	Disabled  bool   `json:"disabled"`
-	Enabled   *bool  `json:"enabled"`
+	Type          string `json:"type"`
+	Transport     string `json:"transport"`
+	TransportType string `json:"transportType"` // Cline
+	Disabled      bool   `json:"disabled"`
+	Enabled       *bool  `json:"enabled"`
 
 	Command words              `json:"command"`
 	Args    words              `json:"args"`
@@ -85,7 +86,7 @@ type entry struct {
 func (e entry) address() string { return strings.TrimSpace(cmp.Or(e.URL, e.ServerURL, e.HTTPURL)) }
 
 // settled matches the keys that are read, and those that only describe a server.
-var settled = regexp.MustCompile(`(?i)^(type|transport|disabled|enabled|command|args|env|env_?File|cwd|(server|http)?_?url|headers|` +
+var settled = regexp.MustCompile(`(?i)^(type|transport(Type)?|disabled|enabled|command|args|env|env_?File|cwd|(server|http)?_?url|headers|` +
 	`name|description|version|gallery|source|_?comment|//.*)$`)
 
 var knownType = regexp.MustCompile(`^(|stdio|local|sse|remote|http|streamable[-_]?(http)?)$`)
@@ -101,7 +102,7 @@ func readServer(name string, value jsontext.Value, workspace string) Server {
 	s.Unused = slices.DeleteFunc(slices.Sorted(maps.Keys(keys)), settled.MatchString)
 
 	hasCommand := len(e.Command) > 0 && strings.TrimSpace(e.Command[0]) != ""
-	switch kind := strings.ToLower(strings.TrimSpace(cmp.Or(e.Type, e.Transport))); {
+	switch kind := strings.ToLower(strings.TrimSpace(cmp.Or(e.Type, e.Transport, e.TransportType))); {
 	case e.Disabled || e.Enabled != nil && !*e.Enabled:
 		s.Fault = errors.New("it is switched off")
 	case !knownType.MatchString(kind):
