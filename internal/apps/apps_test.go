@@ -87,7 +87,7 @@ func TestMistakesInTheOtherTypes(t *testing.T) {
 		bus + `, password: hunter2`:                              "the password has no user",
 		bus + `, token: hunter2, creds_file: a`:                  "more than one way to sign in",
 		bus + `, logins: [{token: hunter2}]`:                     "logins.0.callers: this is missing",
-		bus + `, logins: [{callers: ["group:a"], token: other}]`: "expected password, token:NAME",
+		bus + `, logins: [{callers: ["team:a"], token: other}]`: "expected password, token:NAME",
 	} {
 		if _, err := load(t, "upstreams: {app: {"+keys+"}}"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", keys, err, want)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/inbox"
 	"github.com/postern-mcp/postern/internal/store"
 )
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/approval"
+	"github.com/postern-mcp/postern/internal/inbox"
 )
 
 var waysToRead = map[string]string{

@@ -171,7 +171,7 @@ func (e Event) At() time.Time {
 	switch {
 	case e.Message != nil:
 		return e.Message.Received
-	case e.Reply.State == store.ReplySent:
+	case e.Reply.State == store.ReplySent && e.Reply.Progress.Since.After(e.Reply.Created):
 		return e.Reply.Progress.Since
 	}
 	return e.Reply.Created
