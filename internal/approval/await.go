@@ -113,11 +113,12 @@ func pendingText(h *HeldCall) string {
 	for _, rule := range h.Rules {
 		text.WriteString(rule.Message + "\n")
 	}
-	if h.ReleaseAt.IsZero() && h.HasTerms() {
+	switch {
+	case h.ReleaseAt.IsZero() && h.HasTerms():
 		fmt.Fprintf(&text, "The call has not run: it is pending until others have approved it (approval %s). ", h.ID)
-	} else if h.ReleaseAt.IsZero() {
+	case h.ReleaseAt.IsZero():
 		fmt.Fprintf(&text, "The call has not run: it is pending until a person approves it (approval %s). ", h.ID)
-	} else {
+	default:
 		fmt.Fprintf(&text, "The call has not run: it is pending, and runs in %s unless a person stops it (approval %s). ",
 			max(time.Until(h.ReleaseAt), time.Second).Round(time.Second), h.ID)
 	}

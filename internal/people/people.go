@@ -29,7 +29,7 @@ func (m Mistake) Error() string { return string(m) }
 func List(ctx context.Context, s *store.Store) ([]store.Person, error) {
 	seen, errSeen := s.People(ctx)
 	strangers, err := s.BlockedStrangers(ctx)
-	all := append(seen, strangers...)
+	all := slices.Concat(seen, strangers)
 	slices.SortStableFunc(all, func(a, b store.Person) int { return b.Blocked.Compare(a.Blocked) })
 	return all, errors.Join(errSeen, err)
 }

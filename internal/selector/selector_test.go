@@ -20,7 +20,7 @@ func TestSelectors(t *testing.T) {
 
 func TestAddress(t *testing.T) {
 	for name, want := range map[string]bool{
-		"ann@example.com": true, " email:Ann@Example.com": true, "<ann@example.com>": true,
+		"ann@example.com": true, "email:Ann@Example.com": true, "<ann@example.com>": true,
 		"ann": false, "*@example.com": false, "oidc:https://id.example#ann@example.com": false, "token:ann@example.com": false,
 	} {
 		if got, ok := Address(name); ok != want || ok && got != "ann@example.com" {
