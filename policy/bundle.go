@@ -26,7 +26,7 @@ const (
 	MaxBundleBytes = 32 << 20
 
 	maxRevisionLength = 200
-	signaturesFile    = "." + bundle.SignaturesFile
+	signaturesFile    = ".signatures.json"
 	builtKey          = "built" // in the manifest's metadata
 )
 

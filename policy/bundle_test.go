@@ -118,7 +118,7 @@ func TestATamperedBundleIsRefused(t *testing.T) {
 
 	// What the signature does not cover cannot pass an old bundle off as a new one.
 	contents, _ := unpack(archive)
-	contents["./data.json"] = append(contents["data.json"], "  \n"...)
+	contents["./data.json"] = slices.Concat(contents["data.json"], []byte("  \n"))
 	delete(contents, "data.json")
 	if b, err := OpenBundle(pack(t, contents), keys.public, ""); err != nil || b.Digest != genuine.Digest {
 		t.Errorf("packed again, it gives %+v, %v", b, err)

@@ -15,10 +15,10 @@ entries(rules) := {[key, entry] |
 
 _lists := {
 	"access": data.settings.access,
-	"caps": data.settings.caps,
-	"holds": data.settings.holds,
-	"sizes": data.settings.sizes,
-	"tools": data.settings.tools,
+	"caps": match.candidates(data.settings.caps),
+	"holds": match.candidates(data.settings.holds),
+	"sizes": match.candidates(data.settings.sizes),
+	"tools": array.concat(match.naming(data.settings.tools, "deny"), match.having(data.settings.tools, "allow")),
 }
 
 _led_to("access", entry, rules) if {

@@ -52,7 +52,7 @@ func BenchmarkManyRules(b *testing.B) {
 			for i := range 500 {
 				settings += "      - " + strings.ReplaceAll(c.entry, "NUMBER", fmt.Sprint(i)) + "\n"
 			}
-			var none, many [3]time.Duration
+			var none, many [4]time.Duration
 			for b.Loop() {
 				measure(b, app.Config(), &none)
 				measure(b, app.Config()+settings, &many)
@@ -62,11 +62,12 @@ func BenchmarkManyRules(b *testing.B) {
 				b.ReportMetric(float64(many[i])/float64(none[i]), "x-"+step)
 			}
 			b.ReportMetric(many[0].Seconds()*1000/float64(b.N), "ms-first-list")
+			b.ReportMetric((many[3]-none[3]).Seconds()*1000/float64(b.N), "ms-more-at-start")
 		})
 	}
 }
 
-func measure(b *testing.B, config string, used *[3]time.Duration) {
+func measure(b *testing.B, config string, used *[4]time.Duration) {
 	s := harness.Start(b, harness.Options{Config: config})
 	defer s.Stop()
 	s.WaitLog("upstream is ready")
@@ -77,9 +78,10 @@ func measure(b *testing.B, config string, used *[3]time.Duration) {
 			_, _ = session.CallTool(b.Context(), &mcp.CallToolParams{Name: fmt.Sprint("tool_", 100+i), Arguments: map[string]int{"n": i}}) // it may be denied
 		}
 	}
-	for before := time.Duration(0); processorTime(b, s)-before > 5*time.Millisecond; time.Sleep(200 * time.Millisecond) {
-		before = processorTime(b, s) // until the work of the start is done
+	for before := time.Duration(0); processorTime(b, s)-before > 100*time.Millisecond; time.Sleep(2500 * time.Millisecond) {
+		before = processorTime(b, s) // until the server has also checked the entries against the app's tools
 	}
+	used[3] += processorTime(b, s)
 	for i, step := range []func(){func() { harness.Tools(b, session) }, callEach, callEach} {
 		before := processorTime(b, s)
 		step()
