@@ -277,7 +277,7 @@ func BenchmarkAMillionCalls(b *testing.B) {
 			if i%7 == 0 {
 				r.Outcome, r.Rules = "denied", []string{"tools"}
 			}
-			w.add(time.Duration(i)*24*time.Hour/total, "call", r)
+			w.add(24*time.Hour/total*time.Duration(i), "call", r)
 		}
 	})
 	day := Span{midnight, midnight.AddDate(0, 0, 1)}
