@@ -96,7 +96,7 @@ type app struct {
 }
 
 func newApp(revision string, result []byte, tools int) *app {
-	const schema = `"inputSchema":{"type":"object","properties":{"text":{"type":"string"},"count":{"type":"integer"},"ids":{"type":"array","items":{"type":"integer"}}},"required":["text"]}`
+	const schema = `"inputSchema":{"type":"object","properties":{"text":{"type":"string"},"count":{"type":"integer"},"ids":{"type":"array","items":{"type":"number"}}},"required":["text"]}`
 	list := []string{`{"name":"read",` + schema + `,"annotations":{"readOnlyHint":true}}`, `{"name":"write",` + schema + `}`}
 	for len(list) < tools {
 		list = append(list, fmt.Sprintf(`{"name":"tool%d","description":%q,%s}`, len(list), strings.Repeat(sentence, 4), schema))
