@@ -119,7 +119,7 @@ func (c *httpClient) do(ctx context.Context, dest target, r httpRequest) (httpRe
 	if host := r.header["Host"]; len(host) > 0 {
 		request.Host = host[0]
 	}
-	response, err := c.http.Do(request)
+	response, err := c.http.Do(request) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return httpResponse{}, ConnectionError(err)
 	}

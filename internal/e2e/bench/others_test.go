@@ -74,7 +74,7 @@ func startProcess(b *testing.B, addr string, env []string, program string, argum
 	}
 	command := exec.CommandContext(b.Context(), path, arguments...)
 	var complaints bytes.Buffer
-	command.Env, command.Stderr = append(env, "PATH="+os.Getenv("PATH")), &complaints
+	command.Env, command.Stderr = append([]string{"PATH=" + os.Getenv("PATH")}, env...), &complaints
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) } // so that nginx ends its workers
 	if err := command.Start(); err != nil {
 		b.Fatal(err)
