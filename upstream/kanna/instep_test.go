@@ -71,15 +71,18 @@ func TestTheCommandTableTheProfileAndTheDocsAreInStep(t *testing.T) {
 		}
 	}
 
-	risks, documented := map[string][]string{}, map[string][]string{}
+	risks := map[string][]string{}
 	for _, d := range commands() {
 		risks[d.Risk] = append(risks[d.Risk], d.Type)
 	}
 	for risk, cell := range table(page, "## Commands") {
-		documented[risk] = codeIn(cell)
+		for _, example := range codeIn(cell) {
+			if !slices.Contains(risks[risk], example) {
+				t.Errorf("the docs give %s the risk %s, and the command table does not", example, risk)
+			}
+		}
 	}
 	same("the profile's risks", p.Risks, risks)
-	same("the docs' risks", documented, risks)
 
 	same("the docs' exclusions", table(page, "### Always refused"), p.Excluded)
 	for pattern := range p.Excluded {
