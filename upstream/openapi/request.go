@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,13 +107,16 @@ func (c *catalog) target(base *url.URL, op *operation, d *draft) (string, error)
 	for i, s := range op.segments {
 		segments[i] = s.fill(d.path)
 		for _, name := range s.names {
-			if beforeMatrix, _, _ := strings.Cut(segments[i], ";"); d.path[name] == "" || isDots(beforeMatrix) {
-				return "", fmt.Errorf("{%s} is a part of the path, so it cannot be empty, . or two dots", name)
+			if d.path[name] == "" {
+				return "", fmt.Errorf("{%s} is a part of the path, so it cannot be empty", name)
+			}
+			if hasDotSegment(segments[i]) {
+				return "", fmt.Errorf(`{%s} is a part of the path, so neither it nor a part between its slashes can be "." or "..". Give the value without those`, name)
 			}
 		}
 	}
 	if len(d.path) > 0 {
-		if err := c.checkDestination(base, op, segments); err != nil {
+		if err := c.checkDestination(op, segments); err != nil {
 			return "", err
 		}
 	}
@@ -131,29 +133,47 @@ func (c *catalog) target(base *url.URL, op *operation, d *draft) (string, error)
 	return target, nil
 }
 
+func isSlash(c rune) bool { return c == '/' || c == '\\' }
+
+// hasDotSegment reads an escaped segment as a server might: a proxy and the app may each
+// decode it, IIS takes \ for /, and Tomcat drops what follows a semicolon.
+func hasDotSegment(escaped string) bool {
+	for part := range strings.FieldsFuncSeq(escapedMarks.Replace(strings.ToLower(unescape(escaped))), isSlash) {
+		if beforeMatrix, _, _ := strings.Cut(part, ";"); isDots(beforeMatrix) {
+			return true
+		}
+	}
+	return false
+}
+
+var escapedMarks = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", `\`, "%3b", ";")
+
 // Rails and Django take /users/export.json for /users/export.
 var formatSuffix = regexp.MustCompile(`(?i)\.(?:json|xml|csv|html)$`)
 
+// spellingsOf returns a path with and without its format.
+func spellingsOf(path []string) [][]string {
+	last := len(path) - 1
+	return [][]string{path, append(path[:last:last], formatSuffix.ReplaceAllString(path[last], ""))}
+}
+
 // checkDestination refuses values that spell another operation's path, which policy has not judged.
 // Escaping does not prevent that: the id "export" needs none, and nginx, Flask and others decode %2F before they route.
-func (c *catalog) checkDestination(base *url.URL, op *operation, escaped []string) error {
+func (c *catalog) checkDestination(op *operation, escaped []string) error {
 	var asSent []string
 	for _, segment := range escaped {
 		if segment != "" {
 			asSent = append(asSent, unescape(segment))
 		}
 	}
-	root := strings.TrimRight(path.Clean("/"+base.Path), "/") + "/"
-	rest, inside := strings.CutPrefix(strings.TrimSuffix(path.Clean(root+strings.ReplaceAll(strings.Join(asSent, "/"), `\`, "/")), "/")+"/", root)
-	if !inside {
-		return errors.New("the path's arguments would lead out of the app's API")
+	decoded := strings.FieldsFunc(strings.Join(asSent, "/"), isSlash)
+	if len(decoded) == 0 {
+		decoded = []string{""}
 	}
-	decoded := strings.Split(strings.TrimSuffix(rest, "/"), "/")
 	moved := !slices.Equal(decoded, asSent)
-	withoutFormat := slices.Clone(asSent)
-	withoutFormat[len(asSent)-1] = formatSuffix.ReplaceAllString(asSent[len(asSent)-1], "")
+	sentSpellings, decodedSpellings := spellingsOf(asSent), spellingsOf(decoded)
 	for _, other := range c.byMethod[op.method] {
-		if other.text != op.text && (other.outranks(&op.template) && (other.fits(asSent) || other.fits(withoutFormat)) || moved && other.fits(decoded)) {
+		if other.text != op.text && (other.outranks(&op.template) && slices.ContainsFunc(sentSpellings, other.fits) || moved && slices.ContainsFunc(decodedSpellings, other.fits)) {
 			// It is not named, since it may be hidden from this caller.
 			return errors.New("the path's arguments spell the path of another operation")
 		}

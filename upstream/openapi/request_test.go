@@ -62,9 +62,7 @@ func TestValuesArriveAsTheyWereMeant(t *testing.T) {
 		`{"id":"1e3","q":""}`:                "/x/1e3?q=",
 		`{"id":"é 😀","q":[]}`:                "/x/%C3%A9%20%F0%9F%98%80",
 		`{"id":"a?x=1#f","q":"a&b=c+d#%41"}`: "/x/a%3Fx%3D1%23f?q=a%26b%3Dc%2Bd%23%2541",
-		`{"id":"../admin"}`:                  "/x/..%2Fadmin",
-		`{"id":"%2e%2e"}`:                    "/x/%252e%252e",
-		`{"id":"..;a"}`:                      "/x/..%3Ba",
+		`{"id":"a/%41"}`:                     "/x/a%2F%2541",
 		`{"id":"//other.example/{id}"}`:      "/x/%2F%2Fother.example%2F%7Bid%7D",
 	} {
 		equal(t, arguments, f.sent("op", arguments).RequestURI, want)
@@ -91,12 +89,11 @@ func TestNoArgumentReachesAnotherPath(t *testing.T) {
 		"/users/{id}.{as}": {get: {operationId: as, parameters: [{name: as, in: path, schema: {enum: [csv]}}]}}, "/two/{a}{b}": {get: {operationId: two}}`),
 		func(o *Options) { o.URL, o.Filter.Deny = o.URL+"/api", []string{"export", "keys", "admin"} })
 	for id, words := range map[string]string{
-		"": "cannot be empty", ".": "cannot be empty", "..": "cannot be empty", "../../x": "out of the app's API", `..\\..\\x`: "out of the app's API", "../../apiary": "out of the app's API",
-		"export": "another operation", "EXPORT": "another operation", "export/": "another operation", "export.json": "another operation", "1/keys": "another operation", "../admin": "another operation", "1.csv": "another operation",
+		"": "cannot be empty", "export": "another operation", "EXPORT": "another operation", "export/": "another operation", "export.json": "another operation",
+		"1/keys": "another operation", "1/keys.json": "another operation", "1.csv": "another operation",
 	} {
 		f.refuses("user", `{"id":"`+id+`"}`, words)
 	}
-	f.refuses("two", `{"a":".","b":"."}`, "cannot be empty")
 	for _, id := range []string{"exports", "new", "v1.2", "feature/x", "..."} {
 		equal(t, id, f.sent("user", `{"id":"`+id+`"}`).RequestURI, "/api/users/"+url.PathEscape(id))
 	}
@@ -162,5 +159,20 @@ func TestRoutesWrittenByHand(t *testing.T) {
 	equal(t, "set", r.Method+" "+r.Header.Get("Content-Type")+" "+r.body, `POST application/json {"on":true}`)
 	if f.fits("find", `{}`) == nil {
 		t.Error("a placeholder in the query is not required")
+	}
+}
+
+func TestNoPathValueHasADotSegment(t *testing.T) {
+	f := start(t, v3(`"/a/b/{id}": {get: {operationId: op}}, "/two/{a}{b}": {get: {operationId: two}},
+		"/list/{id}": {get: {operationId: label, parameters: [{name: id, in: path, style: label, schema: {}}]}}`))
+	const words = `can be "." or ".."`
+	for _, id := range []string{".", "..", "../unlisted", "../../../x", "x/..", "x/../y", "./x", "x/./y", `..\x`, `x\..`, `x/..\y`, "..;a/x", "%2e%2E", "..%2Fx", "100%/.%2e%5cx"} {
+		f.refuses("op", fmt.Sprintf(`{"id":%q}`, id), words)
+	}
+	f.refuses("two", `{"a":".","b":"."}`, words)
+	f.refuses("two", `{"a":"x/.","b":"./y"}`, words)
+	f.refuses("label", `{"id":"./x"}`, words)
+	for _, id := range []string{"docs/README.md", ".github/workflows/ci.yml", "a/.env", "v1..v2", "main...topic", "a../..b", "...", "x.", "/", "/etc/", `dir\file.txt`, "group%2Fproject"} {
+		equal(t, id, f.sent("op", fmt.Sprintf(`{"id":%q}`, id)).RequestURI, "/a/b/"+url.PathEscape(id))
 	}
 }
