@@ -21,8 +21,11 @@ import (
 	"github.com/postern-mcp/postern/upstream/openapi/internal/schema"
 )
 
-// A form repeats a key for each value below it, so a long one would multiply the request's size.
-const maxKeyBytes = 512
+// Outside JSON each value repeats the keys that lead to it, and 1e999 has all its digits, so a small call could make a huge request.
+const (
+	maxGrowthBytes = 2 << 20
+	valueBytes     = 32 // about what it takes to set one value apart
+)
 
 // body is how the argument of that name is sent.
 type body struct {
@@ -81,12 +84,13 @@ func (b *body) encode(value []byte, reserved reserved) (content []byte, contentT
 		return f.content, f.contentType, err
 	}
 	kind := formatOf(b.mediaType)
+	if (b.fields != nil || kind == asXML) && growth(value, 0) > maxGrowthBytes {
+		return nil, "", errGrowth
+	}
 	if err := b.checkKeys(value, reserved); err != nil {
 		return nil, "", err
 	}
 	switch {
-	case b.fields != nil && longestKey(value) > maxKeyBytes:
-		return nil, "", errLongKey
 	case kind == asMultipart:
 		return b.multipart(wire.ObjectOf(value))
 	case kind == asForm && wire.IsObject(value):
@@ -110,16 +114,28 @@ func (b *body) encode(value []byte, reserved reserved) (content []byte, contentT
 	return content, strings.Replace(b.mediaType, "text/*", "text/plain", 1), err
 }
 
-var errLongKey = fmt.Errorf("cannot have keys of over %d bytes, counting those that lead to them", maxKeyBytes)
+var errGrowth = fmt.Errorf("would grow by over %d MiB when each value is written out with its keys. Send fewer values in one call", maxGrowthBytes>>20)
 
-func longestKey(value []byte) (longest int) {
-	for _, member := range wire.ObjectOf(value) {
-		longest = max(longest, len(member.Name())+longestKey(member.Value))
+// growth is about how many bytes a value gains when it is written out. It stops counting past the limit.
+func growth(value []byte, keyBytes int) int {
+	added := keyBytes + valueBytes
+	switch {
+	case wire.IsObject(value):
+		for _, member := range wire.ObjectOf(value) {
+			if added += growth(member.Value, keyBytes+len(member.Name())); added > maxGrowthBytes {
+				break
+			}
+		}
+	case isArray(value):
+		for item := range wire.EachElement(value) {
+			if added += growth(item, keyBytes); added > maxGrowthBytes {
+				break
+			}
+		}
+	case !wire.IsString(value):
+		added += len(textOf(value))
 	}
-	for _, item := range wire.Elements(value) {
-		longest = max(longest, longestKey(item))
-	}
-	return longest
+	return added
 }
 
 // checkKeys minds that many servers read a form and the query as one.

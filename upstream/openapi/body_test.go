@@ -101,11 +101,27 @@ func TestNoBodySetsACredentialOrAnotherMethod(t *testing.T) {
 	for _, body := range []string{`{"_method":"DELETE"}`, `{"key":"x"}`, `{"flat":{"key":"x"}}`} {
 		form.refuses("op", `{"body":`+body+`}`, "cannot have the key")
 	}
-	form.refuses("op", `{"body":{"`+strings.Repeat("k", maxKeyBytes+1)+`":1}}`, "cannot have keys of over")
 	equal(t, "a field that the document declares", form.sent("op", `{"body":{"token":"x"}}`).body, "token=x")
 	json := start(t, withBody(`application/json: {}`), key)
 	json.refuses("op", `{"body":{"_method":"DELETE"}}`, "cannot have the key")
 	json.sent("op", `{"body":{"key":"x","method":"y"}}`)
 	start(t, withBody(`"*/*": {schema: {format: binary}}`)).refuses("op", `{"body":{"text":"_method=DELETE","content_type":"`+formType+`"}}`, "is no form's")
 	start(t, withBody(`application/xml: {schema: {type: object}}`)).refuses("op", `{"body":{"a><b":1}}`, "has no name such as")
+}
+
+func TestASmallCallMakesNoHugeRequest(t *testing.T) {
+	list := func(key, item string, count int) string {
+		return `{"` + key + `":[` + strings.Repeat(item+",", count-1) + item + `]}`
+	}
+	fixtures := map[*fixture]string{start(t, v3(`/x: {get: {operationId: op, parameters: [{name: q, in: query, schema: {}}]}}`)): "q"}
+	for _, mediaType := range []string{formType, multipartType, "application/xml"} {
+		fixtures[start(t, withBody(mediaType+`: {schema: {type: object}}`))] = bodyArgument
+	}
+	for f, argument := range fixtures {
+		for _, value := range []string{list(strings.Repeat("k", 250), "0", 10_000), list("k", "1e999", 3000), list("k", "0", 100_000)} {
+			f.refuses("op", `{"`+argument+`":`+value+`}`, "would grow by over")
+		}
+		f.sent("op", `{"`+argument+`":`+list("ids", "123", 5000)+`}`)
+	}
+	start(t, withBody(formType+`: {}`)).sent("op", `{"body":{"text":"`+strings.Repeat("x", 2*maxGrowthBytes)+`"}}`)
 }

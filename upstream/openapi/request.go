@@ -61,8 +61,8 @@ func (c *catalog) request(ctx context.Context, base *url.URL, op *operation, arg
 }
 
 func (c *catalog) place(d *draft, op *operation, p *parameter, value []byte) error {
-	if longestKey(value) > maxKeyBytes {
-		return errLongKey
+	if growth(value, len(p.name)) > maxGrowthBytes {
+		return errGrowth
 	}
 	switch p.in {
 	case inPath:
