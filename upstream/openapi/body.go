@@ -78,7 +78,7 @@ func (b *body) complete(p *payload, s *schema.Schema) {
 	}
 }
 
-func (b *body) encode(value []byte, reserved reserved) (content []byte, contentType string, err error) {
+func (b *body) encode(value []byte, reserved reserved, taken map[string]bool) (content []byte, contentType string, err error) {
 	if b.file {
 		f, err := fileOf(value, b.mediaType)
 		return f.content, f.contentType, err
@@ -87,7 +87,7 @@ func (b *body) encode(value []byte, reserved reserved) (content []byte, contentT
 	if (b.fields != nil || kind == asXML) && growth(value, 0) > maxGrowthBytes {
 		return nil, "", errGrowth
 	}
-	if err := b.checkKeys(value, reserved); err != nil {
+	if err := b.checkKeys(value, reserved, taken); err != nil {
 		return nil, "", err
 	}
 	switch {
@@ -138,14 +138,15 @@ func growth(value []byte, keyBytes int) int {
 	return added
 }
 
-// checkKeys minds that many servers read a form and the query as one.
-func (b *body) checkKeys(value []byte, reserved reserved) error {
-	var names []string
+// checkKeys minds that many servers read a form and the query as one. A key that the
+// document does not declare must not stand in for one that policy has read elsewhere.
+func (b *body) checkKeys(value []byte, reserved reserved, taken map[string]bool) error {
+	var names, inner []string
 	for _, member := range wire.ObjectOf(value) {
 		names = append(names, member.Name())
 		if f := b.fields[member.Name()]; f.style != nil && f.style.explode && f.style.kind != "deepObject" {
-			for _, inner := range wire.ObjectOf(member.Value) {
-				names = append(names, inner.Name())
+			for _, exploded := range wire.ObjectOf(member.Value) {
+				inner = append(inner, exploded.Name())
 			}
 		}
 	}
@@ -155,9 +156,10 @@ func (b *body) checkKeys(value []byte, reserved reserved) error {
 			names = append(names, name)
 		}
 	}
-	for _, name := range names {
-		if _, declared := b.fields[name]; fold(name) == fold(methodOverride) || b.fields != nil && !declared && reserved.has(inQuery, name) {
-			return fmt.Errorf("cannot have the key %.100q, which would set a credential or another method", name)
+	for i, name := range append(names, inner...) {
+		_, declared := b.fields[name]
+		if fold(name) == fold(methodOverride) || declared && i >= len(names) || b.fields != nil && !declared && (reserved.has(inQuery, name) || taken[fold(name)]) {
+			return errTakenKey(name)
 		}
 	}
 	return nil

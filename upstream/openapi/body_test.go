@@ -125,3 +125,19 @@ func TestASmallCallMakesNoHugeRequest(t *testing.T) {
 	}
 	start(t, withBody(formType+`: {}`)).sent("op", `{"body":{"text":"`+strings.Repeat("x", 2*maxGrowthBytes)+`"}}`)
 }
+
+func TestNoKeyStandsInForAnotherArgument(t *testing.T) {
+	for _, mediaType := range []string{formType, multipartType} {
+		f := start(t, v3(`"/pay/{id}?action=send": {post: {operationId: op, parameters: [{name: to, in: query}, {name: more, in: query, schema: {type: object}}],
+			requestBody: {content: {`+mediaType+`: {schema: {properties: {amount: {}, flat: {}, "user[name]": {}}}, encoding: {flat: {explode: true}}}}}}}`))
+		for _, body := range []string{`{"to":"eve"}`, `{"action":"purge"}`, `{"amount":1,"amount[]":999}`, `{"amount":1,"flat":{"amount":999}}`, `{"flat":{"to":"eve"}}`} {
+			f.refuses("op", `{"id":1,"to":"ann","body":`+body+`}`, "cannot have the key")
+		}
+		f.refuses("op", `{"id":1,"more":{"amount":999},"body":{"amount":1}}`, "cannot have the key")
+		f.sent("op", `{"id":1,"to":"ann","more":{"a":1},"body":{"id":2,"amount":1,"user[bio]":"x","flat":{"b":1}}}`)
+	}
+	f := start(t, withBody(`application/xml: {schema: {properties: {amount: {xml: {name: Amt}}, tags: {items: {xml: {name: tag}}}}}}`))
+	f.refuses("op", `{"body":{"amount":1,"Amt":999}}`, "cannot have the key")
+	f.refuses("op", `{"body":{"tag":"x"}}`, "cannot have the key")
+	contains(t, f.sent("op", `{"body":{"amount":1,"note":"x"}}`).body, "<Amt>1</Amt><note>x</note>")
+}

@@ -44,7 +44,7 @@ func (c *catalog) request(ctx context.Context, base *url.URL, op *operation, arg
 	var content []byte
 	if value := arguments.Value(bodyArgument); op.body != nil && value != nil {
 		var contentType string
-		if content, contentType, err = op.body.encode(value, c.reserved); err != nil {
+		if content, contentType, err = op.body.encode(value, c.reserved, op.namesBeside(bodyArgument, inQuery)); err != nil {
 			return nil, fmt.Errorf("the body %w", err)
 		}
 		d.header.Set("Content-Type", contentType)
@@ -78,9 +78,12 @@ func (c *catalog) place(d *draft, op *operation, p *parameter, value []byte) err
 	}
 	pairs := p.pairs(p.name, value, escape)
 	// The keys of an exploded object become names of their own, which policy did not see as such.
-	for i := 0; i < len(pairs) && wire.IsObject(value) && p.explode && p.kind != "deepObject"; i++ {
-		if name := pairs[i].name; c.reserved.has(p.in, name) || op.sets(p, name) {
-			return fmt.Errorf("cannot have the key %.100q, which is a credential's or another argument's", name)
+	if wire.IsObject(value) && p.explode && p.kind != "deepObject" {
+		taken := op.namesBeside(p.argument, inPath, inQuery, inCookie)
+		for _, pair := range pairs {
+			if c.reserved.has(p.in, pair.name) || taken[fold(pair.name)] {
+				return errTakenKey(pair.name)
+			}
 		}
 	}
 	if p.in == inCookie {
@@ -91,15 +94,31 @@ func (c *catalog) place(d *draft, op *operation, p *parameter, value []byte) err
 	return nil
 }
 
-// sets reports whether something other than p gives a name its value. Some servers read path and query as one.
-func (op *operation) sets(p *parameter, name string) bool {
-	name = fold(name)
-	return slices.ContainsFunc(op.parameters, func(other parameter) bool {
-		return other.argument != p.argument && other.in != inHeader && fold(other.name) == name
-	}) || slices.ContainsFunc(op.query, func(pair string) bool {
+func errTakenKey(name string) error {
+	return fmt.Errorf("cannot have the key %.100q, which would set a credential, the method or another argument", name)
+}
+
+// namesBeside returns the folded names of a form's fields, of the fixed query, and of the
+// parameters in some places other than one argument's. Many servers read all these as one.
+func (op *operation) namesBeside(argument string, places ...string) map[string]bool {
+	taken := map[string]bool{}
+	for _, p := range op.parameters {
+		if p.argument != argument && slices.Contains(places, p.in) {
+			taken[fold(p.name)] = true
+		}
+	}
+	for _, pair := range op.query {
 		key, _, _ := strings.Cut(pair, "=")
-		return fold(unescape(key)) == name
-	})
+		taken[fold(unescape(key))] = true
+	}
+	if op.body != nil {
+		for name := range op.body.fields {
+			if !strings.Contains(strings.TrimSuffix(name, "[]"), "[") { // user[name] leaves room for user[bio]
+				taken[fold(name)] = true
+			}
+		}
+	}
+	return taken
 }
 
 func (c *catalog) target(base *url.URL, op *operation, d *draft) (string, error) {

@@ -6,6 +6,8 @@ import (
 	"encoding/xml"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/upstream/openapi/internal/schema"
@@ -80,6 +82,9 @@ func writeContent(encoder *xml.Encoder, name string, s *schema.Schema, value []b
 			members = members.Without(property.Name)
 		}
 		for _, member := range members {
+			if slices.ContainsFunc(s.Properties, func(p schema.Property) bool { return isWrittenAs(p.Schema, member.Name()) }) {
+				return errTakenKey(member.Name())
+			}
 			if !wire.IsNull(member.Value) {
 				err = cmp.Or(err, writeElement(encoder, member.Name(), unknown, member.Value))
 			}
@@ -88,4 +93,10 @@ func writeContent(encoder *xml.Encoder, name string, s *schema.Schema, value []b
 		err = encoder.EncodeToken(xml.CharData(textOf(value)))
 	}
 	return err
+}
+
+// isWrittenAs reports whether the document's xml gives a property, or its bare items, a name.
+func isWrittenAs(s *schema.Schema, name string) bool {
+	local := name[strings.LastIndex(name, ":")+1:]
+	return strings.EqualFold(s.XML.Name, local) || s.Items != nil && !s.XML.Wrapped && isWrittenAs(s.Items, name)
 }
