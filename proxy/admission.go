@@ -165,11 +165,11 @@ func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
 		client.Params, _ = listed.Schema().Headers(r.arguments(), nil, false) // with none sent, none can disagree
 	}
 	if !readOnly {
-		if err := a.trail.commit(); err != nil {
+		if err := a.trail.checkRoom(); err != nil {
 			return nil, err
 		}
-		if err := a.p.audit("start", &record); err != nil {
-			return nil, auditError(err)
+		if err := a.trail.write("start", &record); err != nil {
+			return nil, err
 		}
 	}
 	began := time.Now()

@@ -91,7 +91,9 @@ func (c *call) run(to upstream.Receiver) (out outcome) {
 	review := newReviewer(c, d, to)
 	out = review.finish(c.sendOrStandIn(review))
 	if !out.sent {
-		limits.refund()
+		limits.refundAllButRates()
+	} else if c.query == "" { // a search is answered without the app
+		c.trail.acts = true
 	}
 	if !out.sent && out.refusal == nil {
 		c.route.lists.Invalidate() // the app may be restarting

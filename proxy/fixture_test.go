@@ -205,7 +205,7 @@ func (s *server) Room() error {
 }
 
 func (s *server) Sum(r *audit.CallRecord, _ int) bool {
-	return s.sums.Load() && s.Append("sum", r) == nil
+	return s.sums.Load() && (s.auditFails.Load() || s.Append("sum", r) == nil)
 }
 
 // audit returns the events of a name, or all for "".

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/postern-mcp/postern/internal/wire"
 	"github.com/postern-mcp/postern/policy"
@@ -97,6 +98,12 @@ func (r *reservation) covered(holds []policy.Hold) bool {
 			return shown == shownRule{seen.Rule, seen.Message, seen.Terms()} && (approval.By != "" || waitedOut)
 		})
 	})
+}
+
+// refundAllButRates is for a call that was tried. It has made work and records even so, and a loop of such calls must meet its limit.
+func (r *reservation) refundAllButRates() {
+	r.charged = slices.DeleteFunc(slices.Clone(r.charged), func(l policy.Limit) bool { return 0 < l.Per && l.Per <= time.Minute })
+	r.refund()
 }
 
 func (r *reservation) refund() {

@@ -28,7 +28,7 @@ type trail struct {
 	maskedBy *mask.Masker       // what record.Arguments has been through
 	lookups  []audit.CallRecord // written once their arguments can be masked
 	differed *trialRecord       // written with them
-	acts     bool               // the call is sent or filed, so its record is never summed with others
+	acts     bool               // the call is sent or filed, or the log has its beginning, so its record is never summed
 }
 
 func newTrail(c *call) trail {
@@ -92,27 +92,32 @@ func (t *trail) fill(d *decision) {
 	}
 }
 
-// commit comes before the call has any effect.
-func (t *trail) commit() error {
+// checkRoom comes before the call has any effect.
+func (t *trail) checkRoom() error {
 	if err := t.c.p.services.Audit.Room(); err != nil {
 		return auditError(err)
 	}
-	t.acts = true
 	return nil
 }
 
 // start records a call that is not a read before it leaves: what cannot be recorded does not run.
 func (t *trail) start(d *decision) error {
-	if err := t.commit(); err != nil {
+	if err := t.checkRoom(); err != nil {
 		return err
 	}
 	if err := t.writePrelude(d); err != nil || d.Input.Action.Risk == policy.RiskRead && !t.c.p.auditFailing.Load() {
 		return err
 	}
 	t.fill(d)
-	if err := t.c.p.audit("start", &t.record); err != nil {
+	return t.write("start", &t.record)
+}
+
+// write adds an event that the call's own record has to follow.
+func (t *trail) write(event string, record *audit.CallRecord) error {
+	if err := t.c.p.audit(event, record); err != nil {
 		return auditError(err)
 	}
+	t.acts = true
 	return nil
 }
 
@@ -177,8 +182,8 @@ func (t *trail) writePrelude(d *decision) error {
 	}
 	for _, record := range lookups {
 		record.Arguments, record.ArgumentsCut = recordable(d.masker, record.Arguments)
-		if err := t.c.p.audit("lookup", &record); err != nil {
-			return auditError(err)
+		if err := t.write("lookup", &record); err != nil {
+			return err
 		}
 	}
 	return nil
