@@ -230,6 +230,22 @@ func TestAClockThatJumpsForwardEmptiesNoWindowForGood(t *testing.T) {
 	f.fits(used, used)
 }
 
+func TestAClockThatWasHoursAheadLocksNoLimit(t *testing.T) {
+	f := open(t, t.TempDir())
+	hourly := limit("r", "3", "1", time.Hour)
+	f.pass(8 * time.Hour)
+	f.fits(hourly)
+	f.pass(-8 * time.Hour)
+	for range 12 {
+		f.fits(hourly)
+		f.pass(time.Hour)
+	}
+	// A small step back hands out nothing.
+	f.fits(hourly, hourly, hourly)
+	f.pass(-30 * time.Minute)
+	f.refuses("r", 90*time.Minute, hourly)
+}
+
 func TestAStoredTallyStaysSmall(t *testing.T) {
 	per := limit("r", "1000", "1", time.Hour)
 	c, err := newClaim(&per)

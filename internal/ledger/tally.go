@@ -14,8 +14,9 @@ import (
 // share a slot and lapse with the last of them: a little late, never early.
 const slotsPerWindow = 100
 
-// A charge that lapses this much later than a new one would was made by a clock that has been put back since.
-const farFuture = 24 * time.Hour
+// A charge that lapses over a window later than a new one would was made by a clock that has been put back since.
+// To count it would keep the window full until the clock had caught up. The margin stays between these, the first for replicas' clocks.
+const leastMargin, mostMargin = 10 * time.Minute, 24 * time.Hour
 
 // tally is the charges against one limit, oldest first.
 type tally struct {
@@ -31,7 +32,8 @@ func (t *tally) setAside(per time.Duration, now time.Time) {
 	all := t.slots
 	t.dropLapsed(now)
 	t.lapsed = all[:len(all)-len(t.slots)]
-	for n := len(t.slots); n > 0 && t.slots[n-1].lapses > now.Add(per+farFuture).UnixMilli(); n-- {
+	latest := now.Add(per).Add(min(max(per, leastMargin), mostMargin)).UnixMilli()
+	for n := len(t.slots); n > 0 && t.slots[n-1].lapses > latest; n-- {
 		t.total, t.future, t.slots = t.total.Sub(t.slots[n-1].cost), all[len(t.lapsed)+n-1:], t.slots[:n-1:n-1]
 	}
 }
