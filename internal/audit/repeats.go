@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/postern-mcp/postern/policy"
 )
 
 // These bound what one caller can make Postern write with calls that never reach an app.
@@ -77,6 +79,7 @@ func (c *repeater) add(r *CallRecord, count int, since time.Time) {
 		sum.Arguments, sum.ArgumentsCut, sum.Secrets, sum.DurationMS, sum.Count, sum.Since = nil, false, nil, nil, 0, since
 		if mixed {
 			sum.Upstream, sum.Method, sum.Tool, sum.Action, sum.Risk, sum.Reason, sum.ApprovalID, sum.Rules = "", "", "", "", "", "", "", []string{other}
+			sum.HTTP, sum.ToolStatus = policy.Operation{}, ""
 		}
 		c.sums[kind] = &sum
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postern-mcp/postern/internal/disk"
+	"github.com/postern-mcp/postern/policy"
 )
 
 func refuse(t *testing.T, l *Log, caller, tool string) {
@@ -83,4 +84,14 @@ func TestCallsStopShortOfAFullDisk(t *testing.T) {
 		}
 		must(t, l.Close())
 	})
+}
+
+func TestASumOfMixedCallsNamesNoOperation(t *testing.T) {
+	var all repeats
+	for i := range kindsPerCaller + 2 {
+		all.of("ann").add(&CallRecord{Tool: fmt.Sprint("tool", i), ToolStatus: "new", HTTP: policy.Operation{Method: "DELETE", Path: "/x"}}, 1, time.Unix(int64(i), 0))
+	}
+	if mixed := all.take()[kindsPerCaller]; mixed.Count != 2 || mixed.HTTP.Method+mixed.HTTP.Path+mixed.ToolStatus != "" {
+		t.Errorf("%+v", mixed)
+	}
 }
