@@ -10,14 +10,15 @@ type offCommand struct {
 }
 
 func (*offCommand) Help() string {
-	return `Within two seconds /mcp, /oauth and discovery answer 404, and they stay so across restarts. Tokens and grants are kept.
+	return `Within two seconds /mcp, /oauth and discovery answer 404 and every site is closed, and they stay so across restarts.
+Tokens and grants are kept. The apps keep running, and the console stays open: an administrator can switch Postern on there.
 
 Example:
   postern off --config /etc/postern/postern.yaml`
 }
 
 func (c *offCommand) Run(ctx context.Context) error {
-	return setOff(ctx, c.location, true, "Postern is off: within two seconds every client gets 404. Run `postern on` to undo this.")
+	return setOff(ctx, c.location, true, "Postern is off: within two seconds every client gets 404, and every site is closed. The console stays open. Run `postern on` to undo this.")
 }
 
 type onCommand struct {
@@ -29,7 +30,7 @@ func (*onCommand) Help() string {
 }
 
 func (c *onCommand) Run(ctx context.Context) error {
-	return setOff(ctx, c.location, false, "Postern is on: within two seconds clients can sign in again.")
+	return setOff(ctx, c.location, false, "Postern is on: within two seconds clients can sign in again, and sites open.")
 }
 
 func setOff(ctx context.Context, where location, off bool, done string) error {

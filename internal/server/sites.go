@@ -25,7 +25,7 @@ func (s *Server) openSites(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.sites = site.New(site.Parts{PublicURL: s.cfg.PublicURL, Console: s.console, Audit: s.countedAudit(), Box: box, Log: s.log})
+	s.sites = site.New(site.Parts{PublicURL: s.cfg.PublicURL, Console: s.console, Audit: s.countedAudit(), Box: box, Log: s.log, Off: s.store.Off})
 	return nil
 }
 

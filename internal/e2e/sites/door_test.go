@@ -120,7 +120,6 @@ func TestAWebSocketEndsWithWhatOpenedIt(t *testing.T) {
 	leaving, staying := s.administrator(t), s.administrator(t)
 	ended, kept := s.echoing(t, leaving), s.echoing(t, staying)
 	s.Reload()
-	s.MustRun("off")
 	wantPage(t, leaving.Open(s.console+"/console/tools").Submit(), http.StatusOK, "Admin password") // the first form signs out
 	wantEnd(t, ended)
 	wantPage(t, leaving.Open(s.site), http.StatusOK, "Admin password")
@@ -133,6 +132,28 @@ func TestAWebSocketEndsWithWhatOpenedIt(t *testing.T) {
 	s.Reload()
 	wantEnd(t, kept)
 	wantPage(t, staying.Open(s.site), http.StatusForbidden, "does not answer to that Host")
+}
+
+func TestOffClosesEverySite(t *testing.T) {
+	app := newWebApp(t)
+	s := start(t, consoletest.Auth+app.sites())
+	b := s.administrator(t)
+	conn := s.echoing(t, b)
+	app.take()
+
+	s.MustRun("off")
+	wantEnd(t, conn)
+	for _, site := range []string{s.site, s.other} {
+		wantPage(t, b.Open(site), http.StatusServiceUnavailable, "Postern is off")
+	}
+	if status, _, _ := send(t, b, http.MethodPost, s.site, nil); status != http.StatusServiceUnavailable {
+		t.Errorf("a page that was open got %d", status)
+	}
+	app.sawNothing(t)
+	wantPage(t, b.Open(s.console+"/console"), http.StatusOK, "Switch on")
+
+	s.MustRun("on")
+	wantPage(t, b.Open(s.site), http.StatusOK, "The app got")
 }
 
 func TestPolicyGuardsASite(t *testing.T) {

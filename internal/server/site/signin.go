@@ -163,6 +163,9 @@ func (s *Sites) refuse(at *site, w http.ResponseWriter, r *http.Request, err err
 	case errors.Is(err, console.ErrNotAdministrator):
 		reason, p.Title, p.Text = "needs-administrator", "For administrators only", at.name+" gives full control of its app, and your role is a lower one."
 		p.Link, p.Action = s.PublicURL+"/console", "Go to the console"
+	case errors.Is(err, errOff):
+		status, p.Title, p.Text = http.StatusServiceUnavailable, "Postern is off", "Every site is closed until Postern is switched on again. The app itself has not been stopped."
+		p.Link, p.Action = s.PublicURL+"/console", "Go to the console"
 	default:
 		if r.Context().Err() == nil {
 			s.Log.Error("a site could not check or record a sign-in", "site", at.name, "error", err)

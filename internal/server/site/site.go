@@ -1,7 +1,7 @@
 // Package site serves apps' own web pages to administrators, each under a host name of its own.
 //
 // Policy cannot judge what is done in an app's pages, so a site is as strong as the app itself. It opens only
-// to a browser that is signed in to the console as an administrator, and only for as long as that holds.
+// to a browser that is signed in to the console as an administrator, and only for as long as that holds and Postern is on.
 package site
 
 import (
@@ -44,6 +44,8 @@ type Parts struct {
 	Audit     Audit
 	Box       *seal.Box
 	Log       *slog.Logger
+	// Off reports whether `postern off` is in force.
+	Off func(context.Context) (bool, error)
 }
 
 // Sites is all the sites of a server.
@@ -117,6 +119,9 @@ func (s *Sites) serve(to *site, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	admin, ticket, err := s.visitor(to, r)
+	if err == nil {
+		err = s.checkOn(r.Context())
+	}
 	switch {
 	case errors.Is(err, store.ErrNotFound) && opensPage(r):
 		s.leaveForConsole(to, w, r)
@@ -151,10 +156,20 @@ func (s *Sites) awaitLapse(ctx context.Context, to *site, ticket, address string
 		if now := s.find(to.name); now == nil || now.config != to.config {
 			return
 		}
-		if _, err := s.Console.StillAdministrator(ctx, ticket, address); err != nil {
+		if _, err := s.Console.StillAdministrator(ctx, ticket, address); err != nil || s.checkOn(ctx) != nil {
 			return
 		}
 	}
+}
+
+var errOff = errors.New("`postern off` is in force")
+
+func (s *Sites) checkOn(ctx context.Context) error {
+	off, err := s.Off(ctx)
+	if off {
+		return errOff
+	}
+	return err
 }
 
 // opensPage tells a browser's tab from a script or an image, which could not follow a sign-in.
