@@ -22,6 +22,9 @@ func TestTheAppSeesABrowserOnItsOwnMachine(t *testing.T) {
 		w.Header()["Set-Cookie"] = []string{"session=1; Domain=postern.test; Path=/", "theme=dark; secure", "__Host-postern-site=x; Secure; Path=/", "=postern-console=x"}
 		w.Header().Set("Clear-Site-Data", `"cookies"`)
 		w.Header().Set("Cache-Control", "public, max-age=60, s-maxage=600")
+		for _, name := range []string{"CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires"} {
+			w.Header().Set(name, "max-age=600")
+		}
 		w.Header().Set("Location", app.URL+"/home?a=1")
 		w.WriteHeader(http.StatusCreated)
 	})
@@ -31,6 +34,7 @@ func TestTheAppSeesABrowserOnItsOwnMachine(t *testing.T) {
 	_, header, _ := send(t, b, http.MethodPost, s.site+"/login", nil)
 	for name, want := range map[string][]string{
 		"Set-Cookie": {"session=1; Path=/; Secure", "theme=dark; secure"}, "Location": {s.site + "/home?a=1"}, "Cache-Control": {"private, max-age=60"}, "Clear-Site-Data": nil,
+		"Cdn-Cache-Control": nil, "Cloudflare-Cdn-Cache-Control": nil, "Surrogate-Control": nil, "X-Accel-Expires": nil,
 	} {
 		if !slices.Equal(header[name], want) {
 			t.Errorf("%s is %q, want %q", name, header[name], want)
@@ -40,13 +44,13 @@ func TestTheAppSeesABrowserOnItsOwnMachine(t *testing.T) {
 	app.take()
 	const target, size = "/files/a%2Fb%20c?x=1;y=%zz", 20 << 20
 	_, _, text := send(t, b, http.MethodPut, s.site+target, strings.NewReader(strings.Repeat("a", size)),
-		"Origin", s.site, "Referer", s.site+"/home", "Authorization", "Bearer the-apps-own", "X-Forwarded-For", "192.0.2.1")
+		"Origin", s.site, "Referer", s.site+"/home", "Authorization", "Bearer the-apps-own", "X-Forwarded-For", "192.0.2.1", "X-Forwarded-Port", "443")
 	r := app.take()[0]
 	if r.RequestURI != target || "http://"+r.Host != app.URL || !strings.Contains(text, fmt.Sprint(size)) {
 		t.Errorf("the app got %s at %s: %s", r.RequestURI, r.Host, text)
 	}
 	for name, want := range map[string]string{
-		"Origin": app.URL, "Referer": app.URL + "/home", "Cookie": "session=1; theme=dark", "Authorization": "Bearer the-apps-own", "X-Forwarded-For": "",
+		"Origin": app.URL, "Referer": app.URL + "/home", "Cookie": "session=1; theme=dark", "Authorization": "Bearer the-apps-own", "X-Forwarded-For": "", "X-Forwarded-Port": "",
 	} {
 		if got := strings.Join(r.Header[name], ", "); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -55,6 +56,7 @@ func (a *app) inward(r *httputil.ProxyRequest) {
 	r.SetURL(target)
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // nothing here reads it, so it need not be made unambiguous
 	header := r.Out.Header
+	deleteHeaders(header, forwardedHeader) // ReverseProxy drops only three of those that a proxy in front adds
 	// Another page's Origin stays as it is, for the app to refuse if policy has not.
 	moveOrigin(header, "Origin", a.outer, a.inner)
 	moveOrigin(header, "Referer", a.outer, a.inner)
@@ -74,6 +76,10 @@ var (
 	cookieDomain  = regexp.MustCompile(`(?i);\s*domain\s*=[^;]*`)
 	cookieSecure  = regexp.MustCompile(`(?i);\s*secure\s*(;|$)`)
 	sharedCaching = regexp.MustCompile(`(?i)^\s*(public|private|s-maxage\s*=.*)?\s*$`)
+
+	forwardedHeader = regexp.MustCompile(`(?i)^X-Forwarded-`)
+	// CDNs (RFC 9213), Varnish and nginx obey these in place of Cache-Control.
+	sharedCachingHeader = regexp.MustCompile(`(?i)-Cache-Control$|^(Surrogate-Control|Edge-Control|X-Accel-Expires)$`)
 )
 
 func (a *app) outward(response *http.Response) error {
@@ -95,9 +101,14 @@ func (a *app) outward(response *http.Response) error {
 	header.Add("Content-Security-Policy", "frame-ancestors 'self'") // it only adds to the app's own
 
 	// A CDN in front would otherwise give what it has kept to anyone.
+	deleteHeaders(header, sharedCachingHeader)
 	caching := slices.DeleteFunc(strings.Split(strings.Join(header["Cache-Control"], ","), ","), sharedCaching.MatchString)
 	header.Set("Cache-Control", strings.Join(append([]string{"private"}, caching...), ","))
 	return nil
+}
+
+func deleteHeaders(header http.Header, names *regexp.Regexp) {
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return names.MatchString(name) })
 }
 
 // moveOrigin changes the origin of a header's URL, if it is from.
