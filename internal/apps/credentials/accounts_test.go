@@ -268,6 +268,8 @@ func TestOnlyAnAppOnThisMachineMayNameThisMachine(t *testing.T) {
 	for address, want := range map[string]bool{
 		"https://id.example.com": true, "http://git.internal:3000/token": true, "http://git.internal:22/": false, "http://other.internal/": false,
 		"https://localhost/": false, "http://127.0.0.1:8780/": false, "file:///etc/passwd": false, "https://a:b@id.example.com": false, "": false,
+		"https://localhost./": false, "https://id.LOCALHOST/": false, "https://0.0.0.0/": false, "https://[::]/": false, "https://[::ffff:0.0.0.0]/": false,
+		"https://169.254.1.1/": false, "https://[fe80::1%25eth0]/": false, "https://10.0.0.7/": true,
 	} {
 		if remote.mayFetch(address) != want {
 			t.Errorf("%q: got %v", address, !want)

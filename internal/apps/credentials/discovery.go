@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -175,11 +176,23 @@ func (i *issuer) mayFetch(address string) bool {
 	if err != nil || u.User != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
 		return false
 	}
-	if config.IsLoopback(u.Hostname()) {
-		configured, _ := url.Parse(i.keys.Issuer) // the configuration's check has parsed it
+	configured, _ := url.Parse(i.keys.Issuer) // the configuration's check has parsed it
+	switch host := u.Hostname(); {
+	case config.IsLoopback(host):
 		return config.IsLoopback(i.app.Hostname()) || config.IsLoopback(configured.Hostname())
+	case isNearby(host) && !strings.EqualFold(host, i.app.Hostname()) && !strings.EqualFold(host, configured.Hostname()):
+		return false
 	}
 	return u.Scheme == "https" || i.app.Scheme == "http" && strings.EqualFold(u.Host, i.app.Host)
+}
+
+// isNearby reports whether a host is this machine in any spelling, or link-local, as a cloud's metadata service is.
+// Any other name that leads there fails at its certificate.
+func isNearby(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return !addr.Unmap().IsGlobalUnicast()
+	}
+	return strings.HasSuffix("."+strings.ToLower(strings.TrimSuffix(host, ".")), ".localhost")
 }
 
 var errNotMetadata = errors.New("the answer is not JSON of that kind")
