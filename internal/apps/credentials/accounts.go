@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -206,6 +207,7 @@ func (a *Accounts) get(r *http.Request) (credential, error) {
 	presented := bearer(c.Access)
 	if a.keys.Token != nil {
 		presented = a.keys.Token.credential(c.Access)
+		presented.secrets = append(presented.secrets, c.Inner) // adapters pass over an empty one
 	}
 	presented.answered = func(response *http.Response, again bool) (bool, error) {
 		return a.answered(ctx, call, c, response, again)
@@ -242,7 +244,7 @@ const maxWantedScopes = 32
 func (a *Accounts) accepted(ctx context.Context, c connection) {
 	if c.Untried || c.Trouble != "" && c.Refused.IsZero() && len(c.Wanted) == 0 {
 		if c.Untried {
-			c.Untried, c.Plain = false, !a.looksRandom(c.Access)
+			c.Untried, c.Plain = false, !a.looksRandom(cmp.Or(c.Inner, c.Access))
 		}
 		_, _ = a.vault.change(ctx, c, "")
 	}

@@ -19,6 +19,8 @@ const (
 	ClientPath = "/oauth/client/"
 
 	maxPastedBytes = 8 << 10
+	// Masking anything shorter would garble its owner's answers.
+	minInnerBytes = 8
 )
 
 // Pastes reports whether people connect with [Accounts.Paste], and not with [Accounts.Begin].
@@ -48,8 +50,23 @@ func (a *Accounts) Paste(ctx context.Context, caller, email, token string) error
 	case !a.keys.Token.basic() && strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return errors.New("that has a space, or a character that no token has. Copy the token again, and nothing around it")
 	}
-	_, err := a.put(ctx, caller, email, grant{Access: token, Untried: true})
+	_, err := a.put(ctx, caller, email, grant{Access: token, Inner: a.secretInPair(token), Untried: true})
 	return err
+}
+
+// secretInPair returns the half of a pasted NAME:TOKEN that is the secret, or "". Some apps take it as the name, beside a filler such as X.
+func (a *Accounts) secretInPair(pair string) string {
+	switch name, password, _ := strings.Cut(pair, ":"); {
+	case !a.keys.Token.basic():
+		return ""
+	case a.looksRandom(name) && !a.looksRandom(password):
+		return name
+	case len(password) >= minInnerBytes:
+		return password
+	case len(name) >= 2*minInnerBytes && !strings.Contains(name, "@"):
+		return name
+	}
+	return ""
 }
 
 // Attempt is a sign-in at an issuer while the browser is away. It has to be kept secret, and tied to that browser.

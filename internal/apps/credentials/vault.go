@@ -163,6 +163,8 @@ type grant struct {
 	// These mark a pasted token that the app has never accepted, and one that could be ordinary text.
 	Untried bool `json:"untried,omitzero"`
 	Plain   bool `json:"plain,omitzero"`
+	// Inner is the secret half of a pasted NAME:TOKEN, which an app may repeat without the other.
+	Inner string `json:"inner,omitempty"`
 	// Subject is the outside token that was exchanged for it.
 	Subject string   `json:"subject,omitempty"`
 	Client  client   `json:"client,omitzero"`
@@ -191,7 +193,7 @@ func (v *Vault) seal(c connection) (string, error) {
 // Otherwise a caller could hide any word from approvers and everyone else, by pasting it.
 func (v *Vault) mask(c connection) {
 	if !c.Untried && !c.Plain {
-		v.watch.Add(c.Caller+" "+c.Upstream, c.Access, c.Refresh)
+		v.watch.Add(c.Caller+" "+c.Upstream, c.Access, c.Refresh, c.Inner)
 	}
 }
 

@@ -1,6 +1,7 @@
 package percaller_test
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -87,6 +88,32 @@ func TestPastedTokensServeTheirCallersAndReachNobody(t *testing.T) {
 	s.MustRun("token", "revoke", "bob")
 	wantText(t, page.Submit("token", bobsKey).Text(), "Sign in again")
 	wantText(t, s.MustRun("connections", "list"), "There are no connections")
+}
+
+func TestTheTokenInAPastedPairIsMaskedOnItsOwn(t *testing.T) {
+	t.Parallel()
+	annsKey, bobsKey := fmt.Sprintf("%x", sha256.Sum256([]byte("ann"))), fmt.Sprintf("%x", sha256.Sum256([]byte("bob")))
+	var last atomic.Value
+	shop := &accounttest.App{URL: harness.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name, password, _ := r.BasicAuth()
+		before, _ := last.Swap(name + " with " + password).(string)
+		fmt.Fprintf(w, "Xmas greetings to %s with %s, after %s", name, password, before)
+	}))}
+	s := harness.Start(t, harness.Options{Config: shopConfig(shop, "{token: {scheme: Basic}}")})
+	var seen string
+	// Some apps take the key as the name. The last is a password too plain to hide from others.
+	for i, pair := range []string{"ann@shop.example.com:" + annsKey, bobsKey + ":X", "cat:catspassword"} {
+		token := s.Token(fmt.Sprint("caller", i))
+		session := s.Connect(harness.Client{Token: token})
+		forms.New(nil, s.URL).Open(linkIn(t, harness.Call(t, session, "me", nil))).Submit("password", token).Submit("token", pair)
+		seen += harness.Text(harness.Call(t, session, "me", nil))
+	}
+	wantText(t, seen, "Xmas greetings to ann@shop.example.com", "with X,", "Xmas greetings to cat")
+	for _, key := range []string{annsKey, bobsKey, "catspassword"} {
+		if strings.Contains(seen, key) {
+			t.Errorf("%s has come out in: %s", key, seen)
+		}
+	}
 }
 
 func TestACallersOutsideTokenIsExchangedAndNotPassedOn(t *testing.T) {
