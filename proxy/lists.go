@@ -194,7 +194,7 @@ func (p *Proxy) probe(ctx context.Context, name string, freshFor time.Duration) 
 		tools, err = view.Fetch(ctx, catalog.Tools)
 	}
 	if upstream.NeedsSignIn(err) { // it lists only for callers
-		tools, err = cmp.Or(view.Hint(catalog.Tools), new(catalog.List)), nil
+		tools, err = cmp.Or(r.lists.Latest(catalog.Tools), new(catalog.List)), nil
 	}
 	if err == nil {
 		err = r.reach(ctx)

@@ -101,7 +101,7 @@ func (p *Proxy) newRoute(given Route) *route {
 	}
 	r.life, r.retire = context.WithCancel(p.life)
 	r.lists = catalog.New(catalog.Options{
-		Prefix: r.Prefix, Life: p.life, Launch: r.Upstream.Launch, Log: p.services.Log.With("upstream", r.Name),
+		Prefix: r.Prefix, PerCaller: r.accounts != nil, Life: p.life, Launch: r.Upstream.Launch, Log: p.services.Log.With("upstream", r.Name),
 		Account: func() *budget.Account { return p.services.Memory.OpenOwn(r.Name) },
 		Pin: func(ctx context.Context, shownTo catalog.Key, tools []*catalog.Item, whole bool) error {
 			return p.pin(ctx, r, shownTo, tools, whole)

@@ -46,7 +46,7 @@ func (r *route) signsInBy(tool string) bool {
 }
 
 // signInOwner returns the upstream whose sign-in tool has a name. With unlisted it goes by the pins too: a client
-// remembers the tools of an app that has listed them to nobody since Postern started, and has to be given the link.
+// remembers the tools of an app that has not listed them to its caller since Postern started, and has to be given the link.
 func (m *merged) signInOwner(ctx context.Context, name string, unlisted bool) *route {
 	for _, r := range m.table.routes {
 		if r.signsInBy(name) {

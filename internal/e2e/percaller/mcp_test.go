@@ -2,6 +2,7 @@ package percaller_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -133,6 +134,26 @@ func TestCallersAndTheirAccountsStayApart(t *testing.T) {
 	wantCall(t, s.Connect(harness.Client{Token: annToken}), "whoami", nil, "ann ann")
 	wantTools(t, s.Connect(harness.Client{Token: eveToken}), "echo")
 	wantText(t, s.MustRun("connections", "list"), "token:ann", "invalid_grant")
+}
+
+func TestOneCallersListHidesNoToolFromAnother(t *testing.T) {
+	t.Parallel()
+	notes, other := newNotes(t), mcp.NewServer(&mcp.Implementation{Name: "other", Version: "1"}, nil)
+	other.AddTool(&mcp.Tool{Name: "administer", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "the other app"}}}, nil
+	})
+	otherURL := harness.Serve(t, harness.Only2025(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return other }, nil)))
+	s := harness.Start(t, harness.Options{Config: notesConfig(notes, "") + fmt.Sprintf("  other: {type: mcp, url: %q}\n", otherURL)})
+	annToken := s.Token("ann")
+	ann, bob := s.Connect(harness.Client{Token: annToken}), s.Connect(harness.Client{Token: s.Token("bob")})
+	connect(s, notes, linkIn(t, harness.Call(t, ann, "notes_sign_in", nil)), annToken, "ann")
+	wantTools(t, ann, "whoami") // in her account alone, both apps have the other name
+
+	wantCall(t, bob, "administer", nil, "the other app")
+	if tools := harness.Tools(t, bob); !slices.Contains(tools, "administer") {
+		t.Errorf("bob's tools are %q", tools)
+	}
+	linkIn(t, harness.Call(t, bob, "whoami", nil))
 }
 
 func TestAHeldCallNeedsItsCallersConnectionWhenItIsReleased(t *testing.T) {

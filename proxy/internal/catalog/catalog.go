@@ -35,6 +35,8 @@ const (
 type Options struct {
 	Prefix string
 	Life   context.Context // ends all fetches
+	// PerCaller says that each caller has an account of its own at the app, so its lists say nothing of another's.
+	PerCaller bool
 	// Account returns one that pays for a page while it is read.
 	Account func() *budget.Account
 	// Launch changes when the app restarts.
@@ -101,6 +103,26 @@ func (c *Catalog) Invalidate() { c.generation.Add(1) }
 
 // Stamp is to be taken before a list is asked for.
 func (c *Catalog) Stamp(launch string) Stamp { return Stamp{c.generation.Load(), launch, time.Now()} }
+
+// Latest returns the list that was last shown to anyone, or nil.
+func (c *Catalog) Latest(k *Kind) *List {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if recent := c.recent[k.index]; len(recent) > 0 {
+		return recent[0]
+	}
+	return nil
+}
+
+// peek returns the last list of a key, or nil, and makes no view for it.
+func (c *Catalog) peek(key Key, k *Kind) *List {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if all, found := c.views.Peek(key); found && all.byKind[k.index].last != nil {
+		return all.byKind[k.index].last.list
+	}
+	return nil
+}
 
 // slot needs c.mu.
 func (c *Catalog) slot(key Key, k *Kind, now time.Time) *slot {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -70,16 +71,15 @@ func (v View) Own(k *Kind) (*List, time.Duration) {
 }
 
 // Hint returns the client's last list, or else anyone's, or nil. It may find the app that has a name, and must decide nothing else.
+// With [Options.PerCaller] it is never another caller's.
 func (v View) Hint(k *Kind) *List {
-	v.catalog.mu.Lock()
-	defer v.catalog.mu.Unlock()
-	if all, found := v.catalog.views.Peek(v.key); found && all.byKind[k.index].last != nil {
-		return all.byKind[k.index].last.list
+	if own := v.catalog.peek(v.key, k); own != nil {
+		return own
 	}
-	if recent := v.catalog.recent[k.index]; len(recent) > 0 {
-		return recent[0]
+	if v.catalog.options.PerCaller {
+		return cmp.Or(v.catalog.peek(Key{Caller: v.key.Caller}, k), v.catalog.peek(Key{Caller: Postern}, k))
 	}
-	return nil
+	return v.catalog.Latest(k)
 }
 
 // FetchWithin fetches a list, but settles for the last one if the app takes too long: the client's, its caller's or
