@@ -65,6 +65,7 @@ func (s *Store) upgrade(ctx context.Context, dataDir string, schema int64, mend 
 	if 0 < have && have < min(want, schema) {
 		path := filepath.Join(dataDir, schemaBackupName(have))
 		if err = os.MkdirAll(dataDir, 0o700); err == nil {
+			removeUnfinished(path) // or each start that a supervisor cuts short would leave a copy
 			err = s.backUpAs(ctx, path, have)
 		}
 		if err != nil {

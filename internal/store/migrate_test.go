@@ -53,6 +53,21 @@ func TestAnUpgradeMakesABackupFirst(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeClearsAwayItsBackupThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	dir := dirWith(t, samplePath)
+	unfinished, another := filepath.Join(dir, ".postern-schema-7.db-123"), filepath.Join(dir, ".nightly.db-123")
+	for _, folder := range []string{unfinished, another} {
+		valueOf(0, os.Mkdir(folder, 0o700))
+		valueOf(0, os.WriteFile(filepath.Join(folder, FileName), []byte("half"), 0o600))
+	}
+	checkUpgradeBackup(t, openIn(t, dir), dir)
+	if _, err := os.Stat(unfinished); err == nil {
+		t.Error("the half-made copy still takes up the disk")
+	}
+	valueOf(os.Stat(another))
+}
+
 func TestWithoutABackupNothingIsUpgraded(t *testing.T) {
 	t.Parallel()
 	dir := dirWith(t, samplePath)

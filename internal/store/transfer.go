@@ -22,7 +22,7 @@ func (s *Store) Backup(ctx context.Context, path string) error {
 // backUpAs takes the schema that the store has, and replaces any file at path.
 func (s *Store) backUpAs(ctx context.Context, path string, schema int64) error {
 	// Only a whole backup ever has the name.
-	dir, err := os.MkdirTemp(filepath.Dir(path), ".postern-backup-")
+	dir, err := os.MkdirTemp(filepath.Dir(path), unfinishedPrefix(path))
 	if err != nil {
 		return err
 	}
@@ -39,6 +39,19 @@ func (s *Store) backUpAs(ctx context.Context, path string, schema int64) error {
 		return err
 	}
 	return renameWhole(filepath.Join(dir, FileName), path)
+}
+
+// unfinishedPrefix starts the name of the folder in which a backup is written.
+func unfinishedPrefix(path string) string { return "." + filepath.Base(path) + "-" }
+
+// removeUnfinished clears away what processes left that were killed as they wrote a backup. None may be writing it now.
+func removeUnfinished(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path)) // if either fails, the backup may still have room
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), unfinishedPrefix(path)) {
+			_ = os.RemoveAll(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
 }
 
 // renameWhole moves an SQLite file that has been closed. If the disk fills as
