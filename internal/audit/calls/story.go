@@ -62,6 +62,7 @@ func Story(ctx context.Context, log Log, id string, near time.Time) (story []Rec
 	_, err = log.Search(ctx, q, func(_ time.Time, line []byte) bool {
 		switch r := Parse(line); {
 		case r.CallID == id, r.Event == "approval" && r.ApprovalID == found.ApprovalID:
+			r.Time = cmp.Or(r.At, r.Time)
 			story = append(story, r)
 		case r.For == id && served < maxStory:
 			story, served = append(story, r), served+1
@@ -69,6 +70,6 @@ func Story(ctx context.Context, log Log, id string, near time.Time) (story []Rec
 		return true
 	})
 	slices.Reverse(story)
-	slices.SortStableFunc(story, func(a, b Record) int { return cmp.Or(a.At, a.Time).Compare(cmp.Or(b.At, b.Time)) })
+	slices.SortStableFunc(story, func(a, b Record) int { return a.Time.Compare(b.Time) })
 	return story, err
 }
