@@ -17,7 +17,11 @@ func decode(valid []byte) any {
 		}
 		return object
 	case '[':
-		array := []any{}
+		length := 0 // growing a long array would leave four times its size for the collector
+		for range wire.EachElement(valid) {
+			length++
+		}
+		array := make([]any, 0, length)
 		for element := range wire.EachElement(valid) {
 			array = append(array, decode(element))
 		}
