@@ -181,7 +181,7 @@ type keySet map[string]bool
 // key masks secrets in a key, and numbers it if it then equals another.
 func (r *reader) key(q quoted, key []byte, renamed *keySet) (hasStem bool) {
 	mark := len(r.edits)
-	if !r.isClear(q) {
+	if !r.isClear(q) || mayBeBase64Text(key) {
 		hasStem = r.isOneWord(q) || r.text(key, &location{}, r.level)
 	}
 	if len(r.edits) == mark && (len(key) < len(Placeholder) || !bytes.Contains(key, []byte(Placeholder))) {

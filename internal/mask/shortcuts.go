@@ -56,7 +56,7 @@ func (r *reader) passPlainMembers() {
 		if key.after = key.end + 1; key.after >= len(src) || src[key.end] != '"' || src[key.after] != ':' {
 			return
 		}
-		if name := src[key.start:key.end]; string(name) == "kty" || len(name) >= len(Placeholder) && bytes.IndexByte(name, '[') >= 0 {
+		if name := src[key.start:key.end]; string(name) == "kty" || mayBeBase64Text(name) || len(name) >= len(Placeholder) && bytes.IndexByte(name, '[') >= 0 {
 			return
 		}
 		if i = plainValueEnd(src, skipSpace(src, key.after+1)); i >= len(src) || !endsValue(src[i]) {

@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"math/rand/v2"
 	"strings"
@@ -70,4 +71,20 @@ func FuzzShortcuts(f *testing.F) {
 	addSeeds(f)
 	m := compile(f, configuredMasks(f, allPersonal))
 	f.Fuzz(func(t *testing.T, text string) { sameTheLongWay(t, m, text) })
+}
+
+func TestASecretInABase64KeyIsMasked(t *testing.T) {
+	m := compile(t, shippedMasks(t))
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	for key, masked := range map[string]bool{encode("/sessions/ghp_" + strings.Repeat("aB3x", 9)): true, encode("/sessions/nothing-to-hide"): false} {
+		rows := `{"id":1,"` + key + `":2}`
+		for _, result := range []string{
+			`{"structuredContent":` + rows + `}`,
+			`{"content":[{"type":"text","text":` + quote(rows) + `}],"structuredContent":` + rows + `}`,
+		} {
+			if got, err := m.Result("tools/call", []byte(result)); err != nil || bytes.Contains(got, []byte(key)) == masked {
+				t.Errorf("%s became %s, %v", result, got, err)
+			}
+		}
+	}
 }
