@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -151,7 +152,10 @@ func (a admission) ask(rounds int) (*policy.Decision, error) {
 
 // lookUp calls a tool around policy, and returns its result unmasked.
 func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, lookupTimeout)
+	// A call that kept an answer's memory while it waited for its own would hold up the answers that it waits behind.
+	reading := budget.From(a.ctx).Sibling()
+	defer reading.Close(false)
+	ctx, cancel := context.WithTimeout(budget.With(a.ctx, reading), lookupTimeout)
 	defer cancel()
 	r := a.derive(wire.CallTool, wire.Object{}.With("name", wire.Quote(lookup.Tool)).With("arguments", lookup.Arguments))
 	client := r.client(newCallID())
@@ -191,6 +195,8 @@ func (a admission) lookUp(lookup policy.Lookup) (json.RawMessage, error) {
 	case outcome != audit.OutcomeOK:
 		// What the app said may hold what the caller is not to see.
 		return nil, &refusal{rule: ruleLookup, message: why + ", and the app answered that with an error. Check that what the arguments name exists."}
+	case !budget.From(a.ctx).Carry(len(response.Result)):
+		return nil, &refusal{rule: ruleLookup, message: why + ". " + errNoMemory.Message}
 	}
-	return response.Result, nil
+	return bytes.Clone(response.Result), nil // its buffer may be twice as long
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/postern-mcp/postern/internal/approval"
 	"github.com/postern-mcp/postern/internal/audit"
+	"github.com/postern-mcp/postern/internal/budget"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/ledger"
 	"github.com/postern-mcp/postern/internal/notify"
@@ -43,6 +44,7 @@ func inBubble(t *testing.T, test func(*testing.T)) {
 type setup struct {
 	settings    string
 	rego, trial []string
+	memory      int64 // limits.memory, or zero for the default
 }
 
 func withRego(files ...string) setup { return setup{rego: files} }
@@ -52,6 +54,7 @@ type server struct {
 	*proxy.Proxy
 	t         *testing.T
 	apps      []*app
+	memory    int64
 	policy    *policy.Engine
 	store     *store.Store
 	approvals *approval.Service
@@ -86,7 +89,7 @@ func (with setup) options(t *testing.T) policy.Options {
 }
 
 func start(t *testing.T, with setup, apps ...*app) *server {
-	s := &server{t: t, apps: apps, events: map[string][]event{}}
+	s := &server{t: t, apps: apps, memory: with.memory, events: map[string][]event{}}
 	var err error
 	s.policy, err = policy.Load(with.options(t))
 	must(t, err)
@@ -110,7 +113,7 @@ func (s *server) run() {
 	announce := func(change pins.Change) { s.locked(func() { s.announced = append(s.announced, change) }) }
 	s.Proxy, err = proxy.Assemble(s.t.Context(), dispatch.Services{
 		Policy: s.policy, SignIn: s, Store: s.store, Ledger: ledger.New(s.store), Pins: pins.Open(s.store, log, announce),
-		Holds: s.approvals, Audit: s, Observer: s.observe, RequestBytes: 4 << 20, Log: log,
+		Holds: s.approvals, Audit: s, Observer: s.observe, RequestBytes: 4 << 20, Memory: budget.New(s.memory), Log: log,
 	})
 	must(s.t, err)
 	s.serve(s.apps...)

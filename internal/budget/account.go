@@ -36,15 +36,31 @@ func (a *Account) Admit(length int64) bool {
 	if length > uncounted { // it must leave its caller room for small ones, such as its cancellation
 		room = 2*more + p.size/64
 	}
-	// A request may last for hours, so only one that could hardly ever fit may overdraw.
-	admitted := (cost > p.size/4 || p.fits(&a.request, room)) && p.take(&a.request, more)
+	admitted := a.growRequest(more, room)
 	if !admitted {
 		p.giveBack(&a.request, a.request.bytes) // at once, or requests that grow together could all be refused
 	}
 	return admitted
 }
 
-// Sibling returns a new account of the same caller, for a message whose request is not known yet.
+// Carry reports whether there is room for bytes that the request keeps to its end, such as what policy has looked up.
+func (a *Account) Carry(length int) bool {
+	if a == nil || length <= uncounted {
+		return true
+	}
+	p := a.request.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return a.growRequest(int64(length), 2*int64(length)+p.size/64)
+}
+
+// growRequest takes more bytes if there is so much room. A request may last for hours, so only one that could hardly ever fit may overdraw.
+func (a *Account) growRequest(more, room int64) bool {
+	p := a.request.pool
+	return (a.request.bytes+more > p.size/4 || p.fits(&a.request, room)) && p.take(&a.request, more)
+}
+
+// Sibling returns a new account of the same caller, for a message that does not last as long as this request, or is not known to be its own.
 func (a *Account) Sibling() *Account {
 	if a == nil {
 		return nil

@@ -233,3 +233,27 @@ func TestTheMachinesMemoryOrTheCgroups(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnswerFromASharedStreamDoesNotWaitForItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(32 * mebibyte)
+		ctx, cancel := context.WithTimeout(t.Context(), overdraftTime/2)
+		defer cancel()
+		var calls sync.WaitGroup
+		for range 10 {
+			calls.Go(func() {
+				a := b.Open("ann")
+				defer a.Close(false)
+				stream := NewReader(ctx, slowly{bytes.NewReader(make([]byte, 3*mebibyte))}, 16*mebibyte)
+				stream.Account = a.Sibling
+				defer stream.Close()
+				_, list, err := stream.Line()
+				if err := errors.Join(err, list.MoveTo(With(ctx, a), nil), Build(With(ctx, a), 12*mebibyte)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		wantNothingCharged(t, b)
+	})
+}

@@ -42,6 +42,9 @@ func (l Lease) MoveTo(ctx context.Context, holdsUpOthers func() bool) error {
 		if err := to.answers.grow(ctx, l.cost, holdsUpOthers); err != nil {
 			return err
 		}
+	} else if p := to.answers.pool; l.account.answers.pool == p {
+		p.transfer(&l.account.answers, &to.answers, l.cost)
+		l.account = to
 	}
 	l.buffer = nil // the connection's reader may still look at it, so it is never used again
 	to.keep(l)

@@ -112,6 +112,17 @@ func (p *pool) giveBack(h *holding, n int64) {
 	p.serve()
 }
 
+// transfer moves n bytes to another holding. An overdraft goes with them, or that holding could wait for its own message.
+func (p *pool) transfer(from, to *holding, n int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if from.isOverdrawn() && !to.isOverdrawn() {
+		p.overdraw(to)
+	}
+	p.add(to, n)
+	p.giveBack(from, n)
+}
+
 // serve gives room to all who fit, and the overdraft to the oldest waiter of the caller who has least.
 func (p *pool) serve() {
 	for len(p.waiting) > 0 {
