@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -22,9 +23,17 @@ func (g *Guard) MayEnter(ctx context.Context, in policy.LoginInput) error {
 		return err
 	}
 	if blocked {
-		return errBlocked
+		return cmp.Or[error](g.noteBlocked(ctx, &in.Caller), errBlocked)
 	}
 	return g.Throttle.Ask(ctx, in)
+}
+
+// noteBlocked records an account that only its address keeps out, so that it stays out with another address or none.
+func (g *Guard) noteBlocked(ctx context.Context, caller *policy.Caller) error {
+	if known, err := g.Store.IsBlocked(ctx, caller.ID, ""); known || err != nil {
+		return err
+	}
+	return g.See(ctx, caller, time.Now())
 }
 
 // See adds a caller to the store's people, if it is one.

@@ -123,9 +123,10 @@ func (s *Store) Unblock(ctx context.Context, who Identity) error {
 	})
 }
 
-// IsBlocked reports whether an account is kept out, by its id or its address.
+// IsBlocked reports whether an account is kept out, by its id, its address, or the last address known of it.
 func (s *Store) IsBlocked(ctx context.Context, id, email string) (bool, error) {
-	return queryRow(ctx, s.db, oneColumn[bool], `SELECT EXISTS (SELECT 1 FROM blocks WHERE who IN ($1, $2))`, id, "email:"+email)
+	return queryRow(ctx, s.db, oneColumn[bool],
+		`SELECT EXISTS (SELECT 1 FROM blocks WHERE who IN ($1, $2, (SELECT 'email:' || email FROM people WHERE id = $1)))`, id, "email:"+email)
 }
 
 // BlockedStrangers lists those who are blocked and not among [Store.People]. Each has either an ID or an Email.
