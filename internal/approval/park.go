@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/postern-mcp/postern/internal/auth"
 	"github.com/postern-mcp/postern/internal/dispatch"
 	"github.com/postern-mcp/postern/internal/store"
 	"github.com/postern-mcp/postern/policy"
@@ -38,6 +39,14 @@ func (s *Service) Park(ctx context.Context, held *dispatch.HeldRequest) (id stri
 	r := newRecord(held, time.Now().UTC())
 	if r.Marks, err = s.store.MarkHistories(ctx, r.Caller, r.Created, maxShownMarks); err != nil {
 		return "", false, err
+	}
+	if r.Email == "" && auth.IsPerson(r.Caller) {
+		// An access token often has no address, and only that says whose call it is to their account at another provider.
+		maker, err := s.store.Person(ctx, r.Caller)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return "", false, err
+		}
+		r.Email = maker.Email
 	}
 	sealed := sealedCall{Call: held.Call}
 	if sealed.Basis, err = s.basisOf(ctx, held, r); err != nil {

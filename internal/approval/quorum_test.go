@@ -163,3 +163,33 @@ func TestNobodyApprovesAReplyThatTheyWrote(t *testing.T) {
 		t.Errorf("its author gets %v, and someone else %v", own, others)
 	}
 }
+
+func TestACallWithoutAnAddressIsStillItsMakers(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, _ := w.serve()
+		elsewhere := Approver{ID: "oidc:https://other.example#7"}
+		if err := w.store.SeePerson(w.Context(), store.Person{ID: elsewhere.ID, Email: ann.Email}, time.Now()); err != nil {
+			t.Fatal(err)
+		}
+		id := w.parkFor(s, elsewhere, policy.Hold{Rule: "one"})
+		if _, err := s.Approve(w.Context(), id, ann); err == nil || !strings.Contains(err.Error(), "your own call") {
+			t.Fatalf("its maker gets %v", err)
+		}
+		w.race([2]*Service{s, s}, id, bob)
+		w.want(s, id, Done)
+	})
+}
+
+func TestAHoldStaysApprovedIfTheOthersSuffice(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s, _ := w.serve()
+		s.Drain()
+		id := w.parkFor(s, person("dan"), policy.Hold{Rule: "one", Approvers: []string{"group:security"}}, policy.Hold{Rule: "bob", Approvers: []string{bob.ID}})
+		w.race([2]*Service{s, s}, id, ann)
+		w.race([2]*Service{s, s}, id, bob)
+		if _, err := s.Withdraw(w.Context(), store.Identity{Email: ann.Email}, Approver{ID: "admin"}); err != nil {
+			t.Fatal(err)
+		}
+		w.want(s, id, Approved)
+	})
+}

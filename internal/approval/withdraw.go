@@ -31,7 +31,10 @@ func (s *Service) Withdraw(ctx context.Context, who store.Identity, by Approver)
 					r.decided(by, now)
 					r.end(Cancelled, "The person who made it has been blocked.", now)
 				default:
-					r.State, r.Approvals = Pending, slices.DeleteFunc(r.Approvals, theirVote)
+					if r.Approvals = slices.DeleteFunc(r.Approvals, theirVote); r.HasTerms() && r.Needs() == "" {
+						return nil // the others suffice, and no further approval could release it again
+					}
+					r.State = Pending
 					r.decided(Approver{}, time.Time{})
 					r.schedule(now)
 				}
