@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -122,8 +123,12 @@ func (c *Config) SettingPlace(path []string) string {
 func (c *Config) WithoutVariables(text string) string {
 	var pairs []string
 	for _, use := range slices.SortedFunc(slices.Values(c.variables), func(a, b variableUse) int { return len(b.value) - len(a.value) }) {
-		if quoted := appendString(nil, use.value); strings.HasPrefix(use.path, "policy.settings") {
-			pairs = append(pairs, string(quoted[1:len(quoted)-1]), "${"+use.name+"}", use.value, "${"+use.name+"}")
+		if !strings.HasPrefix(use.path, "policy.settings") {
+			continue
+		}
+		// JSON, and Go's and Rego's messages, each escape other characters.
+		for _, quoted := range []string{string(appendString(nil, use.value)), strconv.Quote(use.value), `"` + use.value + `"`} {
+			pairs = append(pairs, quoted[1:len(quoted)-1], "${"+use.name+"}")
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
