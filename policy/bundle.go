@@ -73,11 +73,13 @@ func OpenBundle(archive, publicKeys []byte, scope string) (*Bundle, error) {
 }
 
 func (b *Bundle) readManifest(text []byte) (err error) {
-	var manifest bundle.Manifest
+	// Only what this reading gives is signed. Read straight into a struct, a repeated key could add to it.
+	var signed any
 	if text != nil {
-		err = util.Unmarshal(text, &manifest) // as it was read to be verified
+		err = util.Unmarshal(text, &signed)
 	}
-	if err != nil {
+	var manifest bundle.Manifest
+	if err = errors.Join(err, util.Unmarshal(util.MustMarshalJSON(signed), &manifest)); err != nil {
 		return err
 	}
 	if b.Revision = manifest.Revision; len(b.Revision) > maxRevisionLength {

@@ -189,3 +189,20 @@ func TestAnotherBundleTakesOverWholeOrNotAtAll(t *testing.T) {
 	must(t, engine.Reload(options))
 	denials("read-only") // not the bundle that the options started with
 }
+
+func TestARepeatedKeyCannotRedateABundle(t *testing.T) {
+	keys := newPair(t)
+	signer, err := parseSigningKey(keys.private)
+	must(t, err)
+	old := bundle.Bundle{Data: map[string]any{"teams": "a"}, Manifest: bundle.Manifest{Revision: "r1", Metadata: map[string]any{"team": "a"}}}
+	must(t, old.GenerateSignature(signer.config, keyID, true))
+	var archive bytes.Buffer
+	must(t, bundle.Write(&archive, old))
+	genuine, err := OpenBundle(archive.Bytes(), keys.public, "")
+	must(t, err)
+	contents, _ := unpack(archive.Bytes())
+	contents[".manifest"] = slices.Concat([]byte(`{"metadata": {"built": "2026-02-01T12:00:00Z"},`), contents[".manifest"][1:])
+	if b, err := OpenBundle(pack(t, contents), keys.public, ""); err == nil && b.Digest != genuine.Digest {
+		t.Errorf("it passes for a new one, built at %v", b.Built)
+	}
+}
