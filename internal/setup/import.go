@@ -135,6 +135,9 @@ func (i *importer) setCommand(ctx context.Context, entry *upstream) {
 	entry.dir = config.Escape(dir)
 
 	program := i.plain(ctx, command[0])
+	if assignment.MatchString(program) {
+		i.fault = errors.New(`its command starts with NAME=value; move that under "env"`)
+	}
 	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
 		program = filepath.Join(cmp.Or(dir, i.server.Workspace), program)
 	}
@@ -172,6 +175,7 @@ func (i *importer) setCommand(ctx context.Context, entry *upstream) {
 const servicePath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 var (
+	assignment  = regexp.MustCompile(`^\w+=`)
 	flagName    = regexp.MustCompile(`^--[a-z][a-z-]*$`)
 	desktopPath = regexp.MustCompile(`^(?:[A-Za-z]:[\\/]|/Users/|/home/)`)
 )

@@ -3,6 +3,7 @@ package setup
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/postern-mcp/postern/internal/apps"
 	"github.com/postern-mcp/postern/internal/config"
@@ -29,9 +30,13 @@ func (f secretFinder) inURL(ctx context.Context, address string) bool {
 	return slices.ContainsFunc((&apps.MCP{HTTP: apps.HTTP{URL: address}}).Values(), func(v apps.Value) bool { return f.in(ctx, v.Kind, v.Name, v.Text) })
 }
 
-// inArgument needs the word before, which may be the argument's flag.
+// inArgument needs the word before, which may be the argument's flag. It may be a whole command line, as after sh -c.
 func (f secretFinder) inArgument(ctx context.Context, before, text string) bool {
-	return f.inURL(ctx, text) || slices.ContainsFunc((&apps.MCP{Command: []string{before, text}}).Values(), func(v apps.Value) bool {
+	command := []string{before, text}
+	if words := strings.Fields(text); len(words) > 1 {
+		command = append(command, words...)
+	}
+	return f.inURL(ctx, text) || slices.ContainsFunc((&apps.MCP{Command: command}).Values(), func(v apps.Value) bool {
 		return v.Kind == "argument" && f.in(ctx, v.Kind, v.Name, v.Text)
 	})
 }

@@ -83,6 +83,9 @@ func (i *importer) askOnce(key, question string) string {
 	return answer
 }
 
+// onlyLabel matches what stands beside a secret and is none, such as "Bearer " or a colon.
+var onlyLabel = regexp.MustCompile(`^(?:[A-Za-z_ :=-]*[ :=]|.{1,4})$`)
+
 // value is a client's text as it stands in the configuration, with its secrets moved out.
 func (i *importer) value(ctx context.Context, label, text string, isSecret func(string) bool) string {
 	pieces := i.pieces(ctx, text)
@@ -95,8 +98,8 @@ func (i *importer) value(ctx context.Context, label, text string, isSecret func(
 			value.WriteString(i.keep(i.name, piece.variable, piece.text))
 			continue
 		}
-		// The name no longer counts, or the "Bearer " before a token would be a secret. A last $ would escape what follows.
-		hide := i.finder.inArgument(ctx, "", piece.text) || strings.HasSuffix(piece.text, "$")
+		hide := !onlyLabel.MatchString(piece.text) && isSecret(piece.text) || i.finder.inArgument(ctx, "", piece.text) ||
+			strings.HasSuffix(piece.text, "$") // which would escape what follows
 		value.WriteString(i.literal(i.name, label, piece.text, hide))
 	}
 	return value.String()
