@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -84,6 +85,16 @@ func printNextSteps(plan *setup.Plan, well bool) {
 	case plan.File == config.DefaultFile:
 		fmt.Println("To start Postern, run: postern serve")
 	default:
-		fmt.Println("To start Postern, run: postern serve --config", plan.File)
+		fmt.Println("To start Postern, run: postern serve --config", shellWord(plan.File))
 	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord is a text as it has to stand in a command that someone pastes.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

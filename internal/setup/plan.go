@@ -79,6 +79,9 @@ type upstream struct {
 
 // New finds out what it can, asks the rest, and writes nothing.
 func New(ctx context.Context, options Options) (*Plan, error) {
+	if err := checkPlace(options.File); err != nil {
+		return nil, err
+	}
 	kept, err := config.ReadSecrets(filepath.Dir(options.File))
 	if err != nil {
 		return nil, err

@@ -2,11 +2,14 @@ package setup
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -17,10 +20,32 @@ import (
 // SecretsFile is where the plan's secrets go.
 func (p *Plan) SecretsFile() string { return filepath.Join(filepath.Dir(p.File), config.SecretsFile) }
 
+// checkPlace keeps [Plan.Write] from moving aside a folder, a device or the secrets.
+func checkPlace(file string) error {
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() || strings.HasSuffix(file, "/") {
+		return fmt.Errorf("%s is not an ordinary file; give --config the name of one, such as %s", file, config.DefaultFile)
+	}
+	if strings.EqualFold(filepath.Base(file), config.SecretsFile) {
+		return fmt.Errorf("%s is for the secrets; give --config another name, such as %s", file, config.DefaultFile)
+	}
+	return nil
+}
+
+// isThere also finds a link that leads nowhere.
+func isThere(name string) bool {
+	_, err := os.Lstat(name)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 // Replaces lists what [Plan.Write] would overwrite.
 func (p *Plan) Replaces() (what []string) {
-	if old, err := os.ReadFile(p.File); !errors.Is(err, fs.ErrNotExist) && !slices.Equal(old, p.Text()) {
-		what = append(what, p.File)
+	if old, _ := os.ReadFile(p.File); isThere(p.File) && !slices.Equal(old, p.Text()) { // one that cannot be read differs
+		if what = append(what, p.File); isThere(p.File + "~") {
+			what = append(what, p.File+"~")
+		}
+	}
+	if _, err := os.Readlink(p.SecretsFile()); err == nil {
+		what = append(what, "the link "+p.SecretsFile())
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.secrets)) {
 		if old := p.kept[name]; old != "" && old != p.secrets[name] {
@@ -71,8 +96,17 @@ func (p *Plan) writeSecrets() error {
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.Write(text)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	if err = errors.Join(err, keepOwner(draft, p.SecretsFile()), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	return os.Rename(draft.Name(), p.SecretsFile())
+}
+
+// keepOwner lets a server that does not run as root still read a file that root replaces.
+func keepOwner(draft *os.File, old string) error {
+	if info, err := os.Stat(old); err == nil && os.Geteuid() == 0 {
+		owner := info.Sys().(*syscall.Stat_t)
+		return draft.Chown(int(owner.Uid), int(owner.Gid))
+	}
+	return nil
 }

@@ -159,3 +159,9 @@ func TestInitFindsARealAppsOpenAPIDocument(t *testing.T) {
 		t.Errorf("got %s", answer)
 	}
 }
+
+func TestThePrintedCommandTakesAnyFileName(t *testing.T) {
+	t.Parallel()
+	out := harness.New(t, harness.Options{}).Run("init", "unix:/run/app.sock", "--config", filepath.Join(t.TempDir(), "Ann's $apps.yaml"))
+	expect(t, out, 0, "postern serve --config '", `/Ann'\''s $apps.yaml'`)
+}

@@ -75,7 +75,7 @@ func (m *Machine) files(reach Reach) ([]file, error) {
 	var files []file
 	program := m.Program
 	// The unit hides /home and /tmp, and a binary that its builder could replace would have the service's secrets.
-	if !strings.HasPrefix(program, m.Root+"/usr/") {
+	if program != m.Root+packagedBinary && program != m.Root+copiedBinary {
 		content, err := os.ReadFile(program)
 		if err != nil {
 			return nil, err

@@ -89,3 +89,13 @@ func TestTheUnitHasTheseNames(t *testing.T) {
 		}
 	}
 }
+
+func TestABinaryBuiltUnderUsrIsCopiedToo(t *testing.T) {
+	m, _ := newMachine(t, "/usr/local/src/my 100%/postern")
+	if err := m.Install(t.Context(), Reach{}); err != nil {
+		t.Fatal(err)
+	}
+	if unit := m.text(unitFile); m.text(copiedBinary) == "" || !strings.Contains(unit, "ExecStart="+copiedBinary+" serve") {
+		t.Errorf("got:\n%s", unit)
+	}
+}
