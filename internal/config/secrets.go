@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// SecretsFile, beside the configuration, gives values to the variables that the environment lacks.
+// SecretsFile lies beside the configuration, and gives values to the variables that the environment lacks.
 const SecretsFile = "postern.env"
 
 const maxSecretsBytes = 1 << 20
