@@ -21,7 +21,7 @@ var awkwardBodies = []string{
 	`{ some key in ["name", "status"]; input.tool[key] == "new" }`,
 	`{ some section in ["tool", "upstream"]; input[section].name == "board" }`,
 	`{ walk(input.caller, [_, "interns"]) }`,
-	`count({input.tool, {"name": "send", "status": "accepted", "annotations": {"destructiveHint": false}}}) == 1`,
+	`count({input.tool, {"name": "send", "status": "accepted", "annotations": {"destructiveHint": false}, "http": {"method": "", "path": ""}}}) == 1`,
 	`me.via == "oidc"`,
 	`{ every group in input.caller.groups { group != input.upstream.name } }`,
 	`[group | some group in input.caller.groups; input.tool.status == "new"] != []`,
