@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/postern-mcp/postern/internal/wire"
 )
 
 // document is the input of any stage, still as Go values.
@@ -21,6 +23,7 @@ type document struct {
 	unaccepted         []string
 	adminGroups        []string
 	item, result       json.RawMessage
+	members            wire.Object // of result, or nil
 	inbound            *InboundInput
 
 	clock func() time.Time
@@ -49,7 +52,7 @@ func (in *ListInput) document() document {
 }
 
 func (in *ResponseInput) document() document {
-	return document{RequestInput: in.RequestInput, kind: in.Kind, result: in.Result, unaccepted: in.Unaccepted}
+	return document{RequestInput: in.RequestInput, kind: in.Kind, result: in.Result, members: in.Members, unaccepted: in.Unaccepted}
 }
 
 func (in *InboundInput) document() document { return document{inbound: in} }
@@ -116,7 +119,7 @@ var fields = []*field{
 	jsonField("item", func(d *document) []byte { return d.item }),
 	uncached(jsonField("result", func(d *document) []byte { return d.result })),
 	listField("unaccepted", func(d *document) []string { return d.unaccepted }),
-	jsonField("ifc", func(d *document) []byte { return ownLabels(d.result) }),
+	jsonField("ifc", (*document).ownLabels),
 	factsField,
 
 	textField("reply.source", func(d *document) string { return d.Reply.Source }),

@@ -1,6 +1,10 @@
 package policy
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/postern-mcp/postern/internal/wire"
+)
 
 // The risks that an [Action] can have.
 const (
@@ -87,6 +91,7 @@ type ResponseInput struct {
 	Kind       string          // "result", "error", "question" or "notification"
 	Result     json.RawMessage // the result, the error object, or the method and params of the other two
 	Unaccepted []string        // for a list of tools, the new and changed ones that it shows
+	Members    wire.Object     // of Result, if it has been split already, which saves a pass over a large one
 }
 
 // Action is what a request really does.

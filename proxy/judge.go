@@ -16,9 +16,9 @@ type judge struct {
 }
 
 // ask asks postern.response, sets its marks, and returns the masks of both stages.
-func (j judge) ask(kind string, content []byte) (*mask.Masker, error) {
+func (j judge) ask(kind string, content []byte, members wire.Object) (*mask.Masker, error) {
 	decision, err := budget.Decode(j.ctx, len(content)+len(j.terms.Input.Action.Arguments), func() (*policy.Decision, error) {
-		return j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content, Unaccepted: j.terms.unaccepted})
+		return j.set.Response(j.ctx, &policy.ResponseInput{RequestInput: j.terms.Input, Kind: kind, Result: content, Members: members, Unaccepted: j.terms.unaccepted})
 	})
 	if err != nil {
 		return nil, policyError(err)
@@ -33,8 +33,8 @@ func (j judge) ask(kind string, content []byte) (*mask.Masker, error) {
 	return masker, setMarks(j.call, j.terms, masker, decision.Marks)
 }
 
-// response judges the result or error of a request for method.
-func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Masker, error) {
+// response judges the result or error of a request for method. Members are the result's, or nil if it has not been split.
+func (j judge) response(method string, m wire.Message, members wire.Object) (wire.Message, *mask.Masker, error) {
 	kind, content := "result", m.Result
 	if m.Error != nil {
 		kind, content = "error", m.Error
@@ -42,7 +42,7 @@ func (j judge) response(method string, m wire.Message) (wire.Message, *mask.Mask
 	if method == wire.CallTool || method == wire.ReadResource {
 		budget.From(j.ctx).Reuse(content)
 	}
-	masker, err := j.ask(kind, content)
+	masker, err := j.ask(kind, content, members)
 	if err == nil {
 		m, err = j.mask(masker, method, m)
 	}
@@ -55,7 +55,7 @@ func (j judge) request(kind string, m wire.Message) (wire.Message, error) {
 	if changed {
 		m.Params = params.Bytes()
 	}
-	masker, err := j.ask(kind, wire.Object{}.With("method", wire.Quote(m.Method)).With("params", params.Bytes()).Bytes())
+	masker, err := j.ask(kind, wire.Object{}.With("method", wire.Quote(m.Method)).With("params", params.Bytes()).Bytes(), nil)
 	if err != nil {
 		return m, err
 	}

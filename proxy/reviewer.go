@@ -127,7 +127,7 @@ func (r *reviewer) response(m wire.Message, result wire.Object) (_ wire.Message,
 		}
 	}
 	var masker *mask.Masker
-	if m, masker, err = r.judge().response(r.message.Method, m); err == nil {
+	if m, masker, err = r.judge().response(r.message.Method, m, result); err == nil {
 		d.masker = masker // postern.response's masks cover the recorded arguments too
 	}
 	return m, err

@@ -56,7 +56,7 @@ func (j taskJudge) toolResponse(m wire.Message) (_ wire.Message, err error) {
 	if result, changed := withoutOwnKeys(wire.ObjectOf(m.Result)); changed {
 		m.Result = result.Bytes()
 	}
-	if m, _, err = j.response(wire.CallTool, m); err != nil {
+	if m, _, err = j.response(wire.CallTool, m, nil); err != nil {
 		return m, err
 	}
 	return m, j.markAgain()
