@@ -67,6 +67,12 @@ func TestASitesPagesReachNeitherTheConsoleNorAnotherSite(t *testing.T) {
 	app.Close()
 	tab.Go(s.site)
 	tab.Inspect("site-down")
+
+	s.MustRun("off")
+	tab.Go(s.site)
+	tab.Inspect("site-off")
+	tab.Go(s.console + "/console")
+	tab.Inspect("overview-off")
 }
 
 // The stand-in has no pages, so this script does what Kanna's do: log in, and follow a chat.
