@@ -14,14 +14,11 @@ package harness
 import (
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -150,24 +147,4 @@ func Eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
-}
-
-var givenPorts sync.Map
-
-// FreeAddr returns a loopback address that nothing listens on. Its port is
-// below the kernel's own range, so no outgoing connection takes it meanwhile.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	for range 100 {
-		addr := "127.0.0.1:" + strconv.Itoa(11000+rand.IntN(21000))
-		if _, given := givenPorts.LoadOrStore(addr, true); given {
-			continue
-		}
-		if listener, err := net.Listen("tcp", addr); err == nil {
-			listener.Close()
-			return addr
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
 }

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -59,10 +58,7 @@ func (a *movableApp) url() string { return "http://" + a.addr + "/mcp" }
 func (a *movableApp) start(handler http.Handler) {
 	a.t.Helper()
 	a.stop()
-	listener, err := net.Listen("tcp", a.addr)
-	if err != nil {
-		a.t.Fatal(err)
-	}
+	listener := harness.Listen(a.t, a.addr)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
 	// A call that meets a connection in the moment that it closes may not be sent again.
 	server.Config.SetKeepAlivesEnabled(false)

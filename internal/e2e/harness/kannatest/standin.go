@@ -104,8 +104,7 @@ func (s *StandIn) Stop() {
 // Resume listens again after [StandIn.Stop]. Cookies stay valid.
 func (s *StandIn) Resume() {
 	s.t.Helper()
-	listener, err := net.Listen("tcp", s.address)
-	s.must(err)
+	listener := harness.Listen(s.t, s.address)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.server = &http.Server{Handler: s.routes()}
