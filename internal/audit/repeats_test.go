@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,8 +63,9 @@ func TestCallsStopShortOfAFullDisk(t *testing.T) {
 		dir := t.TempDir()
 		l := open(t, dir, rotateBytes)
 		synctest.Wait()
-		free := uint64(disk.Floor - 1)
-		l.space = func(string) disk.Space { return disk.Space{Free: free} }
+		var free atomic.Uint64
+		free.Store(disk.Floor - 1)
+		l.space = func(string) disk.Space { return disk.Space{Free: free.Load()} }
 		must(t, l.Room())
 		must(t, l.Append("note", note{strings.Repeat("x", measureEvery)}))
 		if l.Room() == nil || l.Ready() == nil {
@@ -75,7 +77,7 @@ func TestCallsStopShortOfAFullDisk(t *testing.T) {
 		synctest.Wait()
 		wantRecords(t, dir, 2)
 
-		free++
+		free.Add(1)
 		must(t, l.Room())
 		time.Sleep(time.Minute)
 		synctest.Wait()
