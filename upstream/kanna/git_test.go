@@ -1,8 +1,13 @@
 package kanna
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/postern-mcp/postern/internal/e2e/harness"
+)
 
 func TestAFirstCommitIsToldWhatItLacks(t *testing.T) {
+	harness.Need(t, "git")
 	u, p := inProject(t)
 	chatID := p.NewChat()
 	commit := args{"chatId": chatID, "paths": []string{"README.md"}, "summary": "First", "mode": "commit_only"}
